@@ -1,0 +1,101 @@
+package gguf
+
+import "math"
+
+// This file holds the types with one scale for each 32 weights.
+// Here and in the K types, float32(...) around a product forbids a fused multiply-add, so all CPUs give the same bits.
+
+// maxMagnitude compares bit patterns, which order like the magnitudes and put NaN on top, so that a NaN reaches the scale.
+func maxMagnitude(w []float32) float32 {
+	var top uint32
+	for _, x := range w {
+		top = max(top, math.Float32bits(x)&0x7fffffff)
+	}
+	return math.Float32frombits(top)
+}
+
+// reciprocal returns 1/d, or 0 where that overflows: such a scale is stored as zero anyway.
+func reciprocal(d float32) float32 {
+	if r := 1 / d; r <= math.MaxFloat32 {
+		return r
+	}
+	return 0
+}
+
+// nearest rounds halves away from zero, without a branch on the sign.
+func nearest(x float32) int32 {
+	const belowHalf = 0x3effffff
+	return int32(x + math.Float32frombits(belowHalf|math.Float32bits(x)&(1<<31)))
+}
+
+func decodeQ80(w []float32, b []byte) {
+	d := half(b)
+	for j, q := range b[2:][:len(w)] {
+		w[j] = d * float32(int8(q))
+	}
+}
+
+func encodeQ80(b []byte, w []float32) {
+	d := maxMagnitude(w) / 127
+	putHalf(b, d)
+	r, levels := reciprocal(d), b[2:][:len(w)]
+	for j, x := range w {
+		levels[j] = byte(nearest(float32(x * r)))
+	}
+}
+
+func decodeQ40(w []float32, b []byte) {
+	d := half(b)
+	for j, q := range b[2:18] {
+		w[j], w[j+16] = d*float32(int(q&15)-8), d*float32(int(q>>4)-8)
+	}
+}
+
+func decodeQ41(w []float32, b []byte) {
+	d, m := half(b), half(b[2:])
+	for j, q := range b[4:20] {
+		w[j], w[j+16] = float32(d*float32(q&15))+m, float32(d*float32(q>>4))+m
+	}
+}
+
+// fiveBits joins the two nibbles of byte j with their fifth bits.
+func fiveBits(q byte, fifth uint32, j int) (low, high int) {
+	return int(q&15) | int(fifth>>j&1)<<4, int(q>>4) | int(fifth>>(j+16)&1)<<4
+}
+
+func decodeQ50(w []float32, b []byte) {
+	d, fifth := half(b), le.Uint32(b[2:])
+	for j, q := range b[6:22] {
+		low, high := fiveBits(q, fifth, j)
+		w[j], w[j+16] = d*float32(low-16), d*float32(high-16)
+	}
+}
+
+func decodeQ51(w []float32, b []byte) {
+	d, m, fifth := half(b), half(b[2:]), le.Uint32(b[4:])
+	for j, q := range b[8:24] {
+		low, high := fiveBits(q, fifth, j)
+		w[j], w[j+16] = float32(d*float32(low))+m, float32(d*float32(high))+m
+	}
+}
+
+var iq4Levels = [16]float32{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
+
+// IQ4Levels returns the values that the sixteen codes of IQ4_NL and IQ4_XS stand for, before scaling.
+func IQ4Levels() [16]float32 { return iq4Levels }
+
+func decodeIQ4Group(w []float32, nibbles []byte, d float32) {
+	for j, q := range nibbles[:16] {
+		w[j], w[j+16] = d*iq4Levels[q&15], d*iq4Levels[q>>4]
+	}
+}
+
+func decodeIQ4NL(w []float32, b []byte) { decodeIQ4Group(w, b[2:], half(b)) }
+
+func decodeIQ4XS(w []float32, b []byte) {
+	d, high, low := half(b), le.Uint16(b[2:]), le.Uint32(b[4:])
+	for g := range 8 {
+		scale := int(low>>(4*g)&15) | int(high>>(2*g)&3)<<4
+		decodeIQ4Group(w[32*g:], b[8+16*g:], d*float32(scale-32))
+	}
+}
