@@ -1,0 +1,102 @@
+package tokenize
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync/atomic"
+	"unicode/utf8"
+)
+
+// alphabet maps the code points in which files spell normal tokens to the bytes they stand for, or to -1.
+var alphabet = func() (table [256 + 68]int16) {
+	next := 256
+	for b := range int16(256) {
+		table[b] = b
+		if b <= ' ' || (b >= 127 && b <= 160) || b == 173 {
+			table[b], table[next] = -1, b
+			next++
+		}
+	}
+	return table
+}()
+
+// appendBytes appends the bytes that a token spelled in the alphabet stands for.
+func appendBytes(dst []byte, spelled string) []byte {
+	for _, r := range spelled {
+		if int(r) < len(alphabet) && alphabet[r] >= 0 {
+			dst = append(dst, byte(alphabet[r]))
+		} else {
+			dst = utf8.AppendRune(dst, r)
+		}
+	}
+	return dst
+}
+
+// tokenTable holds every token's bytes and finds normal tokens by them. It has no pointers for the
+// garbage collector to trace, and builds several times faster than a map.
+type tokenTable struct {
+	text    []byte
+	offsets []uint32
+	seed    maphash.Seed
+	slots   []tokenSlot // open addressing; a power of two long
+	// whole marks tokens that merging has been seen to build from their own bytes. Not every token can be.
+	whole []atomic.Bool
+}
+
+type tokenSlot struct {
+	tag uint32 // the hash's top bits, made nonzero; zero when the slot is free
+	id  int32
+}
+
+// tableSize returns a power of two that leaves a hash table of n entries at least a third free.
+func tableSize(n int) int { return 1 << bits.Len(uint(n+n/2)) }
+
+func newTokenTable(tokens []string, kinds []Kind) tokenTable {
+	t := tokenTable{
+		text:    make([]byte, 0, 8*len(tokens)),
+		offsets: make([]uint32, len(tokens)+1),
+		seed:    maphash.MakeSeed(),
+		slots:   make([]tokenSlot, tableSize(len(tokens))),
+		whole:   make([]atomic.Bool, len(tokens)),
+	}
+	for id, token := range tokens {
+		if kinds[id] != Normal {
+			t.text = append(t.text, token...)
+		} else {
+			t.text = appendBytes(t.text, token)
+		}
+		t.offsets[id+1] = uint32(len(t.text))
+	}
+	text := string(t.text)
+	for id, kind := range kinds {
+		if kind == Normal {
+			slot, tag := t.probe(text[t.offsets[id]:t.offsets[id+1]])
+			*slot = tokenSlot{tag, int32(id)}
+		}
+	}
+	return t
+}
+
+func (t *tokenTable) bytes(id int32) []byte {
+	return t.text[t.offsets[id]:t.offsets[id+1]:t.offsets[id+1]]
+}
+
+// probe returns the slot that holds the token, or the free one where it belongs.
+func (t *tokenTable) probe(token string) (*tokenSlot, uint32) {
+	hash := maphash.String(t.seed, token)
+	tag := uint32(hash>>32) | 1
+	for ; ; hash++ {
+		slot := &t.slots[hash&uint64(len(t.slots)-1)]
+		if slot.tag == 0 || (slot.tag == tag && string(t.bytes(slot.id)) == token) {
+			return slot, tag
+		}
+	}
+}
+
+// find returns the normal token with these bytes, or noToken.
+func (t *tokenTable) find(token string) int32 {
+	if slot, _ := t.probe(token); slot.tag != 0 {
+		return slot.id
+	}
+	return noToken
+}
