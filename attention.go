@@ -1,0 +1,104 @@
+package prism
+
+import "slices"
+
+// PageTokens is the number of positions in a page of the attention cache.
+const PageTokens = 64
+
+// CacheType is how a cache stores keys and values.
+type CacheType int
+
+// The cache types.
+const (
+	CacheF16 CacheType = iota
+	CacheF32
+	CacheQ8 // bytes, with a scale for every 32 values of a head
+)
+
+// Cache describes the pages of an attention cache. One page holds [PageTokens] positions of every layer, in the same
+// layout for every [ISA]. What a page holds past a sequence's last position never affects a result, so pages need no
+// clearing and a sequence can be cut short by forgetting its end.
+type Cache struct {
+	Type CacheType
+	// Layers counts only the layers that attend.
+	Layers, Heads, HeadSize int
+}
+
+// PageBytes returns the size of a page, or 0 if the description is invalid or the kernels cannot be loaded.
+func (c Cache) PageBytes() int {
+	const most = 1 << 16
+	if min(c.Layers, c.Heads, c.HeadSize) < 1 || max(c.Layers, c.Heads, c.HeadSize) > most ||
+		c.Type < CacheF16 || c.Type > CacheQ8 || kernelsReady() != nil {
+		return 0
+	}
+	return c.Layers * c.Heads * cCacheHeadBytes(c.Type, c.HeadSize)
+}
+
+// Sequence says that RowCount rows of a step, from FirstRow on, are one sequence's positions from Position on.
+type Sequence struct {
+	// Pages covers the sequence from its start to the last of these positions.
+	Pages                        [][]byte
+	Position, FirstRow, RowCount int
+}
+
+// StoreKV writes keys and values, split into heads, to one layer of each sequence's pages. A value that the cache's
+// type cannot hold makes the attention that reads it non-finite.
+func (k *Runner) StoreKV(cache Cache, layer int, sequences []Sequence, keys, values Rows) {
+	if keys.shape() != (shape{keys.count, cache.Heads, cache.HeadSize}) || values.shape() != keys.shape() {
+		k.refuse("StoreKV of keys %s and values %s in %d heads of %d", keys.shape(), values.shape(), cache.Heads, cache.HeadSize)
+	}
+	k.checkCache(cache, layer, sequences, keys)
+	if !k.begin() {
+		return
+	}
+	defer k.end()
+	k.args.store = cStore{k.cache(cache, layer, sequences), k.rows(keys), k.rows(values)}
+	k.run(opStore, pin(&k.pins, &k.args.store))
+}
+
+// Attend writes, for each head of each sequence's queries, softmax(q·k/√size)·v over the positions up to and including
+// its own, which [Runner.StoreKV] has stored. Neighbouring query heads share a head of the cache. Rows outside every
+// sequence are left alone. output may be queries.
+func (k *Runner) Attend(cache Cache, layer int, sequences []Sequence, output, queries Rows) {
+	if output.shape() != queries.shape() || queries.width != cache.HeadSize || cache.Heads < 1 || queries.heads%cache.Heads != 0 {
+		k.refuse("Attend of %s into %s over %d heads of %d", queries.shape(), output.shape(), cache.Heads, cache.HeadSize)
+	}
+	k.checkCache(cache, layer, sequences, queries)
+	if !k.begin() {
+		return
+	}
+	defer k.end()
+	k.args.attend = cAttend{k.cache(cache, layer, sequences), k.rows(output), k.rows(queries)}
+	k.run(opAttend, pin(&k.pins, &k.args.attend))
+}
+
+func (k *Runner) checkCache(cache Cache, layer int, sequences []Sequence, rows Rows) {
+	if cache != k.lastCache {
+		k.lastCache, k.pageBytes = cache, cache.PageBytes()
+	}
+	if k.pageBytes == 0 || layer < 0 || layer >= cache.Layers {
+		k.refuse("layer %d of cache %+v", layer, cache)
+	}
+	short := func(page []byte) bool { return len(page) < k.pageBytes }
+	for _, s := range sequences {
+		if !holds(rows, s.FirstRow, s.RowCount) || s.Position < 0 || s.Position > len(s.Pages)*PageTokens-s.RowCount || slices.ContainsFunc(s.Pages, short) {
+			k.refuse("%d rows from %d of %s at position %d in %d pages of %d bytes", s.RowCount, s.FirstRow, rows.shape(), s.Position, len(s.Pages), k.pageBytes)
+		}
+	}
+}
+
+func (k *Runner) cache(cache Cache, layer int, sequences []Sequence) cCache {
+	k.pages = k.pages[:0]
+	for _, s := range sequences {
+		for _, page := range s.Pages {
+			k.pages = append(k.pages, pinSlice(&k.pins, page))
+		}
+	}
+	k.sequences = k.sequences[:0]
+	pages := k.pages
+	for _, s := range sequences {
+		k.sequences = append(k.sequences, cSequence{pinSlice(&k.pins, pages), s.Position, s.FirstRow, s.RowCount})
+		pages = pages[len(s.Pages):]
+	}
+	return cCache{pinList(&k.pins, k.sequences), int(cache.Type), cache.Heads, cache.HeadSize, layer}
+}

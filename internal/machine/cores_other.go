@@ -1,0 +1,7 @@
+//go:build !linux && !darwin && !windows
+
+package machine
+
+import "runtime"
+
+func usableCores() int { return runtime.NumCPU() }

@@ -1,0 +1,19 @@
+package prism
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+func mapPages(bytes int) ([]byte, error) {
+	address, err := windows.VirtualAlloc(0, uintptr(bytes), windows.MEM_RESERVE|windows.MEM_COMMIT, windows.PAGE_READWRITE)
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(unsafe.Add(nil, address)), bytes), nil
+}
+
+func unmapPages(block []byte) {
+	_ = windows.VirtualFree(uintptr(unsafe.Pointer(&block[0])), 0, windows.MEM_RELEASE)
+}

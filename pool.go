@@ -1,0 +1,132 @@
+package prism
+
+import (
+	"fmt"
+	"sync"
+
+	"prism/internal/machine"
+)
+
+// MaxThreads is the most threads that a pool may have.
+const MaxThreads = 1024
+
+// PoolOptions configures a [Pool]. The zero value suits this machine.
+type PoolOptions struct {
+	// Threads includes the calling one. The default is the physical cores, capped by affinity and cgroup quota.
+	Threads int
+	ISA     ISA
+	// Memory supplies scratch space. The default is [System].
+	Memory Memory
+}
+
+// Pool is a set of C threads that run one operation at a time, and sleep when idle. It is safe for concurrent use:
+// each goroutine calls it through its own [Runner].
+type Pool struct {
+	options PoolOptions
+	users   int // guarded by sharedPools
+
+	mu               sync.Mutex
+	handle           uintptr
+	scratch, rotated buffer
+}
+
+// buffer is scratch space that grows with the largest request.
+type buffer struct {
+	memory Memory
+	block  []byte
+}
+
+func (b *buffer) reserve(bytes int) (err error) {
+	if bytes > len(b.block) {
+		b.release()
+		b.block, err = b.memory.Alloc(roundUp(bytes, blockAlign))
+	}
+	return err
+}
+
+func (b *buffer) release() {
+	if b.block != nil {
+		b.memory.Free(b.block)
+		b.block = nil
+	}
+}
+
+var sharedPools struct {
+	sync.Mutex
+	open map[PoolOptions]*Pool
+}
+
+// OpenPool returns the pool with these options, starting it if nobody has it open. Sharing keeps two models from
+// oversubscribing the machine; a pool with its own Memory is never shared. Close it once for each OpenPool.
+func OpenPool(options PoolOptions) (*Pool, error) {
+	options, err := options.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	if options.Memory != System {
+		return startPool(options)
+	}
+	sharedPools.Lock()
+	defer sharedPools.Unlock()
+	if pool := sharedPools.open[options]; pool != nil {
+		pool.users++
+		return pool, nil
+	}
+	pool, err := startPool(options)
+	if err != nil {
+		return nil, err
+	}
+	if sharedPools.open == nil {
+		sharedPools.open = map[PoolOptions]*Pool{}
+	}
+	sharedPools.open[options] = pool
+	return pool, nil
+}
+
+// Resolve checks the options and fills in the defaults that [OpenPool] would use.
+func (o PoolOptions) Resolve() (_ PoolOptions, err error) {
+	if o.Threads < 0 || o.Threads > MaxThreads {
+		return o, fmt.Errorf("%d threads: the limit is 1 to %d", o.Threads, MaxThreads)
+	}
+	if o.Threads == 0 {
+		o.Threads = min(machine.Cores(), MaxThreads)
+	}
+	if o.Memory == nil {
+		o.Memory = System
+	}
+	o.ISA, err = o.ISA.resolve()
+	return o, err
+}
+
+func startPool(options PoolOptions) (*Pool, error) {
+	handle := cPoolNew(options.ISA, options.Threads)
+	if handle == 0 {
+		return nil, fmt.Errorf("the system would not start %d threads", options.Threads)
+	}
+	empty := buffer{memory: options.Memory}
+	return &Pool{options: options, users: 1, handle: handle, scratch: empty, rotated: empty}, nil
+}
+
+// ISA returns the kernels that the pool runs.
+func (p *Pool) ISA() ISA { return p.options.ISA }
+
+// Threads returns the number of threads that share an operation.
+func (p *Pool) Threads() int { return p.options.Threads }
+
+// Close stops the threads if this was the last user, after any operation in flight. Later ones fail with [ErrClosed].
+func (p *Pool) Close() {
+	sharedPools.Lock()
+	defer sharedPools.Unlock()
+	if p.users--; p.users != 0 {
+		return
+	}
+	if p.options.Memory == System {
+		delete(sharedPools.open, p.options)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cPoolFree(p.handle)
+	p.handle = 0
+	p.scratch.release()
+	p.rotated.release()
+}
