@@ -17,11 +17,12 @@ type pretokenizer struct {
 	stages      []scanner // each subdivides the pieces of the one before
 	nfc         bool      // the model was trained on NFC text
 	wholePieces bool      // a piece that is a token needs no merges
+	addBOS      bool      // unless the file says otherwise
 }
 
 var (
 	qwen2  = pretokenizer{stages: []scanner{scanWords(letters, 1)}, nfc: true}
-	llama3 = pretokenizer{stages: []scanner{scanWords(letters, 3)}, wholePieces: true}
+	llama3 = pretokenizer{stages: []scanner{scanWords(letters, 3)}, wholePieces: true, addBOS: true}
 )
 
 // pretokenizers is keyed by tokenizer.ggml.pre.
