@@ -1,0 +1,114 @@
+package sample
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+type candidate struct {
+	id     int32
+	logit  float32
+	weight float32 // probability, relative to the best candidate's
+}
+
+// outranks orders candidates by logit, and equals by id, as greedy decoding does.
+func (c candidate) outranks(other candidate) bool {
+	return c.logit > other.logit || c.logit == other.logit && c.id < other.id
+}
+
+func compareRank(a, b candidate) int {
+	return cmp.Or(cmp.Compare(b.logit, a.logit), cmp.Compare(a.id, b.id))
+}
+
+// partition moves a pivot to its rank, the better candidates before it and the
+// worse after, and returns that rank.
+func partition(c []candidate) int {
+	// A scattered choice keeps ordered logits from taking quadratic time.
+	last := len(c) - 1
+	chosen := int(uint64(len(c)) * 0x9e3779b97f4a7c15 >> 32 % uint64(len(c)))
+	c[chosen], c[last] = c[last], c[chosen]
+	pivot, rank := c[last], 0
+	for i := range c[:last] {
+		if c[i].outranks(pivot) {
+			c[i], c[rank] = c[rank], c[i]
+			rank++
+		}
+	}
+	c[rank], c[last] = c[last], c[rank]
+	return rank
+}
+
+// keepBest returns the k best candidates in linear time. If it drops any, the
+// worst that it keeps comes last.
+func keepBest(c []candidate, k int) []candidate {
+	if len(c) <= k {
+		return c
+	}
+	for lo, hi := 0, len(c); ; {
+		switch rank := lo + partition(c[lo:hi]); {
+		case rank < k-1:
+			lo = rank + 1
+		case rank > k-1:
+			hi = rank
+		default:
+			return c[:k]
+		}
+	}
+}
+
+// keepNucleus returns the fewest best candidates that hold the share p of the
+// total weight, in linear time.
+func keepNucleus(c []candidate, total, p float64) []candidate {
+	// Lighter candidates than this weigh less, all together, than what is cut.
+	least := float32((1 - p) * total / float64(len(c)) / 2)
+	c = slices.DeleteFunc(c, func(c candidate) bool { return c.weight < least })
+	needed := p * total
+	lo, hi := 0, len(c)
+	for lo < hi {
+		rank := lo + partition(c[lo:hi])
+		above := 0.0
+		for _, c := range c[lo:rank] {
+			above += float64(c.weight)
+		}
+		if above >= needed {
+			hi = rank
+			continue
+		}
+		if needed -= above + float64(c[rank].weight); needed <= 0 {
+			return c[:rank+1]
+		}
+		lo = rank + 1
+	}
+	return c[:hi]
+}
+
+// weigh sets the candidates' weights at a temperature and returns their sum.
+func weigh(c []candidate, best float32, temperature float64) (total float64) {
+	scale := min(1/temperature, math.MaxFloat32)
+	for i := range c {
+		c[i].weight = float32(exp((float64(c[i].logit) - float64(best)) * scale))
+		total += float64(c[i].weight)
+	}
+	return total
+}
+
+// exp returns e^x for x <= 0 to float32 precision, several times as fast as
+// math.Exp. Negligible results are 0.
+func exp(x float64) float64 {
+	if x < -negligible {
+		return 0
+	}
+	steps := int(x * -expSteps)
+	r := x + float64(steps)/expSteps
+	return expTable[steps] * (1 + r*(1+r*(1.0/2+r*(1.0/6))))
+}
+
+const expSteps = 32
+
+var expTable = func() (table [negligible*expSteps + 1]float64) {
+	for i := range table {
+		table[i] = math.Exp(-float64(i) / expSteps)
+	}
+	return table
+}()

@@ -1,0 +1,178 @@
+package sample
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// negligible is how far below the best logit a token's probability stops
+// mattering: a million such tokens hold under two millionths of the mass.
+const negligible = 27
+
+var minusInfinity = float32(math.Inf(-1))
+
+// adjust moves the tokens that have a bias or a penalty out of allowed and into
+// adjusted, which spares the logits both a change and a copy.
+func (s *Sampler) adjust(logits []float32) {
+	o, recent := &s.state.options, s.state.recent
+	if len(recent) > 0 && s.counts == nil {
+		s.counts = make([]int32, len(logits))
+	}
+	for _, id := range recent {
+		s.counts[id]++
+	}
+	s.adjusted = s.adjusted[:0]
+	for id, bias := range o.LogitBias {
+		s.setAside(id, float64(logits[id])+float64(bias))
+	}
+	// Map order must not reach the draw.
+	slices.SortFunc(s.adjusted, func(a, b candidate) int { return cmp.Compare(a.id, b.id) })
+	for _, id := range recent {
+		s.setAside(id, float64(logits[id]))
+		s.counts[id] = 0
+	}
+}
+
+func (s *Sampler) setAside(id int32, logit float64) {
+	if !s.permits(id) {
+		return
+	}
+	s.allowed.remove(id)
+	if o := &s.state.options; s.counts != nil && s.counts[id] > 0 {
+		if repeat := cmp.Or(o.RepeatPenalty, 1); logit > 0 {
+			logit /= repeat
+		} else {
+			logit *= repeat
+		}
+		logit -= float64(s.counts[id])*o.FrequencyPenalty + o.PresencePenalty
+	}
+	if logit >= -math.MaxFloat32 {
+		s.adjusted = append(s.adjusted, candidate{id: id, logit: float32(min(logit, math.MaxFloat32))})
+	}
+}
+
+func (s *Sampler) permits(id int32) bool {
+	return s.allowed.has(id) && (!s.deferred || s.grammarPermits(id))
+}
+
+// topK returns how many tokens enter the rest of the chain, or 0 for all.
+func (s *Sampler) topK() int {
+	switch o := &s.state.options; {
+	case o.Temperature == 0:
+		return 1
+	case o.TopK > 0 && o.TopK < s.vocabulary.size:
+		return o.TopK
+	}
+	return 0
+}
+
+func (s *Sampler) choose(logits []float32) (int32, error) {
+	o, k := &s.state.options, s.topK()
+	c, err := s.gather(logits, max(k, 1), minusInfinity)
+	if err != nil {
+		return 0, err
+	}
+	if len(c) == 0 {
+		return 0, ErrNoToken
+	}
+	best := slices.MinFunc(c, compareRank)
+	if k == 1 {
+		return best.id, nil
+	}
+	if k == 0 {
+		if c, err = s.gather(logits, len(logits), lowestRelevant(o, best.logit)); err != nil {
+			return 0, err
+		}
+	}
+	if o.cutsByTopP() {
+		c = keepNucleus(c, weigh(c, best.logit, 1), o.TopP)
+	}
+	if o.MinP > 0 {
+		least := best.logit + float32(math.Log(o.MinP))
+		c = slices.DeleteFunc(c, func(c candidate) bool { return c.logit < least })
+	}
+	uniform := float64(s.state.random.Uint64()>>11) / (1 << 53)
+	remaining := uniform * weigh(c, best.logit, o.Temperature)
+	for _, c := range c {
+		if remaining -= float64(c.weight); remaining < 0 {
+			return c.id, nil
+		}
+	}
+	return best.id, nil
+}
+
+// lowestRelevant returns a logit at and below which tokens cannot affect the draw.
+func lowestRelevant(o *Options, best float32) float32 {
+	reach := negligible * o.Temperature
+	if o.cutsByTopP() {
+		reach = negligible
+	} else if o.MinP > 0 {
+		reach = min(reach, 1-math.Log(o.MinP))
+	}
+	return math.Nextafter32(best-float32(reach), minusInfinity)
+}
+
+// gather returns the k best permitted tokens above floor, unordered. Once it
+// has k it raises the floor, so most blocks of logits need only one quick look.
+func (s *Sampler) gather(logits []float32, k int, floor float32) ([]candidate, error) {
+	c := s.candidates[:0]
+	for word, allowed := range s.allowed {
+		first := word * wordBits
+		block := logits[first:min(first+wordBits, len(logits))]
+		if allowed != 0 && finiteUpTo(block, floor) {
+			continue
+		}
+		if err := checkFinite(block, first); err != nil {
+			return nil, err
+		}
+		for i := 0; allowed != 0 && i < len(block); i++ {
+			if id := int32(first + i); block[i] > floor && s.permits(id) {
+				c = append(c, candidate{id: id, logit: block[i]})
+			}
+		}
+		if len(c) >= 2*k {
+			c = keepBest(c, k)
+			floor = c[k-1].logit
+		}
+	}
+	s.candidates = append(c, s.adjusted...)
+	return keepBest(s.candidates, k), nil
+}
+
+// finiteUpTo reports whether every value is at most limit and their sum is
+// finite, which is the quickest proof that each of them is.
+func finiteUpTo(values []float32, limit float32) bool {
+	var sum float32
+	for ; len(values) >= 8; values = values[8:] {
+		v := (*[8]float32)(values)
+		if v[0] > limit || v[1] > limit || v[2] > limit || v[3] > limit ||
+			v[4] > limit || v[5] > limit || v[6] > limit || v[7] > limit {
+			return false
+		}
+		sum += (v[0] + v[1] + (v[2] + v[3])) + (v[4] + v[5] + (v[6] + v[7]))
+	}
+	for _, v := range values {
+		if v > limit {
+			return false
+		}
+		sum += v
+	}
+	return isFinite(sum)
+}
+
+func isFinite(v float32) bool { return v >= -math.MaxFloat32 && v <= math.MaxFloat32 }
+
+// checkFinite examines the logits of the tokens from first on.
+func checkFinite(logits []float32, first int) error {
+	if finiteUpTo(logits, math.MaxFloat32) {
+		return nil
+	}
+	for i, v := range logits {
+		if !isFinite(v) {
+			return fmt.Errorf("%w: %v for token %d", ErrNonFinite, v, first+i)
+		}
+	}
+	return nil
+}

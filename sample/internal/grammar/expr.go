@@ -1,0 +1,96 @@
+// Package grammar describes context-free languages over bytes and special
+// tokens, and recognises their prefixes.
+package grammar
+
+// Unbounded is the upper bound of a repetition that has none.
+const Unbounded = -1
+
+type kind uint8
+
+const (
+	kindBytes kind = iota
+	kindToken
+	kindSequence
+	kindChoice
+	kindRepeat
+)
+
+// Expr is a node in the graph that describes a language.
+type Expr struct {
+	kind     kind
+	bytes    byteSet
+	token    int32
+	parts    []*Expr
+	min, max int32
+}
+
+type byteSet [4]uint64
+
+func (s *byteSet) has(b byte) bool { return s[b>>6]>>(b&63)&1 != 0 }
+func (s *byteSet) add(b byte)      { s[b>>6] |= 1 << (b & 63) }
+
+// singleBytes lets all literals share their leaves.
+var singleBytes = func() (leaves [256]Expr) {
+	for b := range leaves {
+		leaves[b].bytes.add(byte(b))
+	}
+	return leaves
+}()
+
+// ByteRange matches one byte from lo to hi inclusive.
+func ByteRange(lo, hi byte) *Expr {
+	e := &Expr{kind: kindBytes}
+	for b := int(lo); b <= int(hi); b++ {
+		e.bytes.add(byte(b))
+	}
+	return e
+}
+
+// OneOf matches one of the bytes of set.
+func OneOf(set string) *Expr {
+	e := &Expr{kind: kindBytes}
+	for _, b := range []byte(set) {
+		e.bytes.add(b)
+	}
+	return e
+}
+
+// Text matches exactly text.
+func Text(text string) *Expr {
+	if len(text) == 1 {
+		return &singleBytes[text[0]]
+	}
+	parts := make([]*Expr, len(text))
+	for i, b := range []byte(text) {
+		parts[i] = &singleBytes[b]
+	}
+	return Sequence(parts...)
+}
+
+// Token matches one token by its id, whatever its text.
+func Token(id int32) *Expr { return &Expr{kind: kindToken, token: id} }
+
+// Sequence matches its parts in order; without parts, the empty text.
+func Sequence(parts ...*Expr) *Expr { return &Expr{kind: kindSequence, parts: parts} }
+
+// Choice matches any of its parts; without parts, nothing.
+func Choice(parts ...*Expr) *Expr { return &Expr{kind: kindChoice, parts: parts} }
+
+// Add gives a Choice more parts, which is how a rule comes to refer to itself.
+func (e *Expr) Add(parts ...*Expr) { e.parts = append(e.parts, parts...) }
+
+// Repeat matches body from least to most times. The counts cost no memory.
+func Repeat(body *Expr, least, most int) *Expr {
+	const longerThanAnyOutput = 1 << 30
+	if most != Unbounded && most < least {
+		return Choice()
+	}
+	if most >= longerThanAnyOutput {
+		most = Unbounded
+	}
+	least = min(max(least, 0), longerThanAnyOutput)
+	return &Expr{kind: kindRepeat, parts: []*Expr{body}, min: int32(least), max: int32(most)}
+}
+
+// Optional matches its parts in order, or the empty text.
+func Optional(parts ...*Expr) *Expr { return Repeat(Sequence(parts...), 0, 1) }
