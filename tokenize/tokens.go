@@ -3,19 +3,29 @@ package tokenize
 import (
 	"hash/maphash"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"unicode/utf8"
 )
 
-// alphabet maps the code points in which files spell normal tokens to the bytes they stand for, or to -1.
-var alphabet = func() (table [256 + 68]int16) {
-	next := 256
-	for b := range int16(256) {
-		table[b] = b
+// Alphabet returns the printable character that stands for each byte in a file's normal tokens and merges.
+func Alphabet() (alphabet [256]rune) {
+	next := rune(256)
+	for b := range rune(256) {
+		alphabet[b] = b
 		if b <= ' ' || (b >= 127 && b <= 160) || b == 173 {
-			table[b], table[next] = -1, b
+			alphabet[b] = next
 			next++
 		}
+	}
+	return alphabet
+}
+
+// byteOf inverts Alphabet, with -1 for the characters outside it.
+var byteOf = func() []int16 {
+	table := slices.Repeat([]int16{-1}, 512)
+	for b, r := range Alphabet() {
+		table[r] = int16(b)
 	}
 	return table
 }()
@@ -23,8 +33,8 @@ var alphabet = func() (table [256 + 68]int16) {
 // appendBytes appends the bytes that a token spelled in the alphabet stands for.
 func appendBytes(dst []byte, spelled string) []byte {
 	for _, r := range spelled {
-		if int(r) < len(alphabet) && alphabet[r] >= 0 {
-			dst = append(dst, byte(alphabet[r]))
+		if int(r) < len(byteOf) && byteOf[r] >= 0 {
+			dst = append(dst, byte(byteOf[r]))
 		} else {
 			dst = utf8.AppendRune(dst, r)
 		}

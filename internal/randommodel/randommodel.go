@@ -1,0 +1,113 @@
+// Package randommodel makes GGUF models with random weights. Their text is noise, but a token costs what it does in
+// a real model of the same shape. The same arguments always give the same bytes.
+package randommodel
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"sort"
+
+	"prism/gguf"
+	"prism/internal/atomicfile"
+)
+
+// Open returns a model whose matrices have the given type. Its data is made up as it is read, and takes no disk or memory.
+func Open(shape Shape, weights gguf.Type) (*gguf.File, error) {
+	file, err := newImage(shape, weights)
+	if err != nil {
+		return nil, err
+	}
+	return gguf.Read(file, file.size)
+}
+
+// WriteFile saves the model that Open returns.
+func WriteFile(path string, shape Shape, weights gguf.Type) error {
+	file, err := newImage(shape, weights)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		_, err := io.Copy(w, io.NewSectionReader(file, 0, file.size))
+		return err
+	})
+}
+
+// image is a GGUF file as a series of extents: the header, then one for each tensor.
+type image struct {
+	extents []extent
+	size    int64
+}
+
+// extent repeats a pattern, beginning at phase, from its start to that of the next extent.
+type extent struct {
+	start, phase int64
+	pattern      []byte
+}
+
+func newImage(shape Shape, weights gguf.Type) (*image, error) {
+	random := rand.New(rand.NewPCG(1, 2))
+	parts := shape.parts()
+	tensors := make([]gguf.Tensor, len(parts))
+	for i, p := range parts {
+		tensors[i] = gguf.Tensor{Name: p.name, Type: p.role.storage(weights), Shape: p.shape}
+	}
+	header, err := writeHeader(shape.metadata(random), tensors)
+	if err != nil {
+		return nil, err
+	}
+	file := &image{extents: []extent{{pattern: header}}, size: int64(len(header))}
+	patterns := map[stock][]byte{}
+	for i, tensor := range tensors {
+		s := stock{parts[i].role, tensor.Type, tensor.Columns()}
+		if patterns[s] == nil {
+			patterns[s] = s.generate(random)
+		}
+		phase := random.IntN(s.blocks()) * tensor.Type.BlockBytes()
+		file.extents = append(file.extents, extent{file.size, int64(phase), patterns[s]})
+		const alignment = 32
+		file.size += (tensor.Size() + alignment - 1) &^ (alignment - 1)
+	}
+	return file, nil
+}
+
+func (r role) storage(weights gguf.Type) gguf.Type {
+	switch r {
+	case matrix:
+		return weights
+	case gate:
+		return gguf.BF16
+	default:
+		return gguf.F32
+	}
+}
+
+// writeHeader returns all of a file that precedes the first tensor's data.
+func writeHeader(metadata gguf.Metadata, tensors []gguf.Tensor) ([]byte, error) {
+	var header bytes.Buffer
+	stop := errors.New("the header is complete")
+	err := gguf.Write(&header, metadata, tensors, func(io.Writer, gguf.Tensor) error { return stop })
+	if !errors.Is(err, stop) {
+		return nil, err
+	}
+	return header.Bytes(), nil
+}
+
+// ReadAt implements io.ReaderAt.
+func (m *image) ReadAt(p []byte, offset int64) (int, error) {
+	for done := 0; done < len(p); {
+		at := offset + int64(done)
+		if at >= m.size {
+			return done, io.EOF
+		}
+		next := sort.Search(len(m.extents), func(i int) bool { return m.extents[i].start > at })
+		e, end := m.extents[next-1], m.size
+		if next < len(m.extents) {
+			end = m.extents[next].start
+		}
+		rest := e.pattern[(at-e.start+e.phase)%int64(len(e.pattern)):]
+		done += copy(p[done:], rest[:min(int64(len(rest)), end-at)])
+	}
+	return len(p), nil
+}
