@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// stdinPath names standard input wherever a command takes a text file.
+const stdinPath = "-"
+
+const maxTextBytes = 64 << 20
+
+// readText returns a text file, or standard input for "-", without its byte-order mark. Line endings stay as written.
+func readText(ctx context.Context, path string) (string, error) {
+	var text string
+	done := make(chan error, 1)
+	go func() { // a pipe or a terminal can block for ever, and Ctrl-C must not wait for it
+		var err error
+		text, err = readAll(path)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return text, err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
+func readAll(path string) (string, error) {
+	file := os.Stdin
+	if path != stdinPath {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return "", err
+		}
+		defer func() { _ = file.Close() }()
+	}
+	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, decoder), maxTextBytes+1))
+	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		return "", fmt.Errorf("%s is not UTF-8 text at byte %d; save it as UTF-8", fileName(path), len(data))
+	case len(data) > maxTextBytes:
+		return "", fmt.Errorf("%s is larger than %s", fileName(path), humanize.IBytes(maxTextBytes))
+	}
+	return string(data), err
+}
+
+// fileName is how messages refer to a path given to readText.
+func fileName(path string) string {
+	if path == stdinPath {
+		return "standard input"
+	}
+	return path
+}
+
+// printJSON writes a command's result to standard output.
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
