@@ -1,0 +1,70 @@
+package tokenize
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/gguf"
+)
+
+func corpusPath(t testing.TB, name string) string {
+	folder := os.Getenv("PRISM_TEST_CORPUS")
+	if folder == "" {
+		t.Skip("PRISM_TEST_CORPUS is not set")
+	}
+	return filepath.Join(folder, "tokenizer", name)
+}
+
+func corpusText(t testing.TB, name string) string {
+	data, err := os.ReadFile(corpusPath(t, name))
+	require.NoError(t, err)
+	return string(data)
+}
+
+func loadQwen(t testing.TB) *Tokenizer {
+	file, err := gguf.Open(corpusPath(t, "qwen3-vocab.gguf"))
+	require.NoError(t, err)
+	require.NoError(t, file.Close())
+	tokenizer, err := New(file.Metadata)
+	require.NoError(t, err)
+	return tokenizer
+}
+
+func TestQwenGivesTheIDsOfLlamaCpp(t *testing.T) {
+	tokenizer := loadQwen(t)
+	texts := strings.Split(corpusText(t, "qwen2.inp"), "\n__ggml_vocab_test__\n")
+	lines := strings.Split(corpusText(t, "qwen2.out"), "\n")
+	require.Len(t, lines, len(texts))
+	for i, text := range texts {
+		ids := tokenizer.Encode(text)
+		assert.Equal(t, "["+strings.TrimSpace(lines[i])+"]", fmt.Sprint(ids), "%q", text)
+		assert.Equal(t, text, tokenizer.Decode(ids))
+	}
+}
+
+func BenchmarkLoadQwen(b *testing.B) {
+	for b.Loop() {
+		loadQwen(b)
+	}
+}
+
+func BenchmarkEncodeRuns(b *testing.B) {
+	tokenizer := loadQwen(b)
+	for name, unit := range map[string]string{"letter": "a", "newline": "\n", "mark": "\u0301", "bracket": "<"} {
+		for _, size := range []int{100_000, 1_000_000} {
+			text := strings.Repeat(unit, size/len(unit))
+			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
+				b.SetBytes(int64(size))
+				for b.Loop() {
+					tokenizer.Encode(text)
+				}
+			})
+		}
+	}
+}
