@@ -7,27 +7,117 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/gofrs/flock"
 )
 
+const tempSuffix = ".prism-tmp"
+
 // Write gives fill a temporary file beside path and renames it to path once it is on disk.
-// After an error, path is as it was.
-func Write(path string, fill func(io.Writer) error) error {
-	file, err := os.OpenFile(path+"."+rand.Text()[:8]+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+// After an error, path is as it was. It first deletes the temporary files that killed writers left in that folder.
+//
+// As with a shell's redirection, a symbolic link is followed and a device or pipe is written directly.
+// A file that is replaced does not become readable to more people.
+func Write(path string, fill func(io.Writer) error) error { return write(path, 0o666, fill) }
+
+// WritePrivate is like Write, but only the owner can read the file, from its first byte on.
+func WritePrivate(path string, fill func(io.Writer) error) error { return write(path, 0o600, fill) }
+
+func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil {
+		if !info.Mode().IsRegular() {
+			return writeDirectly(path, fill)
+		}
+		perm &= info.Mode().Perm() | 0o600
+	}
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
+		target = path
+	}
+	dir := filepath.Dir(target)
+	removeAbandoned(dir)
+	file, err := os.OpenFile(filepath.Join(dir, rand.Text()+tempSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return blame(path, err)
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	defer func() { _ = file.Close() }()
+	release, _ := claim(file.Name()) // Where locks do not work, no other writer can claim the file either.
+	defer release()
 
-	buffered := bufio.NewWriterSize(file, 1<<20)
+	if err := fillBuffered(output{file, path}, fill); err != nil {
+		return err
+	}
+	for _, finish := range []func() error{file.Sync, file.Close, func() error { return os.Rename(file.Name(), target) }} {
+		if err := finish(); err != nil {
+			return blame(path, err)
+		}
+	}
+	return nil
+}
+
+func writeDirectly(path string, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return blame(path, err)
+	}
+	return errors.Join(fillBuffered(file, fill), file.Close())
+}
+
+func fillBuffered(w io.Writer, fill func(io.Writer) error) error {
+	buffered := bufio.NewWriterSize(w, 1<<20)
 	if err := fill(buffered); err != nil {
 		return err
 	}
-	for _, finish := range []func() error{buffered.Flush, file.Sync, file.Close} {
-		if err := finish(); err != nil {
-			return fmt.Errorf("write %s: %w", path, err)
+	return buffered.Flush()
+}
+
+// An output is a temporary file whose errors name the file that the user asked for.
+type output struct {
+	file *os.File
+	path string
+}
+
+func (o output) Write(p []byte) (int, error) {
+	n, err := o.file.Write(p)
+	if err != nil {
+		return n, blame(o.path, err)
+	}
+	return n, nil
+}
+
+// blame replaces the file name in an error from package os.
+func blame(path string, err error) error { return fmt.Errorf("write %s: %w", path, errors.Unwrap(err)) }
+
+// claim marks a temporary file as in use until release is called or the process dies.
+func claim(path string) (release func(), ok bool) {
+	if runtime.GOOS == "windows" { // An open file cannot be removed there, and a lock would block our own writes.
+		return func() {}, true
+	}
+	lock := flock.New(path, flock.SetFlag(os.O_RDWR))
+	ok, _ = lock.TryLock()
+	return func() { _ = lock.Unlock() }, ok
+}
+
+// removeAbandoned spares empty files: their writer may be just about to claim them.
+func removeAbandoned(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), tempSuffix) {
+			continue
+		}
+		if info, err := entry.Info(); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if release, ok := claim(path); ok {
+			_ = os.Remove(path)
+			release()
 		}
 	}
-	return os.Rename(file.Name(), path)
 }
