@@ -1,0 +1,242 @@
+package convert
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"prism/gguf"
+)
+
+const (
+	llama  = "llama"
+	qwen2  = "qwen2"
+	qwen3  = "qwen3"
+	qwen35 = "qwen35"
+
+	maxDimension = 1 << 20
+	maxLayers    = 1 << 10
+)
+
+var architectures = map[string]string{
+	"LlamaForCausalLM":                llama,
+	"MistralForCausalLM":              llama,
+	"Qwen2ForCausalLM":                qwen2,
+	"Qwen3ForCausalLM":                qwen3,
+	"Qwen3_5ForCausalLM":              qwen35,
+	"Qwen3_5ForConditionalGeneration": qwen35,
+}
+
+// config is a model's config.json.
+type config struct {
+	architecture string
+
+	Layers      int      `json:"num_hidden_layers"`
+	Width       int      `json:"hidden_size"`
+	FeedForward int      `json:"intermediate_size"`
+	Heads       int      `json:"num_attention_heads"`
+	KVHeads     int      `json:"num_key_value_heads"`
+	HeadSize    int      `json:"head_dim"`
+	Vocabulary  int      `json:"vocab_size"`
+	Context     uint32   `json:"max_position_embeddings"`
+	Epsilon     float32  `json:"rms_norm_eps"`
+	Activation  string   `json:"hidden_act"`
+	Tied        *bool    `json:"tie_word_embeddings"`
+	Window      uint32   `json:"sliding_window"`
+	UseWindow   *bool    `json:"use_sliding_window"`
+	BOS         tokenIDs `json:"bos_token_id"`
+	EOS         tokenIDs `json:"eos_token_id"`
+
+	// Transformers 5 moved the first three into the last.
+	Theta          float64 `json:"rope_theta"`
+	RotaryFraction float64 `json:"partial_rotary_factor"`
+	RopeScaling    *rope   `json:"rope_scaling"`
+	Rope           rope    `json:"rope_parameters"`
+
+	LayerTypes        []string `json:"layer_types"`
+	AttentionInterval int      `json:"full_attention_interval"`
+	ConvKernel        int      `json:"linear_conv_kernel_dim"`
+	KeyHeads          int      `json:"linear_num_key_heads"`
+	ValueHeads        int      `json:"linear_num_value_heads"`
+	KeySize           int      `json:"linear_key_head_dim"`
+	ValueSize         int      `json:"linear_value_head_dim"`
+}
+
+// tokenIDs is written as a list, one number or null.
+type tokenIDs []int
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
+	if text[0] != '[' && text[0] != 'n' {
+		text = slices.Concat([]byte("["), text, []byte("]"))
+	}
+	return json.Unmarshal(text, (*[]int)(ids))
+}
+
+func readConfig(dir string) (*config, error) {
+	var text json.RawMessage
+	if err := readJSON(dir, ConfigFile, &text); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s has no %s, so it is not a Hugging Face model folder", dir, ConfigFile)
+	} else if err != nil {
+		return nil, err
+	}
+	c, err := parseConfig(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ConfigFile, err)
+	}
+	return c, nil
+}
+
+func parseConfig(text []byte) (*config, error) {
+	var outer struct {
+		Classes      [1]string       `json:"architectures"`
+		Text         json.RawMessage `json:"text_config"`
+		Quantization any             `json:"quantization_config"`
+	}
+	if err := json.Unmarshal(text, &outer); err != nil {
+		return nil, err
+	}
+	c := &config{architecture: architectures[outer.Classes[0]], Epsilon: 1e-6, Activation: "silu", AttentionInterval: 4}
+	if c.architecture == "" {
+		return nil, fmt.Errorf("architecture %.80q is not supported; prism converts Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
+	}
+	if outer.Quantization != nil {
+		return nil, errors.New("the weights are already quantized (quantization_config); convert the original model")
+	}
+	if outer.Text != nil {
+		if err := json.Unmarshal(outer.Text, c); err != nil {
+			return nil, err
+		}
+	}
+	if err := json.Unmarshal(text, c); err != nil {
+		return nil, err
+	}
+	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
+	c.HeadSize = cmp.Or(c.HeadSize, c.Width/max(c.Heads, 1))
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	return c, c.settleRope()
+}
+
+func (c *config) check() error {
+	type size struct {
+		key          string
+		value, limit int
+	}
+	sizes := []size{
+		{"num_hidden_layers", c.Layers, maxLayers}, {"hidden_size", c.Width, maxDimension},
+		{"intermediate_size", c.FeedForward, maxDimension}, {"num_attention_heads", c.Heads, maxDimension},
+		{"num_key_value_heads", c.KVHeads, c.Heads}, {"head_dim", c.HeadSize, maxDimension},
+		{"vocab_size", c.Vocabulary, maxDimension}, {"max_position_embeddings", int(c.Context), 1 << 30},
+	}
+	if c.architecture == qwen35 {
+		sizes = append(sizes, []size{
+			{"linear_conv_kernel_dim", c.ConvKernel, maxDimension}, {"full_attention_interval", c.AttentionInterval, maxLayers},
+			{"linear_num_key_heads", c.KeyHeads, maxDimension}, {"linear_num_value_heads", c.ValueHeads, maxDimension},
+			{"linear_key_head_dim", c.KeySize, maxDimension},
+		}...)
+	}
+	for _, s := range sizes {
+		if s.value < 1 || s.value > s.limit {
+			return fmt.Errorf("%s is missing or not between 1 and %d", s.key, s.limit)
+		}
+	}
+	switch {
+	case c.Activation != "silu":
+		return fmt.Errorf("hidden_act %.40q is not supported, only silu", c.Activation)
+	case c.HeadSize%2 != 0 || c.Heads%c.KVHeads != 0:
+		return errors.New("head_dim must be even, and num_attention_heads a multiple of num_key_value_heads")
+	case c.architecture == qwen35 && (c.KeySize != c.ValueSize || c.ValueHeads%c.KeyHeads != 0):
+		return errors.New("linear attention needs keys and values of one size, and a whole number of value heads to a key head")
+	case c.LayerTypes != nil && len(c.LayerTypes) != c.Layers:
+		return fmt.Errorf("layer_types has %d entries for %d layers", len(c.LayerTypes), c.Layers)
+	}
+	return nil
+}
+
+// recurrent reports whether a layer is a Gated DeltaNet rather than attention.
+func (c *config) recurrent(layer int) bool {
+	if c.architecture != qwen35 {
+		return false
+	}
+	if c.LayerTypes != nil {
+		return c.LayerTypes[layer] == "linear_attention"
+	}
+	return (layer+1)%c.AttentionInterval != 0
+}
+
+// contextLength stops at a sliding window: up to there the model attends to everything, as the GGUF architectures do.
+func (c *config) contextLength() uint32 {
+	if c.Window == 0 || (c.UseWindow == nil && c.architecture != llama) || (c.UseWindow != nil && !*c.UseWindow) {
+		return c.Context
+	}
+	return min(c.Context, c.Window)
+}
+
+func (c *config) metadata() gguf.Metadata {
+	keys := gguf.Metadata{
+		"block_count":                      uint32(c.Layers),
+		"context_length":                   c.contextLength(),
+		"embedding_length":                 uint32(c.Width),
+		"feed_forward_length":              uint32(c.FeedForward),
+		"attention.head_count":             uint32(c.Heads),
+		"attention.head_count_kv":          uint32(c.KVHeads),
+		"attention.key_length":             uint32(c.HeadSize),
+		"attention.value_length":           uint32(c.HeadSize),
+		"attention.layer_norm_rms_epsilon": c.Epsilon,
+	}
+	c.addRopeKeys(keys)
+	if c.architecture == qwen35 {
+		c.addRecurrentKeys(keys)
+	}
+	metadata := gguf.Metadata{"general.architecture": c.architecture, "general.type": "model", "general.quantization_version": uint32(2)}
+	for key, value := range keys {
+		metadata[c.architecture+"."+key] = value
+	}
+	return metadata
+}
+
+func (c *config) addRecurrentKeys(keys gguf.Metadata) {
+	keys["ssm.conv_kernel"] = uint32(c.ConvKernel)
+	keys["ssm.state_size"] = uint32(c.KeySize)
+	keys["ssm.group_count"] = uint32(c.KeyHeads)
+	keys["ssm.time_step_rank"] = uint32(c.ValueHeads)
+	keys["ssm.inner_size"] = uint32(c.ValueHeads * c.ValueSize)
+	recurrent := make([]bool, c.Layers)
+	for layer := range recurrent {
+		recurrent[layer] = c.recurrent(layer)
+	}
+	// Older readers know only the interval, so the list is written only where no interval fits.
+	interval := cmp.Or(slices.Index(recurrent, false)+1, c.Layers+1)
+	keys["full_attention_interval"] = uint32(interval)
+	for layer := range recurrent {
+		if recurrent[layer] != ((layer+1)%interval != 0) {
+			keys["attention.recurrent_layers"] = recurrent
+		}
+	}
+}
+
+// generationConfig is a model's generation_config.json.
+type generationConfig struct {
+	EOS         tokenIDs `json:"eos_token_id"`
+	Temperature *float32 `json:"temperature"`
+	TopK        *int32   `json:"top_k"`
+	TopP        *float32 `json:"top_p"`
+	MinP        *float32 `json:"min_p"`
+	Penalty     *float32 `json:"repetition_penalty"`
+}
+
+func (g generationConfig) addSampling(metadata gguf.Metadata) {
+	for key, value := range map[string]*float32{"temp": g.Temperature, "top_p": g.TopP, "min_p": g.MinP, "penalty_repeat": g.Penalty} {
+		if value != nil {
+			metadata["general.sampling."+key] = *value
+		}
+	}
+	if g.TopK != nil {
+		metadata["general.sampling.top_k"] = *g.TopK
+	}
+}

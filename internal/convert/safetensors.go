@@ -1,0 +1,169 @@
+package convert
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"prism/gguf"
+)
+
+const (
+	maxHeaderBytes = 32 << 20
+	maxShards      = 1000
+)
+
+var dataTypes = map[string]gguf.Type{"F32": gguf.F32, "F16": gguf.F16, "BF16": gguf.BF16}
+
+// A storedTensor is an entry of a safetensors file.
+type storedTensor struct {
+	DataType string   `json:"dtype"`
+	Shape    []int    `json:"shape"`
+	Offsets  [2]int64 `json:"data_offsets"`
+
+	data *io.SectionReader
+}
+
+// A checkpoint holds the language model's tensors from all shards, under the names that a text-only model gives them.
+type checkpoint struct {
+	tensors map[string]storedTensor
+	files   []*os.File
+}
+
+// shardNames prefers a single file to an index, as transformers does.
+func shardNames(dir string) ([]string, error) {
+	_, noSingle := os.Stat(filepath.Join(dir, WeightsFile))
+	if _, noIndex := os.Stat(filepath.Join(dir, IndexFile)); noSingle == nil || noIndex != nil {
+		return []string{WeightsFile}, nil
+	}
+	var index struct {
+		Shards map[string]string `json:"weight_map"`
+	}
+	if err := readJSON(dir, IndexFile, &index); err != nil {
+		return nil, err
+	}
+	names := slices.Compact(slices.Sorted(maps.Values(index.Shards)))
+	if len(names) == 0 || len(names) > maxShards {
+		return nil, fmt.Errorf("%s lists %d files, not 1 to %d", IndexFile, len(names), maxShards)
+	}
+	for _, name := range names {
+		if !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("%s names %.80q, which is outside the folder", IndexFile, name)
+		}
+	}
+	return names, nil
+}
+
+func openCheckpoint(dir string, shards []string) (*checkpoint, error) {
+	c := &checkpoint{tensors: map[string]storedTensor{}}
+	for _, name := range shards {
+		if err := c.addShard(filepath.Join(dir, name)); err != nil {
+			c.close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *checkpoint) addShard(path string) error {
+	size, err := regularSize(path)
+	if err != nil {
+		return fmt.Errorf("cannot read the safetensors weights: %w", err)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	c.files = append(c.files, file)
+	tensors, err := readShard(file, size)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for name, tensor := range tensors {
+		if strings.HasPrefix(name, "model.visual.") || strings.HasPrefix(name, "mtp.") || strings.HasSuffix(name, ".rotary_emb.inv_freq") {
+			continue
+		}
+		name = strings.Replace(name, "language_model.", "", 1)
+		if _, ok := c.tensors[name]; ok {
+			return fmt.Errorf("%s: tensor %.80q appears twice", path, name)
+		}
+		c.tensors[name] = tensor
+	}
+	return nil
+}
+
+func (c *checkpoint) close() {
+	for _, file := range c.files {
+		_ = file.Close()
+	}
+}
+
+var errCutShort = errors.New("the file is cut short; download it again")
+
+// readShard parses a header: its length in eight bytes, then that much JSON.
+func readShard(file io.ReaderAt, size int64) (map[string]storedTensor, error) {
+	var prefix [8]byte
+	if _, err := file.ReadAt(prefix[:], 0); err != nil {
+		return nil, errCutShort
+	}
+	length := binary.LittleEndian.Uint64(prefix[:])
+	switch {
+	case bytes.HasPrefix(prefix[:], []byte("version ")):
+		return nil, errors.New("it is a Git LFS pointer; run `git lfs pull`")
+	case length > maxHeaderBytes:
+		return nil, fmt.Errorf("not a safetensors file, or its header is over the limit of %d MiB", maxHeaderBytes>>20)
+	case int64(length) > size-8:
+		return nil, errCutShort
+	}
+	var tensors map[string]storedTensor
+	if err := json.NewDecoder(io.NewSectionReader(file, 8, int64(length))).Decode(&tensors); err != nil {
+		return nil, fmt.Errorf("bad safetensors header: %w", err)
+	}
+	delete(tensors, "__metadata__")
+	start := 8 + int64(length)
+	unclaimed := size - start
+	for name, t := range tensors {
+		begin, end := t.Offsets[0], t.Offsets[1]
+		if end > size-start {
+			return nil, errCutShort
+		}
+		if unclaimed -= end - begin; begin < 0 || end < begin || unclaimed < 0 {
+			return nil, fmt.Errorf("tensor %.80q has impossible or shared data offsets", name)
+		}
+		t.data = io.NewSectionReader(file, start+begin, end-begin)
+		tensors[name] = t
+	}
+	return tensors, nil
+}
+
+// take removes a tensor from the checkpoint after checking it against the shape that the config implies.
+func (c *checkpoint) take(name string, shape []int) (source, error) {
+	t, ok := c.tensors[name]
+	if !ok {
+		return source{}, fmt.Errorf("the weights lack tensor %s", name)
+	}
+	delete(c.tensors, name)
+	kind, ok := dataTypes[t.DataType]
+	if !ok {
+		return source{}, fmt.Errorf("tensor %s has type %.20q; only F32, F16 and BF16 can be converted", name, t.DataType)
+	}
+	if !slices.Equal(t.Shape, shape) {
+		return source{}, fmt.Errorf("tensor %s has shape %v, but %s implies %v", name, t.Shape[:min(len(t.Shape), 8)], ConfigFile, shape)
+	}
+	s := source{name: name, kind: kind, rows: shape[0], columns: 1, data: t.data}
+	if len(shape) > 1 {
+		s.columns = shape[len(shape)-1]
+	}
+	if size, rowBytes := t.data.Size(), int64(kind.RowBytes(s.columns)); size%rowBytes != 0 || size/rowBytes != int64(s.rows) {
+		return source{}, fmt.Errorf("tensor %s has %d bytes, which does not suit its shape", name, size)
+	}
+	return s, nil
+}
