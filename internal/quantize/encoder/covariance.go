@@ -1,0 +1,100 @@
+package encoder
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+)
+
+const (
+	// Importances are relative to the median input's mean square, and kept in a range where float32 sums are safe.
+	minImportance, maxImportance = 1e-3, 1e9
+	// batchRows inputs are added at a time: a panel of them fits in the L2 cache.
+	batchRows = 256
+)
+
+// Covariance accumulates the second moments of a matrix's inputs, within each panel of columns.
+type Covariance struct {
+	width, rows int
+	panels      [][]float32 // lower triangles with their diagonals, row by row
+}
+
+// NewCovariance returns an empty Covariance for inputs of the given width.
+func NewCovariance(width int) *Covariance {
+	c := &Covariance{width: width}
+	for start := 0; start < width; start += panelWidth {
+		c.panels = append(c.panels, make([]float32, triangle(min(panelWidth, width-start)+1)))
+	}
+	return c
+}
+
+// Add takes any number of inputs, one after the other.
+func (c *Covariance) Add(inputs []float32) {
+	columns := make([]float32, min(panelWidth, c.width)*batchRows)
+	for batch := range slices.Chunk(inputs, batchRows*c.width) {
+		rows := len(batch) / c.width
+		c.rows += rows
+		for p, sums := range c.panels {
+			for i := range min(panelWidth, c.width-p*panelWidth) {
+				column := columns[i*rows:][:rows]
+				for r := range column {
+					column[r] = batch[r*c.width+p*panelWidth+i]
+				}
+				for j := range i + 1 {
+					sums[triangle(i+1)+j] += blas.Sdot(rows, column, 1, columns[j*rows:], 1)
+				}
+			}
+		}
+	}
+}
+
+// Metric factors the covariance. Correlations are trusted less the fewer inputs they rest on. Floor is added to
+// every column's importance, as a share of the median's: it is the price of error in directions the text never used.
+func (c *Covariance) Metric(floor float64) (PackedMetric, error) {
+	squares := make([]float64, c.width)
+	for i := range squares {
+		squares[i] = float64(c.panels[i/panelWidth][triangle(i%panelWidth+1)+i%panelWidth])
+	}
+	if math.IsNaN(slices.Max(squares)) || math.IsInf(slices.Max(squares), 0) {
+		return nil, errors.New("the activations are not finite")
+	}
+	median := max(slices.Sorted(slices.Values(squares))[c.width/2], slices.Max(squares)/maxImportance, 1e-30)
+	packed := make(PackedMetric, 0, PackedSize(c.width))
+	for p, sums := range c.panels {
+		own := squares[p*panelWidth:][:min(panelWidth, c.width-p*panelWidth)]
+		// The columns that matter most are rounded first, while many others can still make up for them.
+		order := sequence(0, len(own))
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(own[b], own[a]) })
+		trust := 0.99 * float64(c.rows) / (float64(c.rows) + Shrink*float64(len(own)))
+		importance, feedback := factor(len(order), func(i, j int) float64 {
+			if i == j {
+				return own[order[i]]/median + floor
+			}
+			a, b := order[i], order[j]
+			return trust * float64(sums[triangle(max(a, b)+1)+min(a, b)]) / median
+		})
+		packed = appendPanel(packed, order, importance, feedback)
+	}
+	return packed, nil
+}
+
+var Shrink = 0.5
+
+// factor writes the symmetric n×n matrix as U·D·Uᵀ, with U unit upper triangular.
+// It returns D, and the columns of U without their diagonal.
+func factor(n int, at func(i, j int) float64) (diagonal, columns []float32) {
+	diagonal, columns = make([]float32, n), make([]float32, triangle(n))
+	root := make([]float64, n*n) // U·√D, by rows
+	for j := n - 1; j >= 0; j-- {
+		known := root[j*n+j+1 : j*n+n]
+		d := max(at(j, j)-blas.Ddot(len(known), known, 1, known, 1), minImportance)
+		diagonal[j] = float32(min(d, maxImportance))
+		scale := 1 / math.Sqrt(d)
+		for i := range j {
+			v := (at(i, j) - blas.Ddot(len(known), root[i*n+j+1:], 1, known, 1)) * scale
+			root[i*n+j], columns[triangle(j)+i] = v, float32(v*scale)
+		}
+	}
+	return diagonal, columns
+}
