@@ -69,8 +69,8 @@ func Defaults() Options {
 	return Options{Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, PenaltyWindow: defaultPenaltyWindow}
 }
 
-// Validate reports a value that is out of range. Token ids are checked by
-// Sampler.Start, which knows the vocabulary.
+// Validate reports a value that is out of range, or a grammar that nothing
+// matches. Token ids are checked by Sampler.Start, which knows the vocabulary.
 func (o Options) Validate() error {
 	for _, knob := range []struct {
 		name          string
@@ -101,6 +101,9 @@ func (o Options) Validate() error {
 		if len(r.Closing) > 0 && !slices.Contains(r.Closing, r.End) {
 			return fmt.Errorf("%w: the tokens that close reasoning lack its end token %d", ErrOption, r.End)
 		}
+	}
+	if o.Grammar != nil {
+		return o.Grammar.compile()
 	}
 	return nil
 }

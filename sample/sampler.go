@@ -76,9 +76,6 @@ func (s *Sampler) Start(o Options, history []int32) error {
 	}
 	next := State{options: o, random: s.state.random, thinking: o.Reasoning.begin()}
 	if o.Grammar != nil {
-		if err := o.Grammar.compile(); err != nil {
-			return err
-		}
 		next.position = o.Grammar.automaton.Start()
 	}
 	if o.Seed != nil {

@@ -2,6 +2,8 @@
 // tokens, and recognises their prefixes.
 package grammar
 
+import "slices"
+
 // Unbounded is the upper bound of a repetition that has none.
 const Unbounded = -1
 
@@ -65,6 +67,34 @@ func Text(text string) *Expr {
 		parts[i] = &singleBytes[b]
 	}
 	return Sequence(parts...)
+}
+
+// AnyText matches any of the texts. Common prefixes are shared, which keeps
+// the recogniser's states small however many texts there are.
+func AnyText(texts []string) *Expr {
+	return suffixes(slices.Compact(slices.Sorted(slices.Values(texts))), 0)
+}
+
+// suffixes matches what follows the first skip bytes, which the sorted texts share.
+func suffixes(texts []string, skip int) *Expr {
+	choice := Choice()
+	for len(texts) > 0 {
+		first, n := texts[0], 1
+		for n < len(texts) && len(first) > skip && texts[n][skip] == first[skip] {
+			n++
+		}
+		last, shared := texts[n-1], skip
+		for shared < len(first) && first[shared] == last[shared] {
+			shared++
+		}
+		if prefix := Text(first[skip:shared]); n == 1 {
+			choice.Add(prefix)
+		} else {
+			choice.Add(Sequence(prefix, suffixes(texts[:n], shared)))
+		}
+		texts = texts[n:]
+	}
+	return choice
 }
 
 // Token matches one token by its id, whatever its text.

@@ -14,6 +14,9 @@ type Range struct{ Lo, Hi rune }
 // The gap is the surrogates, which have none.
 var encodings = []Range{{0, 0x7F}, {0x80, 0x7FF}, {0x800, 0xD7FF}, {0xE000, 0xFFFF}, {0x10000, utf8.MaxRune}}
 
+// AnyCharacter matches one code point.
+var AnyCharacter = Class(Range{0, utf8.MaxRune})
+
 // Complement returns the code points that are in none of the ranges.
 func Complement(ranges ...Range) []Range {
 	var gaps []Range
@@ -28,6 +31,11 @@ func Complement(ranges ...Range) []Range {
 		gaps = append(gaps, Range{next, utf8.MaxRune})
 	}
 	return gaps
+}
+
+// Without returns the code points of ranges that are not among the excluded.
+func Without(ranges []Range, excluded ...Range) []Range {
+	return Complement(append(Complement(ranges...), excluded...)...)
 }
 
 // Class matches the UTF-8 form of one code point in any of the ranges.

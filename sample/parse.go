@@ -1,0 +1,72 @@
+package sample
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"prism/sample/internal/gbnf"
+	"prism/sample/internal/grammar"
+	"prism/sample/internal/schema"
+)
+
+const maxSourceBytes = 1 << 20
+
+// KeywordError, which comes wrapped with ErrGrammar, names a keyword of a JSON
+// schema that cannot be enforced or is malformed.
+type KeywordError = schema.KeywordError
+
+// GBNF parses a grammar in llama.cpp's notation, which starts at the rule "root".
+func GBNF(source string) (*Grammar, error) {
+	return compiled(parse([]byte(source), func(text []byte) (*grammar.Expr, error) { return gbnf.Parse(string(text)) }))
+}
+
+// JSONSchema returns a grammar of JSON texts that satisfy a schema.
+func JSONSchema(source []byte) (*Grammar, error) {
+	return compiled(new(Schemas).Part(source, ""))
+}
+
+// JSONObject returns the grammar of any JSON object.
+func JSONObject() *Grammar {
+	g, err := JSONSchema([]byte(`{"type": "object"}`))
+	if err != nil {
+		panic(err)
+	}
+	return g
+}
+
+// Schemas makes the parts of one larger grammar, such as that of a call to any
+// of several tools, under one bound on their total size. The zero value is ready.
+type Schemas struct{ compiler schema.Compiler }
+
+// Part is like JSONSchema for the part of a schema that a JSON pointer names,
+// such as "/properties/city", or "" for the whole. References resolve in the
+// whole. That no value satisfies a part is left for Options.Validate to find.
+func (s *Schemas) Part(source []byte, pointer string) (*Grammar, error) {
+	return parse(source, func(text []byte) (*grammar.Expr, error) { return s.compiler.Compile(text, pointer) })
+}
+
+func parse(source []byte, parser func([]byte) (*grammar.Expr, error)) (*Grammar, error) {
+	if len(source) > maxSourceBytes {
+		return nil, grammarError(fmt.Errorf("it has %d bytes, and the limit is %d", len(source), maxSourceBytes))
+	}
+	if !utf8.Valid(source) {
+		return nil, grammarError(errors.New("it is not UTF-8 text"))
+	}
+	expr, err := parser(bytes.TrimPrefix(source, []byte("\uFEFF")))
+	if err != nil {
+		return nil, grammarError(err)
+	}
+	return &Grammar{expr: expr}, nil
+}
+
+func compiled(g *Grammar, err error) (*Grammar, error) {
+	if err == nil {
+		err = g.compile()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
