@@ -27,11 +27,15 @@ func corpusText(t testing.TB, name string) string {
 	return string(data)
 }
 
-func loadQwen(t testing.TB) *Tokenizer {
+func qwenMetadata(t testing.TB) gguf.Metadata {
 	file, err := gguf.Open(corpusPath(t, "qwen3-vocab.gguf"))
 	require.NoError(t, err)
 	require.NoError(t, file.Close())
-	tokenizer, err := New(file.Metadata)
+	return file.Metadata
+}
+
+func loadQwen(t testing.TB) *Tokenizer {
+	tokenizer, err := New(qwenMetadata(t))
 	require.NoError(t, err)
 	return tokenizer
 }

@@ -31,44 +31,53 @@ func newMergeTable(merges []string, tokens *tokenTable) (mergeTable, error) {
 	for b := range m.byteIDs {
 		m.byteIDs[b] = tokens.find(string([]byte{byte(b)}))
 	}
-	var joined []byte
-	for rank, line := range merges {
-		left, right, ok := strings.Cut(line, " ")
-		if !ok {
-			return mergeTable{}, fmt.Errorf("merge %d of the vocabulary, %.40q, is not two tokens", rank, line)
+	rules, err := parseMerges(merges, tokens)
+	for _, rule := range rules { // a loop of its own, so that its cache misses overlap
+		if slot := m.probe(rule.pair); slot.pair == 0 {
+			*slot = rule
 		}
-		joined = appendBytes(joined[:0], left)
-		cut := len(joined)
-		joined = appendBytes(joined, right)
-		text := string(joined)
-		m.add(tokens.find(text[:cut]), tokens.find(text[cut:]), merge{int32(rank), tokens.find(text)})
 	}
-	return m, nil
+	return m, err
 }
 
-// add records a merge, unless the pair has one already or it involves a token that was cut from the vocabulary.
-func (m *mergeTable) add(left, right int32, result merge) {
-	if left == noToken || right == noToken || result.id == noToken {
-		return
+// parseMerges returns the merges as ids, without those that involve a token cut from the vocabulary.
+func parseMerges(merges []string, tokens *tokenTable) ([]mergeSlot, error) {
+	rules := make([]mergeSlot, 0, len(merges))
+	var joined []byte
+	id := int32(noToken)
+	for rank, line := range merges {
+		leftText, rightText, ok := strings.Cut(line, " ")
+		if !ok {
+			return nil, fmt.Errorf("merge %d of the vocabulary, %.40q, is not two tokens", rank, line)
+		}
+		joined = appendBytes(joined[:0], leftText)
+		cut := len(joined)
+		joined = appendBytes(joined, rightText)
+		text := string(joined)
+		if id++; !tokens.is(id, text) { // training numbers most tokens in the order of their merges
+			id = tokens.find(text)
+		}
+		if left, right := tokens.find(text[:cut]), tokens.find(text[cut:]); min(left, right, id) != noToken {
+			rules = append(rules, mergeSlot{pairKey(left, right), merge{int32(rank), id}})
+		}
 	}
-	if slot, pair := m.probe(left, right); slot.pair == 0 {
-		*slot = mergeSlot{pair, result}
-	}
+	return rules, nil
 }
+
+func pairKey(left, right int32) uint64 { return uint64(left+1)<<32 | uint64(right) }
 
 // probe returns the slot that holds the pair, or the free one where it belongs.
-func (m *mergeTable) probe(left, right int32) (*mergeSlot, uint64) {
-	pair := uint64(left+1)<<32 | uint64(right)
+func (m *mergeTable) probe(pair uint64) *mergeSlot {
 	high, low := bits.Mul64(pair*0x9e3779b97f4a7c15, m.multiplier)
 	for i := high ^ low; ; i++ {
 		if slot := &m.slots[i&uint64(len(m.slots)-1)]; slot.pair == pair || slot.pair == 0 {
-			return slot, pair
+			return slot
 		}
 	}
 }
 
 func (m *mergeTable) find(left, right int32) merge {
-	if slot, _ := m.probe(left, right); slot.pair != 0 {
+	if slot := m.probe(pairKey(left, right)); slot.pair != 0 {
 		return slot.merge
 	}
 	return merge{rank: noMerge}

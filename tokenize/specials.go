@@ -43,7 +43,7 @@ func (t *Tokenizer) specialAt(text string, control bool) (id int32, length int) 
 		if length > len(text) || !t.specials.ends[text[length-1]] {
 			continue
 		}
-		if id, ok := t.specials.ids[text[:length]]; ok && (control || t.kinds[id] == UserDefined) {
+		if id, ok := t.specials.ids[text[:length]]; ok && (control || t.tokens.kinds[id] == UserDefined) {
 			return id, length
 		}
 	}

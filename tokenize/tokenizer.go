@@ -44,7 +44,6 @@ type vocabulary struct {
 type Tokenizer struct {
 	pre      pretokenizer
 	tokens   tokenTable
-	kinds    []Kind
 	merges   mergeTable
 	specials specialSet
 	bos, eos int32
@@ -60,12 +59,12 @@ func build(v vocabulary) (*Tokenizer, error) {
 	if err := v.check(); err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{pre: pre, kinds: v.tokenKinds(), bos: v.bos, eos: v.eos, addBOS: v.addBOS && v.bos != noToken}
-	t.tokens = newTokenTable(v.tokens, t.kinds)
+	t := &Tokenizer{pre: pre, bos: v.bos, eos: v.eos, addBOS: v.addBOS && v.bos != noToken}
+	t.tokens = newTokenTable(v.tokens, v.tokenKinds())
 	if t.merges, err = newMergeTable(v.merges, &t.tokens); err != nil {
 		return nil, err
 	}
-	if t.specials, err = newSpecialSet(v.tokens, t.kinds); err != nil {
+	if t.specials, err = newSpecialSet(v.tokens, t.tokens.kinds); err != nil {
 		return nil, err
 	}
 	t.findEnds(v)
@@ -114,14 +113,14 @@ func (t *Tokenizer) findEnds(v vocabulary) {
 }
 
 // Size returns the number of tokens; ids run from 0 to Size-1.
-func (t *Tokenizer) Size() int { return len(t.kinds) }
+func (t *Tokenizer) Size() int { return len(t.tokens.kinds) }
 
 // Kind returns a token's role. An id outside the vocabulary is Unused.
 func (t *Tokenizer) Kind(id int32) Kind {
-	if id < 0 || int(id) >= len(t.kinds) {
+	if id < 0 || int(id) >= len(t.tokens.kinds) {
 		return Unused
 	}
-	return t.kinds[id]
+	return t.tokens.kinds[id]
 }
 
 // Bytes returns what a token adds to generated text, which may be part of a character.

@@ -45,6 +45,7 @@ func appendBytes(dst []byte, spelled string) []byte {
 // tokenTable holds every token's bytes and finds normal tokens by them. It has no pointers for the
 // garbage collector to trace, and builds several times faster than a map.
 type tokenTable struct {
+	kinds   []Kind
 	text    []byte
 	offsets []uint32
 	seed    maphash.Seed
@@ -63,6 +64,7 @@ func tableSize(n int) int { return 1 << bits.Len(uint(n+n/2)) }
 
 func newTokenTable(tokens []string, kinds []Kind) tokenTable {
 	t := tokenTable{
+		kinds:   kinds,
 		text:    make([]byte, 0, 8*len(tokens)),
 		offsets: make([]uint32, len(tokens)+1),
 		seed:    maphash.MakeSeed(),
@@ -89,6 +91,11 @@ func newTokenTable(tokens []string, kinds []Kind) tokenTable {
 
 func (t *tokenTable) bytes(id int32) []byte {
 	return t.text[t.offsets[id]:t.offsets[id+1]:t.offsets[id+1]]
+}
+
+// is reports whether id is a normal token with these bytes.
+func (t *tokenTable) is(id int32, token string) bool {
+	return int(id) < len(t.kinds) && t.kinds[id] == Normal && string(t.bytes(id)) == token
 }
 
 // probe returns the slot that holds the token, or the free one where it belongs.
