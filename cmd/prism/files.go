@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding"
@@ -54,6 +56,26 @@ func readAll(path string) (string, error) {
 		return "", fmt.Errorf("%s is larger than %s", fileName(path), humanize.IBytes(maxTextBytes))
 	}
 	return string(data), err
+}
+
+// readTokens reads ids that are separated by whitespace or commas, optionally in the brackets of a JSON array.
+func readTokens(ctx context.Context, path string, vocabulary int) ([]int32, error) {
+	text, err := readText(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if text = strings.TrimSpace(text); strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+		text = text[1 : len(text)-1]
+	}
+	var ids []int32
+	for field := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+		id, err := strconv.ParseInt(field, 10, 32)
+		if err != nil || id < 0 || id >= int64(vocabulary) {
+			return nil, fmt.Errorf("%s: item %d is %.40q, not a token id from 0 to %d", fileName(path), len(ids)+1, field, vocabulary-1)
+		}
+		ids = append(ids, int32(id))
+	}
+	return ids, nil
 }
 
 // fileName is how messages refer to a path given to readText.
