@@ -72,6 +72,9 @@ func Read(source io.ReaderAt, size int64) (*File, error) {
 	if f.Metadata, f.Tensors, err = header.read(); err != nil {
 		return nil, err
 	}
+	if parts, _ := GetOr(f.Metadata, "split.count", 1); parts > 1 {
+		return nil, fmt.Errorf("it is one of %d parts of a model; join them with llama-gguf-split --merge", parts)
+	}
 	if f.index, err = indexTensors(f.Tensors); err != nil {
 		return nil, err
 	}

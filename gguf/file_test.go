@@ -105,6 +105,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"git lfs pull":          []byte("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"),
 		"safetensors":           append(u64(20), `{"a":{}}`...),
 		`starts with "PK`:       []byte("PK\x03\x04"),
+		"one of 3 parts":        build(t, Metadata{"split.count": uint16(3)}),
 		"version 1":             patch(good, "GGUF", 0, u32(1)),
 		"big-endian":            patch(good, "GGUF", 0, u32(3<<24)),
 		"tensors; the limit":    patch(good, "GGUF", 4, u64(1<<40)),
