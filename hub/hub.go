@@ -50,7 +50,7 @@ type Action string
 
 // The steps that report progress.
 const (
-	Waiting     Action = "waiting for another process to finish"
+	Waiting     Action = "waiting for another process that is using"
 	Checking    Action = "checking"
 	Downloading Action = "downloading"
 	Converting  Action = "converting"

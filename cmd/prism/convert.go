@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"prism/hub"
+	"prism/internal/convert"
+)
+
+func init() { root.AddCommand(newConvertCommand()) }
+
+func newConvertCommand() *cobra.Command {
+	var out, typeName string
+	cmd := &cobra.Command{
+		Use:   "convert SOURCE -o OUT.gguf",
+		Short: "Convert a safetensors model to GGUF",
+		Long: `Convert a Llama, Mistral, Qwen2, Qwen3 or Qwen3.5 model from safetensors to GGUF.
+
+SOURCE is a folder saved by transformers, or a Hugging Face owner/repo.`,
+		Example: "  prism convert HuggingFaceTB/SmolLM2-135M-Instruct -o smol.gguf --type f16",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			kind, err := convert.ParseType(typeName)
+			if err != nil {
+				return err
+			}
+			options, clearBar := hubProgress()
+			defer clearBar()
+			return hub.Convert(cmd.Context(), args[0], out, kind, options)
+		},
+	}
+	cmd.Flags().StringVarP(&out, "output", "o", "", "the GGUF `file` to write")
+	cmd.Flags().StringVar(&typeName, "type", "q8_0", "the matrices' `type`: f16 or q8_0")
+	cobra.CheckErr(cmd.MarkFlagRequired("output"))
+	return cmd
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"prism/hub"
+	"prism/internal/terminal"
+)
+
+func init() { root.AddCommand(newListCommand()) }
+
+func newListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the models in the cache",
+		Args:    arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			entries, err := hub.List(hub.Options{})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(entries)
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			_, _ = fmt.Fprintln(table, "NAME\tKIND\tSIZE\tMODIFIED")
+			for _, e := range entries {
+				_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", terminal.Line(e.Name), e.Kind, humanize.Bytes(uint64(e.Size)), humanize.Time(e.Modified))
+			}
+			return table.Flush()
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with paths and exact sizes")
+	return cmd
+}

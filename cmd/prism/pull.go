@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"prism/hub"
+	"prism/internal/terminal"
+)
+
+func init() {
+	root.AddCommand(&cobra.Command{
+		Use:   "pull MODEL",
+		Short: "Download or update a model, and print its path",
+		Long: `Download or update a model, and print the path of its GGUF file.
+
+An interrupted download resumes, and a cached one is checked against the hub's
+hash. A repository that has only safetensors is converted to Q8_0.
+
+Short names:
+  ` + strings.Join(hub.ShortNames(), "\n  "),
+		Example:           "  prism pull bonsai-1.7b\n  prism pull ternary-bonsai-8b:Q2_0_g64\n  prism pull HuggingFaceTB/SmolLM2-135M-Instruct",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: cobra.FixedCompletions(hub.ShortNames(), cobra.ShellCompDirectiveNoFileComp),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, clearBar := hubProgress()
+			path, err := hub.Pull(cmd.Context(), args[0], options)
+			clearBar()
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(terminal.Guard(os.Stdout), path)
+			return err
+		},
+	})
+}
+
+// hubProgress returns options that show the hub's slow steps on standard error.
+func hubProgress() (options hub.Options, clearBar func()) {
+	bar := terminal.NewProgress(os.Stderr)
+	return hub.Options{Progress: func(p hub.Progress) { bar.Bytes(string(p.Action)+" "+p.Name, p.Done, p.Total) }}, bar.Clear
+}
