@@ -1,0 +1,67 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+)
+
+// Checkpoint is a session at one moment: its tokens, state and random generator. It shares memory with the session
+// and counts against [Options.StateBytes] until it is closed. It is safe for concurrent use.
+type Checkpoint struct {
+	model    *Model
+	identity identity
+	length   int
+
+	mu     sync.Mutex
+	moment *moment // nil once closed
+}
+
+// Checkpoint captures the session. It copies no state.
+func (s *Session) Checkpoint() (c *Checkpoint, err error) {
+	err = s.use(func() error {
+		m, err := s.capture()
+		if err == nil {
+			c = &Checkpoint{model: s.model, identity: s.identity, length: m.history.len(), moment: m}
+		}
+		return err
+	})
+	return c, err
+}
+
+// Restore returns the session to a checkpoint of any session of the same Model, as often as wanted. One made with
+// other adapters, scales or arithmetic is refused with [ErrMismatch].
+func (s *Session) Restore(c *Checkpoint) error {
+	if c == nil {
+		return invalid("the checkpoint is nil")
+	}
+	return s.use(func() error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.model != s.model {
+			return fmt.Errorf("%w: it was computed by another Model", ErrMismatch)
+		}
+		if c.moment == nil {
+			return errCheckpointClosed
+		}
+		if err := cmp.Or(s.identity.accept(c.identity), s.checkRoom(c.length)); err != nil {
+			return err
+		}
+		s.returnTo(c.moment)
+		return nil
+	})
+}
+
+// Len returns the number of tokens in the checkpoint.
+func (c *Checkpoint) Len() int { return c.length }
+
+// Close frees what only the checkpoint holds. The error is always nil.
+func (c *Checkpoint) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.moment != nil {
+		c.moment.state.release(&c.model.store, bySession)
+		c.moment = nil
+	}
+	return nil
+}

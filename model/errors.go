@@ -1,0 +1,75 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"prism"
+	"prism/gguf"
+)
+
+var (
+	// ErrClosed reports the use of a Model, Session or Checkpoint after Close, or a Close during the call.
+	ErrClosed = errors.New("closed")
+	// ErrBusy reports a call on a Session while another is in progress.
+	ErrBusy = errors.New("the session is in use by another call")
+	// ErrInvalid is wrapped by errors about a caller's arguments, such as a token outside the vocabulary.
+	ErrInvalid = errors.New("invalid argument")
+	// ErrUnsupported is wrapped by errors about well-formed files that this package cannot run.
+	ErrUnsupported = errors.New("unsupported model")
+	// ErrNonFinite is wrapped by errors about an infinite or NaN weight, activation or logit.
+	ErrNonFinite = errors.New("a value is infinite or not a number")
+	// ErrMismatch is wrapped by errors about state that another model, adapter, scale or arithmetic produced.
+	ErrMismatch = errors.New("the state does not belong to this session")
+	// ErrDamaged is wrapped by errors about files that are not intact saved sessions.
+	ErrDamaged = errors.New("not an intact saved session")
+	// ErrFileChanged is wrapped by errors about a model file that was rewritten while open.
+	ErrFileChanged = errors.New("the model file changed after it was opened")
+)
+
+// ContextError reports tokens that do not fit in a session's context.
+type ContextError struct {
+	Needed, Context int // in tokens
+}
+
+func (e *ContextError) Error() string {
+	return fmt.Sprintf("the context is full: %d tokens are needed and it holds %d", e.Needed, e.Context)
+}
+
+// MemoryError reports work that was refused, before allocating, for lack of memory.
+type MemoryError struct {
+	What              string // what the memory is for
+	Needed, Available int64  // in bytes
+}
+
+func (e *MemoryError) Error() string {
+	return fmt.Sprintf("not enough memory: %s needs %s and %s is available",
+		e.What, humanize.Bytes(uint64(e.Needed)), humanize.Bytes(uint64(max(e.Available, 0))))
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrUnsupported, fmt.Sprintf(format, args...))
+}
+
+var (
+	errModelClosed      = fmt.Errorf("the model is %w", ErrClosed)
+	errSessionClosed    = fmt.Errorf("the session is %w", ErrClosed)
+	errCheckpointClosed = fmt.Errorf("the checkpoint is %w", ErrClosed)
+)
+
+// tensorError names the tensor that err, if any, is about.
+func tensorError(t gguf.Tensor, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, prism.ErrNonFinite) {
+		err = ErrNonFinite
+	}
+	return fmt.Errorf("tensor %q: %w", t.Name, err)
+}

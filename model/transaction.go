@@ -1,0 +1,206 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"prism"
+	"prism/sample"
+)
+
+// errAbandoned ends a transaction whose consumer stopped reading. Callers never see it.
+var errAbandoned = errors.New("the stream was abandoned")
+
+// A moment is everything that a session can return to.
+type moment struct {
+	history history
+	state   *snapshot
+	sampler sample.State
+}
+
+func (s *Session) capture() (*moment, error) {
+	state, err := s.state.snapshot()
+	if err != nil {
+		return nil, err
+	}
+	m := &moment{history: s.history.prefix(s.history.len()), state: state}
+	s.sampler.Snapshot(&m.sampler)
+	return m, nil
+}
+
+func (s *Session) returnTo(m *moment) {
+	s.adopt(m.history, m.state)
+	s.sampler.Restore(&m.sampler)
+}
+
+// A transaction is a call that computes. It rolls back unless it commits.
+type transaction struct {
+	*Session
+	ctx    context.Context
+	before *moment // nil until begin, and again after commit
+	marks  []int
+}
+
+// transact runs body and commits if that returns nil.
+func (s *Session) transact(ctx context.Context, body func(*transaction) error) error {
+	return s.use(func() error {
+		ctx, stop := s.watch(ctx)
+		defer stop()
+		t := &transaction{Session: s, ctx: ctx}
+		defer t.rollBack()
+		if err := t.interrupted(); err != nil {
+			return err
+		}
+		err := body(t)
+		if err == nil {
+			t.commit()
+		}
+		return err
+	})
+}
+
+// watch derives a context that also ends when the session or the model closes, and whose end interrupts a step.
+func (s *Session) watch(parent context.Context) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	s.mu.Lock()
+	s.cancel = cancel
+	if s.closed {
+		cancel(errSessionClosed)
+	}
+	s.mu.Unlock()
+	stopClosing := context.AfterFunc(s.model.open, func() { cancel(errModelClosed) })
+	stopWaking := context.AfterFunc(ctx, s.model.scheduler.wake)
+	s.model.scheduler.addCalls(1)
+	return ctx, func() {
+		s.model.scheduler.addCalls(-1)
+		stopWaking()
+		stopClosing()
+		cancel(nil)
+	}
+}
+
+func (t *transaction) interrupted() error {
+	if t.model.open.Err() != nil {
+		return errModelClosed
+	}
+	if t.ctx.Err() != nil {
+		return context.Cause(t.ctx)
+	}
+	return nil
+}
+
+// outside runs a caller's code, which may do anything, including close the model.
+func (t *transaction) outside(call func()) {
+	t.model.lifetime.pause()
+	defer t.model.lifetime.resume()
+	call()
+}
+
+// begin notes where to roll back to. Nothing may change before it, and arguments are best checked before it too.
+func (t *transaction) begin() (err error) {
+	t.before, err = t.capture()
+	return err
+}
+
+func (t *transaction) commit() {
+	if t.before != nil {
+		t.before.state.release(&t.model.store, bySession)
+		t.before = nil
+		t.share(false)
+	}
+}
+
+func (t *transaction) rollBack() {
+	if t.before != nil {
+		t.returnTo(t.before)
+		t.before.state.release(&t.model.store, bySession)
+	}
+}
+
+// reserve sets memory aside for reaching a length. When that is short it gives up, in turn, the snapshots at marks and
+// the state to roll back to, since both can be computed again from tokens.
+func (t *transaction) reserve(length int) error {
+	if len(t.marks) > 0 && t.state.reserve(length, len(t.marks)) == nil {
+		return nil
+	}
+	t.marks = nil
+	if t.state.reserve(length, 0) == nil {
+		return nil
+	}
+	store, kept := &t.model.store, t.before.state
+	shared := 0
+	for shared < min(len(kept.pages), len(t.state.pages)) && kept.pages[shared] == t.state.pages[shared] {
+		shared++
+	}
+	if shared < len(kept.pages) {
+		kept.release(store, bySession)
+		t.before.state = &snapshot{}
+	}
+	return t.state.reserve(length, 0)
+}
+
+// work describes the computation of input, which begins with the history.
+func (t *transaction) work(input history) work {
+	return work{
+		ctx: t.ctx, layout: t.layout, adapters: t.adapters, state: &t.state, input: input,
+		batch: t.options.BatchSize, marks: t.marks, readFrom: input.len() - recentTokens - 1,
+	}
+}
+
+// step does some of the work, in a forward pass that other sessions may share.
+func (t *transaction) step(w work) error {
+	t.segment.work, t.logits = w, nil
+	err := t.model.scheduler.run(&t.segment)
+	for _, frozen := range t.state.marked {
+		t.shareSnapshot(frozen, true)
+	}
+	clear(t.state.marked)
+	t.state.marked = t.state.marked[:0]
+	if interruption := t.interrupted(); interruption != nil {
+		return interruption
+	}
+	return err
+}
+
+// prefill computes the rest of the history and, if the session has a head, the logits that follow it.
+func (t *transaction) prefill(progress func(done, total int)) error {
+	w := t.work(t.history)
+	if t.hasHead() {
+		w.logits = t.logitRows(1)
+	}
+	for w.remaining() > 0 {
+		if progress != nil {
+			t.outside(func() { progress(t.state.length, t.history.len()) })
+		}
+		if err := t.step(w); err != nil {
+			t.share(false) // so that a retry starts from the finished part
+			return err
+		}
+		t.logits = w.logits
+	}
+	if progress != nil {
+		t.outside(func() { progress(t.history.len(), t.history.len()) })
+	}
+	if t.logits == nil && t.hasHead() && t.history.len() > 0 {
+		if err := t.head(w.logits, t.state.finalRow(t.history.len()-1), nil); err != nil {
+			return err
+		}
+		t.logits = w.logits
+	}
+	return t.interrupted()
+}
+
+// head turns final hidden rows into logits.
+func (t *transaction) head(logits, final []float32, observe func([]string, []float32)) error {
+	width := t.model.info.Width
+	rows := prism.NewRows(final, len(final)/width, width)
+	return t.step(work{ctx: t.ctx, layout: t.layout, adapters: t.adapters, observe: observe, final: rows, batch: rows.Count(), logits: logits})
+}
+
+// logitRows returns room for the logits of n positions.
+func (s *Session) logitRows(n int) []float32 {
+	size := n * s.model.info.Vocabulary
+	s.buffer = slices.Grow(s.buffer[:0], size)
+	return s.buffer[:size]
+}
