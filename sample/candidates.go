@@ -3,7 +3,6 @@ package sample
 import (
 	"cmp"
 	"math"
-	"slices"
 )
 
 type candidate struct {
@@ -57,13 +56,9 @@ func keepBest(c []candidate, k int) []candidate {
 	}
 }
 
-// keepNucleus returns the fewest best candidates that hold the share p of the
-// total weight, in linear time.
-func keepNucleus(c []candidate, total, p float64) []candidate {
-	// Lighter candidates than this weigh less, all together, than what is cut.
-	least := float32((1 - p) * total / float64(len(c)) / 2)
-	c = slices.DeleteFunc(c, func(c candidate) bool { return c.weight < least })
-	needed := p * total
+// keepNucleus returns the fewest best candidates that have the needed weight,
+// in linear time.
+func keepNucleus(c []candidate, needed float64) []candidate {
 	lo, hi := 0, len(c)
 	for lo < hi {
 		rank := lo + partition(c[lo:hi])

@@ -82,12 +82,12 @@ func (s *Sampler) choose(logits []float32) (int32, error) {
 		return best.id, nil
 	}
 	if k == 0 {
-		if c, err = s.gather(logits, len(logits), lowestRelevant(o, best.logit)); err != nil {
-			return 0, err
-		}
+		c, err = s.gatherNucleus(logits, best.logit)
+	} else if o.cutsByTopP() {
+		c = keepNucleus(c, o.TopP*weigh(c, best.logit, 1))
 	}
-	if o.cutsByTopP() {
-		c = keepNucleus(c, weigh(c, best.logit, 1), o.TopP)
+	if err != nil {
+		return 0, err
 	}
 	if o.MinP > 0 {
 		least := best.logit + float32(math.Log(o.MinP))
@@ -103,15 +103,27 @@ func (s *Sampler) choose(logits []float32) (int32, error) {
 	return best.id, nil
 }
 
-// lowestRelevant returns a logit at and below which tokens cannot affect the draw.
-func lowestRelevant(o *Options, best float32) float32 {
-	reach := negligible * o.Temperature
+// gatherNucleus applies top-p to the whole vocabulary, gathering only the tokens
+// that are close enough to the best to be drawn.
+func (s *Sampler) gatherNucleus(logits []float32, best float32) ([]candidate, error) {
+	o := &s.state.options
+	reach, total := min(negligible*o.Temperature, 1-math.Log(o.MinP)), 0.0
 	if o.cutsByTopP() {
-		reach = negligible
-	} else if o.MinP > 0 {
-		reach = min(reach, 1-math.Log(o.MinP))
+		total = weigh(s.adjusted, best, 1)
+		for id, logit := range logits {
+			if s.allowed.has(int32(id)) {
+				total += exp(float64(logit - best))
+			}
+		}
+		// All the tokens further away weigh less together than what top-p cuts.
+		reach = min(reach, 1-math.Log((1-o.TopP)*total/float64(len(logits))))
 	}
-	return math.Nextafter32(best-float32(reach), minusInfinity)
+	c, err := s.gather(logits, len(logits), math.Nextafter32(best-float32(reach), minusInfinity))
+	if o.cutsByTopP() {
+		weigh(c, best, 1)
+		c = keepNucleus(c, o.TopP*total)
+	}
+	return c, err
 }
 
 // gather returns the k best permitted tokens above floor, unordered. Once it

@@ -274,7 +274,7 @@ func (p *parser) character() rune {
 	if i := strings.IndexRune("xuU", c); i >= 0 {
 		digits := 2 << i
 		code, err := strconv.ParseUint(p.rest[:min(digits, len(p.rest))], 16, 32)
-		if err == nil && digits <= len(p.rest) && code <= utf8.MaxRune {
+		if err == nil && digits <= len(p.rest) && utf8.ValidRune(rune(code)) {
 			p.rest = p.rest[digits:]
 			return rune(code)
 		}

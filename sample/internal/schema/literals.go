@@ -45,13 +45,13 @@ func (c *Compiler) listedValues(all conjunction) (values []*node, listed bool) {
 func (c *Compiler) literals(all conjunction, allowed types, values []*node) *grammar.Expr {
 	shortest, longest := all.limits("Length")
 	lo, hi := all.interval()
-	bound, pattern := all.bound(), c.pattern(all)
+	bound, patterns := all.bound(), c.patterns(all)
 	var texts []string
 	for _, value := range values {
 		switch length := utf8.RuneCountInString(value.text); {
 		case value.kind&allowed == 0:
 		case value.kind&typeNumber != 0 && !(lo.admits(value.number(), 1) && hi.admits(value.number(), -1)):
-		case value.kind == typeString && (length < shortest || length > longest || !c.matches(pattern, value.text)):
+		case value.kind == typeString && (length < shortest || length > longest || !c.matches(patterns, value.text)):
 		case value.kind&bound&(typeArray|typeObject) != 0:
 			c.refuse(slices.Concat(all.values("const"), all.values("enum"))[0],
 				"cannot list arrays or objects beside other keywords about them")

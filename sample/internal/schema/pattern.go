@@ -14,6 +14,7 @@ const maxPatternBytes = 4096
 
 // pattern is a regular expression as an NFA over whole strings.
 type pattern struct {
+	keyword *node
 	source  string
 	program *syntax.Prog
 	matcher *regexp.Regexp // compiled if listed values need it
@@ -24,13 +25,24 @@ var rewrites = map[string]string{
 	`^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$`: `^[+-]?(?:\d+\.?\d*|\.\d+)$`, // pydantic's Decimal
 }
 
-var unicodeEscape = regexp.MustCompile(`\\u[[:xdigit:]]{4}|\\.`)
+var (
+	unicodeEscape = regexp.MustCompile(`\\u[[:xdigit:]]{4}|\\.`)
+	ignoreCase    = regexp.MustCompile(`\(\?[-a-zA-Z]*i`)
+	wideRange     = regexp.MustCompile(`-(?:[^[:ascii:]]|\\x)`)
+)
 
-func (c *Compiler) pattern(all conjunction) *pattern {
-	value := c.only(all, "pattern")
-	if value == nil {
-		return nil
+// patterns compiles every pattern and format that applies to a string.
+func (c *Compiler) patterns(all conjunction) (patterns []*pattern) {
+	for _, value := range all.values("pattern") {
+		patterns = append(patterns, c.pattern(value))
 	}
+	for _, name := range all.values("format") {
+		patterns = append(patterns, c.format(name))
+	}
+	return slices.DeleteFunc(patterns, func(p *pattern) bool { return p == nil })
+}
+
+func (c *Compiler) pattern(value *node) *pattern {
 	if len(value.text) > maxPatternBytes {
 		c.refuse(value, "is too long")
 		return nil
@@ -45,6 +57,13 @@ func (c *Compiler) pattern(all conjunction) *pattern {
 }
 
 func (c *Compiler) compilePattern(keyword *node, source string) *pattern {
+	cost := len(source)
+	if ignoreCase.MatchString(source) { // the parser folds a range one code point at a time
+		cost += maxSteps / 64 * len(wideRange.FindAllStringIndex(source, -1))
+	}
+	if !c.spend(cost) {
+		return nil
+	}
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
 		c.refuse(keyword, "is not supported: "+err.Error())
@@ -61,7 +80,7 @@ func (c *Compiler) compilePattern(keyword *node, source string) *pattern {
 			c.refuse(keyword, `is not supported: it uses \b or \B`)
 		}
 	}
-	return &pattern{source: source, program: program}
+	return &pattern{keyword: keyword, source: source, program: program}
 }
 
 // expandedSize estimates the instructions that a tree compiles to.
@@ -73,67 +92,17 @@ func expandedSize(tree *syntax.Regexp) int {
 	return min(size*max(tree.Min, tree.Max, 1), maxSteps+1)
 }
 
-// matches reports whether text fits a pattern, if there is one.
-func (c *Compiler) matches(p *pattern, text string) bool {
-	if p == nil {
-		return true
-	}
-	if p.matcher == nil {
-		p.matcher = regexp.MustCompile(p.source) // compilePattern has parsed it
-	}
-	return c.spend(len(p.program.Inst)*len(text)/64) && p.matcher.MatchString(text)
-}
-
-// restOfMatch matches a string that fits the pattern and has from least to most
-// characters, with its closing quote. There is a rule for each place in the NFA
-// and each length that matters.
-func (c *Compiler) restOfMatch(p *pattern, least, most int) *grammar.Expr {
-	type place struct {
-		pc     uint32
-		length int
-		ended  bool // past a $
-	}
-	counted := most
-	if most == noLimit {
-		counted = max(least, 1)
-	}
-	rules, classes := map[place]*grammar.Expr{}, map[uint32]*grammar.Expr{}
-	var queue []place
-	rule := func(at place) *grammar.Expr {
-		if rules[at] == nil {
-			rules[at], queue = grammar.Choice(), append(queue, at)
+// matches reports whether text fits all the patterns.
+func (c *Compiler) matches(patterns []*pattern, text string) bool {
+	for _, p := range patterns {
+		if p.matcher == nil {
+			p.matcher = regexp.MustCompile(p.source) // compilePattern has parsed it
 		}
-		return rules[at]
-	}
-	start := rule(place{pc: uint32(p.program.Start)})
-	for ; len(queue) > 0 && c.spend(1); queue = queue[1:] {
-		at := queue[0]
-		inst := &p.program.Inst[at.pc]
-		switch next := (place{inst.Out, at.length, at.ended}); inst.Op {
-		case syntax.InstFail:
-		case syntax.InstMatch:
-			if at.length >= least {
-				rules[at].Add(quoteMark)
-			}
-		case syntax.InstAlt, syntax.InstAltMatch:
-			rules[at].Add(rule(next), rule(place{inst.Arg, at.length, at.ended}))
-		case syntax.InstCapture, syntax.InstNop:
-			rules[at].Add(rule(next))
-		case syntax.InstEmptyWidth:
-			begins := syntax.EmptyOp(inst.Arg)&(syntax.EmptyBeginText|syntax.EmptyBeginLine) != 0
-			if next.ended = at.ended || !begins; !begins || at.length == 0 {
-				rules[at].Add(rule(next))
-			}
-		default:
-			if classes[at.pc] == nil {
-				classes[at.pc] = c.class(rangesOf(inst))
-			}
-			if next.length = min(at.length+1, counted); !at.ended && at.length < most {
-				rules[at].Add(grammar.Sequence(classes[at.pc], rule(next)))
-			}
+		if !c.spend(1+len(p.program.Inst)*len(text)/64) || !p.matcher.MatchString(text) {
+			return false
 		}
 	}
-	return start
+	return true
 }
 
 // Go's . and \S match more than those of ECMAScript, the standard's dialect.

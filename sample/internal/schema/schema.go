@@ -127,7 +127,7 @@ func (c *Compiler) rule(all conjunction) *grammar.Expr {
 
 func (c *Compiler) define(rule *grammar.Expr, all conjunction) {
 	if i := slices.IndexFunc(all, isChoice); i >= 0 {
-		c.distribute(rule, all[i], slices.Delete(all, i, i+1))
+		c.distribute(rule, all[i], slices.Concat(all[:i], all[i+1:]))
 		return
 	}
 	allowed := typeAny

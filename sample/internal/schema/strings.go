@@ -50,14 +50,14 @@ func (c *Compiler) class(ranges []grammar.Range) *grammar.Expr {
 
 func (c *Compiler) string(all conjunction) *grammar.Expr {
 	least, most := all.limits("Length")
-	p := c.pattern(all)
-	if p == nil {
-		p = c.format(all)
+	patterns := c.patterns(all)
+	if len(patterns) > maxPatterns {
+		c.refuse(patterns[maxPatterns].keyword, "is one too many for the same value")
 	}
-	if p == nil {
+	if len(patterns) == 0 || c.err != nil {
 		return grammar.Sequence(quoteMark, grammar.Repeat(character, least, most), quoteMark)
 	}
-	return grammar.Sequence(quoteMark, c.restOfMatch(p, least, most))
+	return grammar.Sequence(quoteMark, c.restOfMatch(patterns, least, most))
 }
 
 const (
@@ -91,11 +91,7 @@ var formats = map[string]string{
 	"regex": "", "uri-template": "", "relative-json-pointer": "",
 }
 
-func (c *Compiler) format(all conjunction) *pattern {
-	name := c.only(all, "format")
-	if name == nil {
-		return nil
-	}
+func (c *Compiler) format(name *node) *pattern {
 	source, standard := formats[name.text]
 	if !standard {
 		return nil
@@ -104,15 +100,4 @@ func (c *Compiler) format(all conjunction) *pattern {
 		c.refuse(name, fmt.Sprintf("is not supported with the value %q", name.text))
 	}
 	return c.compilePattern(name, "^(?:"+source+")$")
-}
-
-// only returns the value of a keyword of which two cannot be enforced together.
-func (c *Compiler) only(all conjunction, keyword string) (only *node) {
-	for _, value := range all.values(keyword) {
-		if only != nil && only.text != value.text {
-			c.refuse(value, "cannot be combined with another on the same value")
-		}
-		only = value
-	}
-	return only
 }

@@ -1,0 +1,189 @@
+package sample
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/sample/internal/grammar"
+)
+
+func words(list string) []string { return strings.Split(list, "|") }
+
+var gbnfCases = []struct{ source, good, bad string }{
+	{`root ::= "a" | "b" "c"? |`, "a|b|bc|", "c|ab|bcc"},
+	{"\uFEFF# sum\r\nroot ::= n (\r\n \"+\" n # more\r\n)*\r\n\r\nn ::=\r\n [0-9]+", "1|12+3", "|1+|+1"},
+	{`root ::= "a"{2} "b"{1,} "c"{ 1, 2 } "d"{,1} "e"{0}`, "aabc|aabbbccd", "abc|aac|aabccc|aabcdd|aabce"},
+	{`root ::= [^a-c\]] . [x-] "\x41\u00e9\U0001F600\n\""`, "dé-Aé😀\n\"|日😀xAé😀\n\"", "aa-Aé😀\n\"|]a-Aé😀\n\"|\xffa-Aé😀\n\""},
+	{`root ::= .*`, "|\x00\u07ff\ud7ff\ue000\U0010ffff", "\xc0\x80|\xed\xa0\x80|\xf4\x90\x80\x80|\xe6\x97"},
+	{`root ::= root "+" root | "(" root ")" | "1"`, "1|1+1+1|(1+(1))+1", "|1+|(1|11"},
+	{`root ::= b "x" | "y"  b ::= c root  c ::= | c`, "y|yxx", "x|yy"},
+	{`root ::= ("a"?){3} ("b"*)* ("c" | ){2,}`, "|aaa|abbc|ccc", "aaaa|ba"},
+	{`root ::= "a" | "b" loop  loop ::= "b" loop`, "a", "b|bb"},
+	{`root ::= ("a"{1000000}){99999999999999999999} | "b"{0,999999999999}`, "|bbb", "aaa"},
+}
+
+func TestGBNF(t *testing.T) {
+	for _, c := range gbnfCases {
+		g, err := GBNF(c.source)
+		require.NoError(t, err, c.source)
+		requireLanguage(t, g, words(c.good), words(c.bad))
+	}
+}
+
+func TestGBNFErrors(t *testing.T) {
+	var manyClasses strings.Builder
+	for c := range rune(20000) {
+		fmt.Fprintf(&manyClasses, "[%c]", 0x100+c)
+	}
+	for source, want := range map[string]string{
+		``:                                     `no rule named "root"`,
+		`root = "a"`:                           `line 1: expected a rule`,
+		"\nroot ::= item\nx ::= \"\"":          `line 2: rule "item" is not defined`,
+		`root ::= "a" root ::= "b"`:            `defined twice`,
+		`root ::= "a`:                          `expected a closing "`,
+		`root ::= [a-`:                         `closing ]`,
+		`root ::= ("a"`:                        `expected ")"`,
+		`root ::= "a")`:                        `expected a rule`,
+		`root ::= "\q"`:                        `bad escape`,
+		`root ::= "\u12`:                       `bad escape`,
+		`root ::= "\uD800"`:                    `bad escape`,
+		`root ::= [z-a]`:                       `backwards`,
+		`root ::= "a"{3,2}`:                    `backwards`,
+		`root ::= "a"{}`:                       `expected {n}`,
+		`root ::= <think>`:                     `only by id`,
+		`root ::= "a" root`:                    `no text can match`,
+		"root ::= \"\xff\"":                    `not UTF-8`,
+		"root ::= " + strings.Repeat("(", 1e5): `nest deeper`,
+		"root ::= " + manyClasses.String():     `ranges`,
+		strings.Repeat(" ", maxSourceBytes+1):  `the limit is`,
+	} {
+		_, err := GBNF(source)
+		require.ErrorIs(t, err, ErrGrammar, "%.40s", source)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestClassMatchesExactlyItsRange(t *testing.T) {
+	edges := []rune{0, 0x7F, 0x80, 0x7FF, 0x800, 0xFFF, 0x1041, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x3FFFF, 0x41041, utf8.MaxRune}
+	for i, lo := range edges {
+		for _, hi := range edges[i:] {
+			g := &Grammar{expr: grammar.Class(grammar.Range{Lo: lo, Hi: hi})}
+			for _, edge := range edges {
+				for _, c := range []rune{edge - 64, edge - 1, edge, edge + 1, edge + 64} {
+					if utf8.ValidRune(c) {
+						require.Equal(t, lo <= c && c <= hi, matches(t, g, string(c)), "%U in %U-%U", c, lo, hi)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestTextUntil(t *testing.T) {
+	requireLanguage(t, Sequence(TextUntil("aéa!"), Text(".")), words("aéa!.|日aaéaéa!.|a!aéa!."), words("aéa!|aéa!aéa!.|aéa."))
+}
+
+func TestSpecialTokensOnlyWhereNamed(t *testing.T) {
+	named, err := GBNF(fmt.Sprintf(`root ::= <[%d]> "x" <[%[1]d]>`, toolToken))
+	require.NoError(t, err)
+	for _, g := range []*Grammar{named, Sequence(Token(toolToken), Choice(Text("x"), Token(99999)), Token(toolToken))} {
+		s := started(t, testVocabulary, Options{Grammar: g})
+		assert.Equal(t, []int32{toolToken, 'x', toolToken, endToken, endToken}, draw(t, s, preferring(thinkToken, endToken, toolToken), 5))
+	}
+	assert.ErrorIs(t, Options{Grammar: Choice()}.Validate(), ErrGrammar)
+	assert.ErrorIs(t, Options{Grammar: &Grammar{}}.Validate(), ErrGrammar)
+}
+
+// With this many tokens, permissive positions take the deferred check.
+func TestBothWaysOfMaskingAgreeWithTheGrammar(t *testing.T) {
+	random, texts := seeded(1), slices.Clone(testTexts)
+	for range 3 * shortWalk / 2 {
+		texts = append(texts, slices.Concat(texts[' '+random.IntN(95)], texts[' '+random.IntN(95)], texts[random.IntN(len(testTexts))]))
+	}
+	g, err := JSONSchema([]byte(`{"items": {"type": "string", "minLength": 9, "maxLength": 12}, "minItems": 100}`))
+	require.NoError(t, err)
+	s, ways := started(t, vocabularyOf(texts), Options{Grammar: g, PresencePenalty: 1e-9}), map[bool]int{}
+	for range 60 {
+		logits, want := randomLogits(random, len(texts)), -1
+		for id, text := range texts {
+			if len(text) > 0 && g.automaton.Read(s.state.position, text) != grammar.Dead && (want < 0 || logits[id] > logits[want]) {
+				want = id
+			}
+		}
+		require.EqualValues(t, want, draw(t, s, logits, 1)[0])
+		ways[s.deferred]++
+	}
+	assert.Len(t, ways, 2)
+}
+
+func TestGrammarIsSharedBetweenGoroutines(t *testing.T) {
+	g, results := JSONObject(), make([]string, 4)
+	var group sync.WaitGroup
+	for i := range results {
+		group.Go(func() { results[i], _ = generate(t, g, seeded(i), 200) })
+	}
+	group.Wait()
+	for i, got := range results {
+		alone, _ := generate(t, JSONObject(), seeded(i), 200)
+		assert.Equal(t, alone, got)
+	}
+}
+
+func TestLongOutputOutlivesTheCache(t *testing.T) {
+	for _, source := range []string{`root ::= "x"{20000}`, `root ::= "x" root | "y"`, `root ::= "x" root ")" | "y"`} {
+		g, err := GBNF(source)
+		require.NoError(t, err)
+		ids := draw(t, started(t, testVocabulary, Options{Grammar: g}), preferring('x'), 20001)
+		assert.Equal(t, slices.Repeat([]int32{'x'}, 20000), ids[:20000])
+		assert.Equal(t, strings.Contains(source, "{"), ids[20000] == endToken)
+	}
+}
+
+func TestRunawayAmbiguityIsAnError(t *testing.T) {
+	g, err := GBNF(`root ::= ((("x"{1,999}){1,999}){1,999}){1,999} "y"`)
+	require.NoError(t, err)
+	s := started(t, testVocabulary, Options{Grammar: g})
+	for i := 0; i < 1000 && err == nil; i++ {
+		_, err = s.Sample(preferring('x'))
+	}
+	require.ErrorIs(t, err, ErrGrammar)
+	assert.ErrorContains(t, err, "too ambiguous")
+}
+
+// requireProgress checks that a grammar never leads to a dead end or broken text.
+func requireProgress(t *testing.T, g *Grammar) (text string, finished bool) {
+	s, random := started(t, testVocabulary, Options{Grammar: g}), seeded(1)
+	for range 40 {
+		id, err := s.Sample(randomLogits(random, len(testTexts)))
+		if err != nil {
+			require.ErrorIs(t, err, ErrGrammar)
+			break
+		}
+		if id == endToken {
+			require.True(t, utf8.ValidString(text), "%q", text)
+			return text, true
+		}
+		text += string(testTexts[id])
+	}
+	return text, false
+}
+
+func FuzzGBNF(f *testing.F) {
+	for _, c := range gbnfCases {
+		f.Add(c.source)
+	}
+	f.Fuzz(func(t *testing.T, source string) {
+		if g, err := GBNF(source); err != nil {
+			require.ErrorIs(t, err, ErrGrammar)
+		} else if !strings.Contains(source, "<[") {
+			requireProgress(t, g)
+		}
+	})
+}
