@@ -59,7 +59,9 @@ func withTag(files []string, tag string) []string {
 		return []string{tag}
 	}
 	return slices.DeleteFunc(slices.Clone(files), func(file string) bool {
-		return !strings.EqualFold(tagOf(file), tag) && !strings.EqualFold(file, tag)
+		// A tag may include what precedes the quantization, as in UD-Q4_K_XL.
+		longer := len(tag) > len(tagOf(file)) && strings.HasSuffix(strings.ToLower("-"+file), strings.ToLower("-"+tag+".gguf"))
+		return !longer && !strings.EqualFold(tagOf(file), tag) && !strings.EqualFold(file, tag)
 	})
 }
 

@@ -1,0 +1,197 @@
+package hub
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const oneFile = "m-Q8_0.gguf"
+
+// sendPart starts a whole file's response and sends only n bytes of it.
+func sendPart(w http.ResponseWriter, content []byte, n int) {
+	w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+	_, _ = w.Write(content[:n])
+	_ = http.NewResponseController(w).Flush()
+}
+
+func TestDownloadUsesTheStandardLayoutOnce(t *testing.T) {
+	const name = "sub dir/m #1%-Q4_0.gguf"
+	h := newHub(t, named("README.md", "a.txt", "b.txt", oneFile, name))
+	path := h.resolve(testRepo + ":q4_0")
+	commit, _ := h.listing()
+	assert.Equal(t, h.shared().join("snapshots", commit, name), path)
+	assert.Equal(t, h.files[name], readFile(t, path))
+	assert.Equal(t, commit, string(readFile(t, h.shared().join("refs", "main"))))
+
+	requests := len(h.hubTokens)
+	assert.FileExists(t, h.resolve("OWNER/model:Q4_0"))
+	assert.Len(t, h.hubTokens, requests, "a cached model needs no request")
+	assert.Equal(t, h.files[oneFile], readFile(t, h.resolve(testRepo)), "what is cached does not change the default")
+	assert.Equal(t, []string{name, oneFile}, h.downloads)
+}
+
+func TestTokenGoesOnlyToTheHub(t *testing.T) {
+	h := newHub(t, named(oneFile))
+	h.options.Token = "secret"
+	h.resolve(testRepo)
+	assert.Equal(t, []string{"Bearer secret"}, slices.Compact(h.hubTokens))
+	assert.Equal(t, []string{""}, h.cdnTokens)
+}
+
+func TestBrokenAndStalledConnectionsResume(t *testing.T) {
+	defer func(d time.Duration) { stallTimeout = d }(stallTimeout)
+	stallTimeout = 300 * time.Millisecond
+	for _, stall := range []bool{false, true} {
+		h := newHub(t, named(oneFile))
+		h.intercept = func(w http.ResponseWriter, r *http.Request, content []byte) bool {
+			if r.Header.Get("Range") != "" {
+				return false
+			}
+			if sendPart(w, content, 5000); stall {
+				<-r.Context().Done()
+			}
+			return true
+		}
+		assert.Equal(t, h.files[oneFile], readFile(t, h.resolve(testRepo)))
+		assert.Contains(t, h.downloads, oneFile+" bytes=5000-")
+	}
+}
+
+// interrupt leaves the first 5000 bytes of a download in the cache, and returns their path.
+func (h *mockHub) interrupt() string {
+	ctx, cancel := context.WithCancel(h.Context())
+	options := h.options
+	options.Progress = func(p Progress) {
+		if p.Done == 5000 {
+			cancel()
+		}
+	}
+	h.intercept = func(w http.ResponseWriter, r *http.Request, content []byte) bool {
+		sendPart(w, content, 5000)
+		<-r.Context().Done()
+		return true
+	}
+	_, err := Resolve(ctx, testRepo, options)
+	require.ErrorIs(h, err, context.Canceled)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.intercept, h.downloads = nil, nil
+	return h.shared().blob(hashOf(h.files[oneFile])) + partialSuffix
+}
+
+func TestNextRunRecovers(t *testing.T) {
+	const resumed = oneFile + " bytes=5000-"
+	for name, c := range map[string]struct {
+		change func(h *mockHub, partial string)
+		want   []string
+	}{
+		"resumes":         {func(*mockHub, string) {}, []string{resumed}},
+		"damaged part":    {func(h *mockHub, partial string) { require.NoError(h, writeFile(partial, make([]byte, 5000))) }, []string{resumed, oneFile}},
+		"overlong part":   {func(h *mockHub, partial string) { require.NoError(h, writeFile(partial, append(h.files[oneFile], 0))) }, nil},
+		"file is updated": {func(h *mockHub, _ string) { h.files[oneFile] = []byte("new") }, []string{oneFile}},
+		"no range support": {func(h *mockHub, _ string) {
+			h.intercept = func(_ http.ResponseWriter, r *http.Request, _ []byte) bool { r.Header.Del("Range"); return false }
+		}, []string{resumed}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHub(t, named(oneFile))
+			partial := h.interrupt()
+			assert.Equal(t, []string{testRepo + ":Q8_0 partial"}, h.entries())
+			c.change(h, partial)
+			assert.Equal(t, h.files[oneFile], readFile(t, h.resolve(testRepo)))
+			assert.Equal(t, c.want, h.downloads)
+			assert.NoFileExists(t, partial)
+		})
+	}
+}
+
+func TestWrongContentIsNeverKept(t *testing.T) {
+	for _, files := range []map[string][]byte{named(oneFile), safetensorsFiles(t)} {
+		h := newHub(t, files)
+		h.intercept = func(w http.ResponseWriter, _ *http.Request, content []byte) bool {
+			_, _ = w.Write(bytes.Repeat([]byte("x"), 2*len(content)))
+			return true
+		}
+		require.ErrorIs(t, h.failure(testRepo), ErrChecksum)
+		assert.Empty(t, fileNames(h.shared().join("blobs")))
+	}
+}
+
+func TestPullRepairsAndUpdates(t *testing.T) {
+	h := newHub(t, named(oneFile))
+	require.NoError(t, os.WriteFile(h.resolve(testRepo), make([]byte, len(h.files[oneFile])), 0o600))
+	assert.Equal(t, h.files[oneFile], readFile(t, h.pull(testRepo)))
+
+	h.files[oneFile] = []byte("new")
+	h.pull(testRepo)
+	assert.Equal(t, "new", string(readFile(t, h.resolve(testRepo))))
+	require.NoError(t, h.remove(testRepo))
+	assert.Empty(t, h.contents())
+}
+
+func TestRefusalsAreExplained(t *testing.T) {
+	h := newHub(t, named(oneFile))
+	require.ErrorIs(t, h.failure("owner/absent"), ErrNotFound)
+	h.intercept = func(w http.ResponseWriter, _ *http.Request, _ []byte) bool {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return true
+	}
+	require.ErrorContains(t, h.failure(testRepo), "503")
+	assert.Len(t, h.downloads, maxFailures)
+	h.tamper = func(_ *string, entries []map[string]any) {
+		entries[0]["lfs"] = map[string]any{"oid": strings.Repeat("*", 64)}
+	}
+	assert.ErrorContains(t, h.failure(testRepo), "gated")
+}
+
+func TestNamesFromTheHubStayInTheCache(t *testing.T) {
+	const up = "../../../../../"
+	for _, tamper := range []func(*string, []map[string]any){
+		func(commit *string, _ []map[string]any) { *commit = up + "x" },
+		func(_ *string, entries []map[string]any) { entries[0]["path"] = up + oneFile },
+		func(_ *string, entries []map[string]any) { entries[0]["path"] = "/" + oneFile },
+		func(_ *string, entries []map[string]any) { entries[0]["path"] = `..\` + oneFile },
+		func(_ *string, entries []map[string]any) { entries[0]["lfs"] = map[string]any{"oid": "../../../../x"} },
+	} {
+		h := newHub(t, named(oneFile))
+		h.tamper = tamper
+		require.Error(t, h.failure(testRepo))
+		assert.Empty(t, h.contents())
+	}
+}
+
+func TestConcurrentPullsShareTheWork(t *testing.T) {
+	for _, files := range []map[string][]byte{named(oneFile), safetensorsFiles(t)} {
+		h := newHub(t, files)
+		paths, conversions := make([]string, 4), make([]int, 4)
+		var group sync.WaitGroup
+		for i := range paths {
+			options := h.options
+			options.Progress = func(p Progress) {
+				if p.Action == Converting {
+					conversions[i] = 1
+				}
+			}
+			group.Go(func() {
+				var err error
+				paths[i], err = Pull(t.Context(), testRepo, options)
+				assert.NoError(t, err)
+			})
+		}
+		group.Wait()
+		assert.Len(t, slices.Compact(paths), 1)
+		assert.Len(t, h.downloads, len(slices.Compact(slices.Sorted(slices.Values(h.downloads)))))
+		assert.LessOrEqual(t, conversions[0]+conversions[1]+conversions[2]+conversions[3], 1)
+	}
+}
