@@ -43,20 +43,18 @@ func (m *Matrix) Columns() int { return m.spec.Columns }
 // Bytes returns the size in memory, which is what one product reads.
 func (m *Matrix) Bytes() int { return len(m.data) }
 
-// Bytes returns the most memory that a [Matrix] of this kind takes with the given kernels.
+// Bytes returns the memory that a [Matrix] of this kind takes with the given kernels. Two-bit weights that are not
+// ternary with a scale for every 128, as those of every published model are, take up to 22% more.
 func (s MatrixSpec) Bytes(isa ISA) (int, error) {
 	isa, err := isa.resolve()
 	if err != nil {
 		return 0, err
 	}
-	most := 0
-	for m := s.firstVariant(isa); m != nil; m = m.nextVariant() {
-		most = max(most, m.layoutBytes())
-	}
-	if most == 0 {
+	m := s.firstVariant(isa)
+	if m == nil {
 		return 0, s.unsupported()
 	}
-	return most, nil
+	return m.layoutBytes(), nil
 }
 
 // NewMatrix reads GGUF tensor data from source and repacks it, in parallel, into memory. The matrix works with any

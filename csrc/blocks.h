@@ -1,0 +1,200 @@
+// Decodes the blocks of every quantised GGUF type into one form, the levels and scales of a level_format.
+#include "layouts.h"
+
+enum { SPAN = 256 };
+
+// Up to SPAN weights of a row. Nested formats use one half of each kind, times the small integers.
+typedef struct {
+    uint8_t level[SPAN];
+    uint16_t scale[8], offset[8];
+    int8_t sub_scale[16], sub_offset[16];
+} level_span;
+
+// The values of the IQ4 levels, plus 128.
+static const uint8_t iq4_codebook[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
+
+enum { HALF_SIGN = 0x8000, HALF_EXPONENT = 0x7c00 };
+
+INLINE uint16_t half_at(const uint8_t *p) { return (uint16_t)(p[0] | p[1] << 8); }
+
+// Each of `bytes` bytes holds `fields` fields of `width` bits. Field f of byte i is or-ed into level f · bytes + i.
+INLINE void add_fields(uint8_t *restrict level, const uint8_t *restrict p, int bytes, int fields, int width,
+                       int shift) {
+    UNROLLED_FOR (int f = 0; f < fields; f++)
+        for (int i = 0; i < bytes; i++) level[f * bytes + i] |= (p[i] >> f * width & ((1 << width) - 1)) << shift;
+}
+
+// Consecutive bits are or-ed into consecutive levels.
+INLINE void add_bits(uint8_t *restrict level, const uint8_t *restrict p, int bytes, int shift) {
+    for (int i = 0; i < bytes; i++) {
+        uint64_t bits = p[i], levels;
+        bits = (bits | bits << 28) & 0x0000000f0000000f;
+        bits = (bits | bits << 14) & 0x0003000300030003;
+        bits = (bits | bits << 7) & 0x0101010101010101;
+        memcpy(&levels, level + 8 * i, sizeof levels);
+        levels |= bits << shift;
+        memcpy(level + 8 * i, &levels, sizeof levels);
+    }
+}
+
+// Consecutive pairs of bits become consecutive levels.
+INLINE void spread_pairs(uint8_t *level, const uint8_t *p, int bytes) {
+    UNROLLED_FOR (int i = 0; i < bytes; i += LANES) {
+        vint v = load_bytes(p + i) & 0xff;
+        v = (v | v << 12) & 0x000f000f;
+        store_int(level + 4 * i, (v | v << 6) & 0x03030303);
+    }
+}
+
+// A byte is a base-3 fraction: multiplying by 3 carries the next digit out of its top.
+INLINE void spread_trits(uint8_t *restrict level, const uint8_t *restrict p, int bytes, int trits) {
+    const uint8_t powers[5] = {1, 3, 9, 27, 81};
+    UNROLLED_FOR (int n = 0; n < trits; n++)
+        for (int i = 0; i < bytes; i++) {
+            uint8_t rest = p[i] * powers[n];
+            level[n * bytes + i] = (rest > 85) + (rest > 170);
+        }
+}
+
+INLINE void add_two_bit_plane(uint8_t *level, const uint8_t *p, int shift) {
+    add_fields(level, p, 32, 4, 2, shift);
+    add_fields(level + 128, p + 32, 32, 4, 2, shift);
+}
+
+static void decode_k_scales(const uint8_t *block, level_span *out) {
+    const uint8_t *s = block + 4;
+    out->scale[0] = half_at(block), out->offset[0] = half_at(block + 2) ^ HALF_SIGN;
+    for (int g = 0; g < 4; g++) {
+        out->sub_scale[g] = s[g] & 63, out->sub_offset[g] = s[g + 4] & 63;
+        out->sub_scale[g + 4] = (s[g + 8] & 15) | s[g] >> 6 << 4;
+        out->sub_offset[g + 4] = s[g + 8] >> 4 | s[g + 4] >> 6 << 4;
+    }
+}
+
+// Decodes a block of 256 weights into levels that start as zeros.
+static void decode_large_block(enum type_id type, const uint8_t *b, level_span *out) {
+    uint8_t *level = out->level;
+    switch (type) {
+    case TYPE_TQ1_0:
+        out->scale[0] = out->scale[1] = half_at(b + 52);
+        spread_trits(level, b, 32, 5), spread_trits(level + 160, b + 32, 16, 5),
+            spread_trits(level + 240, b + 48, 4, 4);
+        break;
+    case TYPE_TQ2_0:
+        out->scale[0] = out->scale[1] = half_at(b + 64);
+        add_two_bit_plane(level, b, 0);
+        break;
+    case TYPE_IQ4_XS:
+        out->scale[0] = half_at(b);
+        for (int g = 0; g < 8; g++) {
+            out->sub_scale[g] = ((b[4 + g / 2] >> g % 2 * 4 & 15) | (half_at(b + 2) >> 2 * g & 3) << 4) - 32;
+            add_fields(level + 32 * g, b + 8 + 16 * g, 16, 2, 4, 0);
+        }
+        break;
+    case TYPE_Q2_K:
+        out->scale[0] = half_at(b + 80), out->offset[0] = half_at(b + 82) ^ HALF_SIGN;
+        for (int g = 0; g < 16; g++) out->sub_scale[g] = b[g] & 15, out->sub_offset[g] = b[g] >> 4;
+        add_two_bit_plane(level, b + 16, 0);
+        break;
+    case TYPE_Q3_K:
+        out->scale[0] = half_at(b + 108);
+        for (int g = 0; g < 16; g++)
+            out->sub_scale[g] = ((b[96 + g % 8] >> g / 8 * 4 & 15) | (b[104 + g % 4] >> g / 4 * 2 & 3) << 4) - 32;
+        add_two_bit_plane(level, b + 32, 0), add_fields(level, b, 32, 8, 1, 2);
+        break;
+    case TYPE_Q4_K:
+    case TYPE_Q5_K:
+        decode_k_scales(b, out);
+        if (type == TYPE_Q5_K) add_fields(level, b + 16, 32, 8, 1, 4);
+        for (int i = 0; i < 4; i++) add_fields(level + 64 * i, b + (type == TYPE_Q5_K ? 48 : 16) + 32 * i, 32, 2, 4, 0);
+        break;
+    default: // TYPE_Q6_K
+        out->scale[0] = half_at(b + 208);
+        memcpy(out->sub_scale, b + 192, 16);
+        add_fields(level, b, 64, 2, 4, 0), add_fields(level + 128, b + 64, 64, 2, 4, 0);
+        add_two_bit_plane(level, b + 128, 4);
+    }
+}
+
+// Decodes block number i of a span, for the types with smaller blocks.
+INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int i, level_span *restrict out) {
+    out->scale[i] = half_at(type == TYPE_PTQ1_0 ? b + 26 : b);
+    if (type == TYPE_Q4_1 || type == TYPE_Q5_1) out->offset[i] = half_at(b + 2), b += 2;
+    uint8_t *level = out->level;
+    switch (type) {
+    case TYPE_Q1_0: add_bits(level + 128 * i, b + 2, 16, 1); break;
+    case TYPE_Q2_0: spread_pairs(level + 64 * i, b + 2, 16); break;
+    case TYPE_PQ2_0: spread_pairs(level + 128 * i, b + 2, 32); break;
+    case TYPE_PTQ1_0:
+        level += 128 * i;
+        spread_trits(level, b, 16, 5), spread_trits(level + 80, b + 16, 8, 5), spread_trits(level + 120, b + 24, 2, 4);
+        break;
+    case TYPE_Q8_0:
+        for (int j = 0; j < 32; j++) level[32 * i + j] = b[2 + j] ^ 0x80;
+        break;
+    case TYPE_Q5_0:
+    case TYPE_Q5_1: add_bits(level + 32 * i, b + 2, 4, 4), add_fields(level + 32 * i, b + 6, 16, 2, 4, 0); break;
+    default: add_fields(level + 32 * i, b + 2, 16, 2, 4, 0); // TYPE_Q4_0, TYPE_Q4_1, TYPE_IQ4_NL
+    }
+}
+
+// Decodes a span from `column` on for LANES rows. Rows and columns past the end are zeros.
+static void decode_spans(const source_rows *source, int64_t first_row, int64_t column, level_span spans[LANES]) {
+    const weight_type *type = source->type;
+    int blocks = (int)MIN(SPAN, source->columns - column) / type->block_weights;
+    int64_t start = column / type->block_weights * type->block_bytes;
+    memset(spans, 0, LANES * sizeof *spans);
+    for (int64_t r = 0; r < MIN(LANES, source->rows - first_row); r++) {
+        const uint8_t *block = source->data + (first_row + r) * source->row_bytes + start;
+        if (type->block_weights == SPAN) {
+            decode_large_block(type->id, block, &spans[r]);
+        } else {
+            for (int i = 0; i < blocks; i++) decode_small_block(type->id, block + i * type->block_bytes, i, &spans[r]);
+        }
+    }
+}
+
+// A span of LANES rows, a row in each lane: the form that every layout is packed from.
+typedef struct {
+    vint levels[SPAN / 4]; // four consecutive levels in a lane
+    uint16_t scale[8][LANES], offset[8][LANES];
+    level_span rows[LANES];
+} lane_span;
+
+static bool all_zero_weights(const uint8_t *level, int count) {
+    for (int i = 0; i < count; i++)
+        if (level[i] != 1) return false;
+    return true;
+}
+
+// Gives ternary groups of 64 as groups of 128, or fails. A group of zeros can take its neighbour's scale.
+static bool merge_scales(level_span *span) {
+    for (int g = 0; g < 2; g++) {
+        uint16_t first = span->scale[2 * g], second = span->scale[2 * g + 1];
+        if (first != second && !all_zero_weights(span->level + 128 * g + 64, 64)) {
+            if (!all_zero_weights(span->level + 128 * g, 64)) return false;
+            first = second;
+        }
+        span->scale[g] = first;
+    }
+    return true;
+}
+
+// Fills out with a span whose scales are one for each `group` weights, whatever the type's own group.
+static enum prism_status read_lane_span(const source_rows *source, int64_t first_row, int64_t column, int group,
+                                        lane_span *out) {
+    const level_format *format = &level_formats[source->type->native];
+    int halves = format->nested ? 1 : SPAN / format->group, split = group < format->group;
+    bool finite = true;
+    decode_spans(source, first_row, column, out->rows);
+    for (int r = 0; r < LANES; r++) {
+        level_span *row = &out->rows[r];
+        for (int i = 0; i < halves; i++)
+            finite &= (~row->scale[i] & HALF_EXPONENT) && (~row->offset[i] & HALF_EXPONENT);
+        if (group > format->group && !merge_scales(row)) return PRISM_NEXT_VARIANT;
+        for (int i = 0; i < halves << split; i++)
+            out->scale[i][r] = row->scale[i >> split], out->offset[i][r] = row->offset[i];
+    }
+    transpose_rows(out->rows, sizeof(level_span), SPAN / 4, out->levels, VECTOR_BYTES);
+    return finite ? PRISM_OK : PRISM_NON_FINITE;
+}

@@ -1,0 +1,89 @@
+// What every kernel file shares: the context of an operation, the thread pool's loop, and addressing of rows.
+#ifndef PRISM_COMMON_H
+#define PRISM_COMMON_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "prism.h"
+
+// Fusing is always explicit, so that every instance of an inlined body rounds alike. gcc's -std=c11 implies this.
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+// A body that takes its format or tile size as a constant argument, and is specialised by inlining.
+#define INLINE static inline __attribute__((always_inline))
+
+#ifdef __clang__
+#define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
+#define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
+#endif
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
+
+enum { CACHE_LINE = 64, OP_COUNT = PRISM_READ + 1 };
+
+// Float kernels read their large operand in slabs: rows of this many values, end to end.
+enum { SLAB = 64 };
+
+typedef struct {
+    prism_pool *pool;
+    prism_call *call;
+    int64_t isa, threads;
+} op_context;
+
+typedef void op_function(const op_context *context, void *args);
+
+// Scratch space: one part that all threads share, then a part for each.
+typedef struct {
+    uint8_t *shared, *threads;
+    int64_t thread_bytes;
+} scratch_space;
+
+// Returns false if the caller's scratch is too small. The operation must then return having written nothing.
+bool prism_reserve_scratch(const op_context *context, int64_t shared_bytes, int64_t thread_bytes, scratch_space *space);
+
+static inline void *thread_scratch(const scratch_space *space, int64_t thread) {
+    return space->threads + thread * space->thread_bytes;
+}
+
+typedef void task_function(const void *job, int64_t begin, int64_t end, int64_t thread);
+
+// Shares the units below count among the threads, in runs of least to most units, and waits for them. Runs shrink
+// toward the end, so that threads of any speed finish together. An abort leaves the remaining runs undone.
+void prism_parallel(const op_context *context, int64_t count, int64_t least, int64_t most, task_function *task,
+                    const void *job);
+
+op_context prism_pool_context(prism_pool *pool, prism_call *call);
+
+static inline bool aborted(const prism_call *call) { return __atomic_load_n(&call->abort, __ATOMIC_RELAXED) != 0; }
+
+static inline float *head_at(const prism_rows *rows, int64_t row, int64_t head) {
+    return rows->data + row * rows->stride + head * rows->head_stride;
+}
+
+static inline float *row_at(const prism_rows *rows, int64_t row) { return head_at(rows, row, 0); }
+
+// Both take an offset that may lead past the buffer, where forming a pointer would be undefined.
+INLINE void prefetch_near(const void *base, int64_t offset, int bytes) {
+    UNROLLED_FOR (int i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 3);
+}
+
+INLINE void prefetch_far(const void *base, int64_t offset, int bytes) {
+    UNROLLED_FOR (int i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 2);
+}
+
+// How far ahead a stream of weights is fetched: enough to cover memory's latency at its full rate.
+enum { STREAM_AHEAD = 4096 };
+
+#endif

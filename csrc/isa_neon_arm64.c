@@ -1,0 +1,3 @@
+#define KERNEL_SET prism_neon_kernels
+#include "simd_neon.h"
+#include "kernels.h"

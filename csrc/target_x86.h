@@ -1,0 +1,24 @@
+// Compiles the code between BEGIN_TARGET and END_TARGET for more features than the rest of the program may assume.
+#include <immintrin.h>
+
+#include "layouts.h"
+
+#define PRAGMA(text) _Pragma(#text)
+
+#ifdef __clang__
+#define BEGIN_TARGET(features) PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(features) PRAGMA(GCC push_options) PRAGMA(GCC target(features))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+
+// gcc for Windows keeps the stack aligned to only 16 bytes, yet spills wider vectors with aligned moves.
+#if defined(_WIN32) && !defined(__clang__)
+#define UNALIGNED(from, to) __asm__(".macro " #from " operands:vararg\n" #to " \\operands\n.endm");
+UNALIGNED(vmovaps, vmovups)
+UNALIGNED(vmovapd, vmovupd)
+UNALIGNED(vmovdqa, vmovdqu)
+UNALIGNED(vmovdqa32, vmovdqu32)
+UNALIGNED(vmovdqa64, vmovdqu64)
+#endif

@@ -1,0 +1,88 @@
+package prism_test
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism"
+	"prism/gguf"
+)
+
+// Package verify proves the kernels' arithmetic. The tests here cover the Go interface around them.
+
+func openPool(t testing.TB, options prism.PoolOptions) *prism.Pool {
+	pool, err := prism.OpenPool(options)
+	require.NoError(t, err)
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+func randomRows(random *rand.Rand, count, width int) prism.Rows {
+	data := make([]float32, count*width)
+	for i := range data {
+		data[i] = float32(random.NormFloat64())
+	}
+	return prism.NewRows(data, count, width)
+}
+
+func emptyRows(count, width int) prism.Rows {
+	return prism.NewRows(make([]float32, count*width), count, width)
+}
+
+func newMatrix(t testing.TB, pool *prism.Pool, spec prism.MatrixSpec, data []byte) *prism.Matrix {
+	var arena prism.Arena
+	t.Cleanup(arena.Close)
+	matrix, err := pool.NewMatrix(t.Context(), &arena, spec, bytes.NewReader(data))
+	require.NoError(t, err)
+	return matrix
+}
+
+func TestProjectMatchesDecodedWeights(t *testing.T) {
+	file, err := gguf.Open("testdata/codecs.gguf")
+	require.NoError(t, err)
+	defer func() { _ = file.Close() }()
+	isas, err := prism.SupportedISAs()
+	require.NoError(t, err)
+	for _, tensor := range file.Tensors {
+		weights, err := file.Floats(tensor)
+		require.NoError(t, err)
+		data := make([]byte, file.Data(tensor).Size())
+		_, err = file.Data(tensor).ReadAt(data, 0)
+		require.NoError(t, err)
+		const columns = 512
+		rows := len(weights) / columns
+		input := randomRows(rand.New(rand.NewPCG(1, 2)), 7, columns)
+		for _, isa := range isas {
+			for _, exact := range []bool{false, true} {
+				pool := openPool(t, prism.PoolOptions{ISA: isa})
+				matrix := newMatrix(t, pool, prism.MatrixSpec{Type: tensor.Type, Rows: rows, Columns: columns, Exact: exact}, data)
+				output, k := emptyRows(input.Count(), rows), pool.NewRunner()
+				k.Project(input, prism.Target{Matrix: matrix, Output: output})
+				require.NoError(t, k.Err())
+				tolerance := map[bool]float64{false: 0.02, true: 1e-6}[exact]
+				assert.Less(t, productError(weights, input, output), tolerance, fmt.Sprint(tensor.Name, isa, exact))
+			}
+		}
+	}
+}
+
+// productError is the relative RMS error of output as weights times input.
+func productError(weights []float32, input, output prism.Rows) float64 {
+	var wrong, power float64
+	for t := range input.Count() {
+		for row, got := range output.Row(t) {
+			want := 0.0
+			for i, x := range input.Row(t) {
+				want += float64(x) * float64(weights[row*input.Width()+i])
+			}
+			wrong, power = wrong+math.Pow(float64(got)-want, 2), power+want*want
+		}
+	}
+	return math.Sqrt(wrong / power)
+}
