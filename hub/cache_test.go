@@ -119,3 +119,15 @@ func TestRemoveClearsAPartialDownload(t *testing.T) {
 	require.NoError(t, h.remove(testRepo))
 	assert.Empty(t, h.contents())
 }
+
+func TestKilledConversionIsShownAndCleared(t *testing.T) {
+	h := newHub(t, nil)
+	path := h.resolve(safetensorsDir)
+	left := filepath.Join(path, "..", "..", "earlier", "temporary")
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, writeFile(left, []byte("half a model")))
+	require.Len(t, h.entries(), 1)
+	assert.Contains(t, h.entries()[0], ":unfinished partial")
+	assert.Equal(t, path, h.resolve(safetensorsDir))
+	assert.NoFileExists(t, left)
+}

@@ -53,8 +53,7 @@ func (s *store) convertOnce(ctx context.Context, dir, tag string) (string, error
 	if err != nil {
 		return "", err
 	}
-	version := fingerprint(dir)
-	path := filepath.Join(s.own, version, fmt.Sprintf("%s-%v.gguf", baseName(s.source), kind))
+	path := filepath.Join(s.own, fingerprint(dir), fmt.Sprintf("%s-%v.gguf", baseName(s.source), kind))
 	if usable(path) {
 		return path, nil
 	}
@@ -69,21 +68,28 @@ func (s *store) convertOnce(ctx context.Context, dir, tag string) (string, error
 	if err := s.updateRecord(func(*record) {}); err != nil {
 		return "", err
 	}
-	// A conversion is as private as the folder it comes from might be.
+	s.removeConversions(func(path string) bool { return !isGGUF(path) })
 	if err := os.MkdirAll(filepath.Dir(path), s.conversionPermissions()); err != nil {
 		return "", err
 	}
 	if err := s.convert(ctx, dir, path, kind); err != nil {
 		return "", err
 	}
-	for _, name := range fileNames(s.own) {
-		if old := filepath.Join(s.own, name); name != version && isDir(old) {
-			_ = os.RemoveAll(old)
-		}
-	}
+	s.removeConversions(func(other string) bool { return filepath.Dir(other) != filepath.Dir(path) })
 	return path, nil
 }
 
+// removeConversions needs the store's lock.
+func (s *store) removeConversions(unwanted func(path string) bool) {
+	for _, path := range s.conversions() {
+		if unwanted(path) {
+			_ = os.Remove(path)
+		}
+	}
+	removeEmpty(s.own)
+}
+
+// conversionPermissions keeps the conversion of a folder from other users, who may not be allowed to read the folder.
 func (s *store) conversionPermissions() fs.FileMode {
 	if s.isFolder() {
 		return 0o700
@@ -117,8 +123,9 @@ func fingerprint(dir string) string {
 	return shortHash(text.String())
 }
 
+// conversions includes the temporary file of one that is under way or was killed.
 func (s *store) conversions() []string {
-	names, _ := fs.Glob(os.DirFS(s.own), "*/*.gguf")
+	names, _ := fs.Glob(os.DirFS(s.own), "*/*")
 	for i, name := range names {
 		names[i] = filepath.Join(s.own, name)
 	}
@@ -129,7 +136,7 @@ func (s *store) conversions() []string {
 func (s *store) findConversion(tag string) (string, bool) {
 	kind, err := conversionType(tag)
 	for _, path := range s.conversions() {
-		if err == nil && tagOf(filepath.Base(path)) == kind.String() {
+		if err == nil && isGGUF(path) && tagOf(filepath.Base(path)) == kind.String() {
 			return path, true
 		}
 	}

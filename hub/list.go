@@ -21,7 +21,7 @@ type Kind string
 const (
 	Downloaded Kind = "downloaded"
 	Converted  Kind = "converted"
-	// Partial is an unfinished download, which Resolve and Pull continue.
+	// Partial is an unfinished download or conversion, which the next Resolve or Pull completes.
 	Partial Kind = "partial"
 	// Safetensors is what prism downloaded in order to convert it. A conversion keeps working without it.
 	Safetensors Kind = "safetensors"
@@ -94,8 +94,10 @@ func (s *store) entries() []Entry {
 		return found[file]
 	}
 	for _, path := range s.conversions() {
-		if info, err := os.Stat(path); err == nil {
+		if info, err := os.Stat(path); err == nil && isGGUF(path) {
 			entry(filepath.Base(path), Converted, path).add(path, "", info)
+		} else if err == nil {
+			entry("unfinished.gguf", Partial, "").add(path, "", info)
 		}
 	}
 	if !s.isFolder() {
@@ -127,7 +129,7 @@ func (s *store) addDownloads(entry func(file string, kind Kind, path string) *En
 }
 
 // Remove deletes the named entry from the cache and returns what it deleted. Without a tag, the source must have
-// at most one model there, which goes with its Safetensors entry. Remove deletes nothing outside the cache,
+// at most one model ready to run, and all its entries go. Remove deletes nothing outside the cache,
 // and of other tools' downloads only a GGUF model that is named.
 func Remove(ctx context.Context, name string, options Options) ([]Entry, error) {
 	ref, err := parseName(name)
@@ -161,11 +163,13 @@ func (s *store) pick(tag string) ([]Entry, error) {
 	if len(entries) == 0 {
 		return nil, fmt.Errorf("%w: the cache has nothing of %s", ErrNotFound, s.source)
 	}
-	files := make([]string, len(entries))
+	files, ready := make([]string, len(entries)), 0
 	for i, e := range entries {
-		files[i] = e.file
+		if files[i] = e.file; e.Path != "" {
+			ready++
+		}
 	}
-	if tag == "" && len(modelFiles(files)) <= 1 {
+	if tag == "" && ready <= 1 {
 		return entries, nil
 	}
 	if found := withTag(files, tag); len(found) == 1 {
