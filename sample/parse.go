@@ -13,8 +13,8 @@ import (
 
 const maxSourceBytes = 1 << 20
 
-// KeywordError, which comes wrapped with ErrGrammar, names a keyword of a JSON
-// schema that cannot be enforced or is malformed.
+// KeywordError names a keyword of a JSON schema that cannot be enforced or is
+// malformed. It comes wrapped together with ErrGrammar.
 type KeywordError = schema.KeywordError
 
 // GBNF parses a grammar in llama.cpp's notation, which starts at the rule "root".

@@ -196,7 +196,10 @@ func (p *parser) until(closer string) bool {
 }
 
 func (p *parser) repetitions(e *grammar.Expr) *grammar.Expr {
-	for {
+	for depth := 0; ; depth++ {
+		if depth > maxDepth {
+			p.fail("repetitions nest deeper than %d", maxDepth)
+		}
 		switch p.skipSpace(); {
 		case p.take("*"):
 			e = grammar.Repeat(e, 0, grammar.Unbounded)

@@ -60,8 +60,8 @@ func compile(root *Expr) (*program, error) {
 	c.rules = make([][]int32, len(c.nodes))
 	c.called = make([]bool, len(c.nodes))
 	c.emitAlternative(root)
-	for i := 0; i < len(c.pending); i++ {
-		rule := c.pending[i]
+	for ; len(c.pending) > 0; c.pending = c.pending[1:] {
+		rule := c.pending[0]
 		for _, alternative := range partsOf(c.nodes[rule], kindChoice) {
 			if c.finite[c.number[alternative]] {
 				c.rules[rule] = append(c.rules[rule], int32(len(c.slots)))

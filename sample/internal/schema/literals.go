@@ -50,7 +50,7 @@ func (c *Compiler) literals(all conjunction, allowed types, values []*node) *gra
 	for _, value := range values {
 		switch length := utf8.RuneCountInString(value.text); {
 		case value.kind&allowed == 0:
-		case value.kind&typeNumber != 0 && !(lo.admits(value.number(), 1) && hi.admits(value.number(), -1)):
+		case value.kind&typeNumber != 0 && (!lo.admits(value.number(), 1) || !hi.admits(value.number(), -1)):
 		case value.kind == typeString && (length < shortest || length > longest || !c.matches(patterns, value.text)):
 		case value.kind&bound&(typeArray|typeObject) != 0:
 			c.refuse(slices.Concat(all.values("const"), all.values("enum"))[0],

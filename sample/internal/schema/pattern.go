@@ -27,6 +27,7 @@ var rewrites = map[string]string{
 
 var (
 	unicodeEscape = regexp.MustCompile(`\\u[[:xdigit:]]{4}|\\.`)
+	unicodeClass  = regexp.MustCompile(`\\[pP]`)
 	ignoreCase    = regexp.MustCompile(`\(\?[-a-zA-Z]*i`)
 	wideRange     = regexp.MustCompile(`-(?:[^[:ascii:]]|\\x)`)
 )
@@ -57,7 +58,7 @@ func (c *Compiler) pattern(value *node) *pattern {
 }
 
 func (c *Compiler) compilePattern(keyword *node, source string) *pattern {
-	cost := len(source)
+	cost := len(source) + 1024*len(unicodeClass.FindAllStringIndex(source, -1))
 	if ignoreCase.MatchString(source) { // the parser folds a range one code point at a time
 		cost += maxSteps / 64 * len(wideRange.FindAllStringIndex(source, -1))
 	}

@@ -25,13 +25,14 @@ type Compiler struct {
 
 	rules   map[string]*grammar.Expr // by the ids of a conjunction
 	pending []func()                 // fill in the rules; a queue, since schemas recurse
-	classes map[string]*grammar.Expr
+	classes map[string]*grammar.Expr // by their ranges
+	strings map[string]*grammar.Expr // by their keywords
 }
 
 // Compile returns the grammar of the part of a schema that a JSON pointer names.
 func (c *Compiler) Compile(source []byte, pointer string) (*grammar.Expr, error) {
 	if c.rules == nil {
-		c.rules, c.classes = map[string]*grammar.Expr{}, map[string]*grammar.Expr{}
+		c.rules, c.classes, c.strings = map[string]*grammar.Expr{}, map[string]*grammar.Expr{}, map[string]*grammar.Expr{}
 	}
 	if c.err == nil && (c.root == nil || !bytes.Equal(source, c.source)) {
 		c.source = bytes.Clone(source)

@@ -50,14 +50,31 @@ func (c *Compiler) class(ranges []grammar.Range) *grammar.Expr {
 
 func (c *Compiler) string(all conjunction) *grammar.Expr {
 	least, most := all.limits("Length")
-	patterns := c.patterns(all)
+	key := fmt.Sprint(least, most)
+	for _, value := range append(all.values("pattern"), all.values("format")...) {
+		if c.spend(len(value.text) + len(key)/16) {
+			key += value.key + quote(value.text)
+		}
+	}
+	if c.strings[key] == nil {
+		c.strings[key] = grammar.Sequence(quoteMark, c.restOfLimitedString(c.patterns(all), least, most))
+	}
+	return c.strings[key]
+}
+
+func (c *Compiler) restOfLimitedString(patterns []*pattern, least, most int) *grammar.Expr {
 	if len(patterns) > maxPatterns {
 		c.refuse(patterns[maxPatterns].keyword, "is one too many for the same value")
 	}
 	if len(patterns) == 0 || c.err != nil {
-		return grammar.Sequence(quoteMark, grammar.Repeat(character, least, most), quoteMark)
+		return grammar.Sequence(grammar.Repeat(character, least, most), quoteMark)
 	}
-	return grammar.Sequence(quoteMark, c.restOfMatch(patterns, least, most))
+	// Each length costs a copy of the patterns, and pydantic's URLs allow 2083.
+	const longestFormatted = 512
+	if most != noLimit && patterns[len(patterns)-1].keyword.key == "format" {
+		most = min(most, max(least, longestFormatted))
+	}
+	return c.restOfMatch(patterns, least, most)
 }
 
 const (
