@@ -1,6 +1,103 @@
 package main
 
-import "context"
+import (
+	"context"
+	"slices"
+	"strings"
 
-// resolveModel turns a MODEL argument into the path of a GGUF file.
-func resolveModel(_ context.Context, name string) (string, error) { return name, nil }
+	"github.com/spf13/cobra"
+
+	"prism"
+	"prism/hub"
+	"prism/model"
+)
+
+// resolveModel turns a MODEL argument into the path of a GGUF file, downloading it if need be.
+func resolveModel(ctx context.Context, name string) (string, error) {
+	options, clearBar := hubProgress()
+	defer clearBar()
+	return hub.Resolve(ctx, name, options)
+}
+
+// completeModel offers cached and published models for a command's first argument. Where none matches, the shell offers files.
+func completeModel(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	names, _ := completeCached(cmd, args, typed)
+	return slices.DeleteFunc(append(names, hub.ShortNames()...), func(name string) bool {
+		return !strings.HasPrefix(name, typed)
+	}), cobra.ShellCompDirectiveDefault
+}
+
+// modelFlags are the flags of the commands that run a model.
+type modelFlags struct {
+	options   model.Options
+	session   model.SessionOptions
+	loras     []string
+	loraScale float32
+}
+
+// register adds the flags that choose the arithmetic.
+func (f *modelFlags) register(cmd *cobra.Command) {
+	cmd.ValidArgsFunction = completeModel
+	flags := cmd.Flags()
+	flags.IntVarP(&f.options.Threads, "threads", "t", 0, "number of threads (default: the physical cores)")
+	flags.BoolVar(&f.options.Exact, "exact", false, "compute in float32 throughout: slow, the yardstick for accuracy")
+	addChoice(cmd, &f.options.KV, "kv", "type of the attention cache",
+		map[string]prism.CacheType{"f16": prism.CacheF16, "f32": prism.CacheF32, "q8": prism.CacheQ8})
+}
+
+// registerSession adds the flags that shape a session, but for its length.
+func (f *modelFlags) registerSession(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.IntVarP(&f.session.BatchSize, "batch", "b", 0, "most tokens in one step (default 256)")
+	addChoice(cmd, &f.session.Chunkwise, "gdn", "how recurrent layers read a prompt", map[string]bool{"recurrent": false, "chunkwise": true})
+	flags.StringArrayVar(&f.loras, "lora", nil, "apply the LoRA adapter in this GGUF `FILE`; may be repeated")
+	flags.Float32Var(&f.loraScale, "lora-scale", 1, "strength of the adapters")
+}
+
+// registerContext adds the flag for a session's length.
+func (f *modelFlags) registerContext(cmd *cobra.Command) {
+	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0, "most tokens in the context (default: the model's, cut to fit in memory)")
+}
+
+// open loads a MODEL argument.
+func (f *modelFlags) open(ctx context.Context, name string) (*model.Model, error) {
+	path, err := resolveModel(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return model.Open(ctx, path, f.options)
+}
+
+// sessionOptions opens the adapters for a model.
+func (f *modelFlags) sessionOptions(m *model.Model) (model.SessionOptions, error) {
+	options := f.session
+	for _, path := range f.loras {
+		adapter, err := m.OpenAdapter(path)
+		if err != nil {
+			return options, err
+		}
+		options.Adapters = append(options.Adapters, model.ScaledAdapter{Adapter: adapter, Scale: f.loraScale})
+	}
+	return options, nil
+}
+
+// openSession loads a MODEL argument and starts a session, which closing the model ends.
+func (f *modelFlags) openSession(ctx context.Context, name string) (*model.Model, *model.Session, error) {
+	m, err := f.open(ctx, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	var session *model.Session
+	options, err := f.sessionOptions(m)
+	if err == nil {
+		session, err = m.NewSession(options)
+	}
+	if err != nil {
+		_ = m.Close()
+		return nil, nil, err
+	}
+	return m, session, nil
+}

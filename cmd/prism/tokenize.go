@@ -28,6 +28,7 @@ func init() {
 	cmd.Flags().BoolVar(&c.decode, "decode", false, "read ids and print their text")
 	cmd.Flags().BoolVar(&c.literal, "no-parse-special", false, "treat spellings such as <|im_end|> as plain text")
 	cmd.Flags().BoolVar(&c.noBOS, "no-bos", false, "leave out the BOS token of a model that expects one")
+	cmd.ValidArgsFunction = completeModel
 	root.AddCommand(cmd)
 }
 

@@ -67,7 +67,7 @@ func (p *Progress) update(task string, done, total int64, bytes bool) {
 func (p *Progress) newBar(total int64, bytes bool) *progressbar.ProgressBar {
 	label := Line(p.task)
 	if !Is(p.out) {
-		if bytes {
+		if bytes && total > 1 {
 			label += " (" + humanize.Bytes(uint64(total)) + ")"
 		}
 		_, _ = fmt.Fprintln(p.out, label)

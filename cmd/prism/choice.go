@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// choice is a flag that takes one of a few names.
+type choice[T comparable] struct {
+	target *T
+	values map[string]T
+}
+
+func addChoice[T comparable](cmd *cobra.Command, target *T, name, usage string, values map[string]T) {
+	c := choice[T]{target, values}
+	cmd.Flags().Var(c, name, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (c choice[T]) names() []string { return slices.Sorted(maps.Keys(c.values)) }
+
+func (c choice[T]) Type() string { return strings.Join(c.names(), "|") }
+
+func (c choice[T]) String() string {
+	for name, value := range c.values {
+		if value == *c.target {
+			return name
+		}
+	}
+	return ""
+}
+
+func (c choice[T]) Set(name string) error {
+	value, ok := c.values[strings.ToLower(name)]
+	if !ok {
+		return fmt.Errorf("choose one of %s", strings.Join(c.names(), ", "))
+	}
+	*c.target = value
+	return nil
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"prism/internal/atomicfile"
+	"prism/internal/npy"
+	"prism/internal/terminal"
+	"prism/model"
+)
+
+type logitsCommand struct {
+	model          modelFlags
+	tokens, output string
+}
+
+func init() {
+	var c logitsCommand
+	cmd := &cobra.Command{
+		Use:   "logits MODEL --tokens FILE -o OUT.npy",
+		Short: "Write the float32 logits at every position of a sequence",
+		Args:  arguments(1, 1),
+		RunE:  func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+	}
+	cmd.Flags().StringVar(&c.tokens, "tokens", "", "`FILE` of token ids, separated by whitespace or as a JSON array; - is standard input")
+	cmd.Flags().StringVarP(&c.output, "output", "o", "", "NumPy `FILE` to write: positions × vocabulary")
+	_ = cmd.MarkFlagRequired("tokens")
+	_ = cmd.MarkFlagRequired("output")
+	c.model.register(cmd)
+	c.model.registerSession(cmd)
+	root.AddCommand(cmd)
+}
+
+func (c *logitsCommand) run(ctx context.Context, name string) error {
+	if err := protectInputs(c.output, append([]string{name, c.tokens}, c.model.loras...)); err != nil {
+		return err
+	}
+	c.model.session.NoReuse = true
+	m, session, err := c.model.openSession(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = m.Close() }()
+	tokens, err := readTokens(ctx, c.tokens, m.Info().Vocabulary)
+	if err != nil {
+		return err
+	}
+	if len(tokens) == 0 {
+		return fmt.Errorf("%s holds no token ids", fileName(c.tokens))
+	}
+	return atomicfile.Write(c.output, func(w io.Writer) error {
+		matrix, err := npy.NewWriter(w, len(tokens), m.Info().Vocabulary)
+		if err != nil {
+			return err
+		}
+		return writeLogits(ctx, matrix, session, tokens)
+	})
+}
+
+func writeLogits(ctx context.Context, matrix *npy.Writer, session *model.Session, tokens []int32) error {
+	progress := terminal.NewProgress(os.Stderr)
+	defer progress.Clear()
+	for output, err := range session.Evaluate(ctx, model.Pass{Tokens: tokens, Logits: true}) {
+		if err != nil {
+			return err
+		}
+		if err := matrix.WriteRow(output.Logits); err != nil {
+			return err
+		}
+		progress.Count("computing logits", output.Position, len(tokens))
+	}
+	return nil
+}
+
+// protectInputs refuses an output path that is one of the inputs.
+func protectInputs(output string, inputs []string) error {
+	target, _ := os.Stat(output)
+	for _, input := range inputs {
+		if source, _ := os.Stat(input); os.SameFile(source, target) {
+			return fmt.Errorf("%s is also an input; choose another output file", output)
+		}
+	}
+	return nil
+}

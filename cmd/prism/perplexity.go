@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"prism/internal/perplexity"
+	"prism/internal/terminal"
+	"prism/model"
+)
+
+// Values of --against that are not models.
+const (
+	againstExact = "exact"
+	againstNone  = "none"
+)
+
+type perplexityCommand struct {
+	model         modelFlags
+	text, against string
+	size, chunks  int
+	json          bool
+}
+
+func init() {
+	var c perplexityCommand
+	cmd := &cobra.Command{
+		Use:   "perplexity MODEL --text FILE",
+		Short: "Measure perplexity, and the KL divergence from exact arithmetic or another model",
+		Args:  arguments(1, 1),
+		RunE:  func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&c.text, "text", "f", "", "text `FILE` to score; - is standard input")
+	flags.StringVar(&c.against, "against", againstExact, "reference, run with --exact: another `MODEL`, exact for this one, or none")
+	flags.IntVarP(&c.size, "ctx-size", "c", 512, "tokens in a chunk, whose second half is scored")
+	flags.IntVar(&c.chunks, "chunks", 0, "score only this many chunks (default: all)")
+	flags.BoolVar(&c.json, "json", false, "print JSON")
+	_ = cmd.MarkFlagRequired("text")
+	c.model.register(cmd)
+	c.model.registerSession(cmd)
+	root.AddCommand(cmd)
+}
+
+func (c *perplexityCommand) run(ctx context.Context, name string) error {
+	text, err := readText(ctx, c.text)
+	if err != nil {
+		return err
+	}
+	c.model.session.NoReuse = true
+	m, session, err := c.model.openSession(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = m.Close() }()
+	chunks, err := perplexity.Split(m.Tokenizer(), strings.ReplaceAll(text, "\r\n", "\n"), c.size)
+	if err != nil {
+		return err
+	}
+	if c.chunks > 0 {
+		chunks = chunks[:min(c.chunks, len(chunks))]
+	}
+	if c.against == againstNone || (c.against == againstExact && c.model.options == model.Options{Exact: true, Threads: c.model.options.Threads}) {
+		return c.measure(ctx, session, nil, chunks)
+	}
+	other, reference, err := c.openReference(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = other.Close() }()
+	if err := perplexity.CheckVocabularies(m, other); err != nil {
+		return err
+	}
+	return c.measure(ctx, session, reference, chunks)
+}
+
+func (c *perplexityCommand) openReference(ctx context.Context, name string) (*model.Model, *model.Session, error) {
+	flags := modelFlags{options: model.Options{Exact: true, Threads: c.model.options.Threads}, session: model.SessionOptions{NoReuse: true}}
+	if c.against == againstExact {
+		flags.loras, flags.loraScale = c.model.loras, c.model.loraScale
+	} else {
+		name = c.against
+	}
+	m, session, err := flags.openSession(ctx, name)
+	if _, tooLarge := errors.AsType[*model.MemoryError](err); tooLarge {
+		err = fmt.Errorf("the reference: %w; --against none does without it", err)
+	}
+	return m, session, err
+}
+
+func (c *perplexityCommand) measure(ctx context.Context, session, reference *model.Session, chunks [][]int32) error {
+	progress := terminal.NewProgress(os.Stderr)
+	result, err := perplexity.Measure(ctx, session, reference, chunks, func(done, total int) { progress.Count("scoring chunks", done, total) })
+	if progress.Clear(); err != nil {
+		return err
+	}
+	if c.json {
+		return printJSON(result)
+	}
+	var r report
+	r.add("scored", "%d tokens in %s", result.Scored, english.Plural(result.Chunks, "chunk", ""))
+	r.add("perplexity", "%.4f", result.Perplexity)
+	if result.Comparison != nil {
+		r.add("reference", "%.4f (%s)", result.ReferencePerplexity, c.against)
+		r.add("KL", "%.6f mean, %.6f at most", result.MeanKL, result.MaxKL)
+		r.add("top token", "the same at %.2f%% of positions", 100*result.Agreement)
+	}
+	return r.print()
+}
