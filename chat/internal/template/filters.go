@@ -42,12 +42,12 @@ var (
 
 func init() { filters["map"] = (*run).mapEach } // It refers to the table.
 
-// isSpace is Python's str.isspace.
-func isSpace(char rune) bool { return unicode.IsSpace(char) || char >= 0x1c && char <= 0x1f }
+// IsSpace is Python's str.isspace.
+func IsSpace(char rune) bool { return unicode.IsSpace(char) || char >= 0x1c && char <= 0x1f }
 
 func stripper(strip func(string, func(rune) bool) string) helper {
 	return func(r *run, c call) jinja.Value {
-		unwanted := isSpace
+		unwanted := IsSpace
 		if chars := small(c.arg(1, "chars")); !chars.IsNone() {
 			unwanted = func(char rune) bool { return strings.ContainsRune(chars.AsString(), char) }
 		}
@@ -176,13 +176,13 @@ func (r *run) split(c call) jinja.Value {
 		return jinja.NewList(r.strings(strings.SplitN(text, separator.AsString(), cuts+1)))
 	}
 	var words []string
-	for text = strings.TrimLeftFunc(text, isSpace); text != ""; {
-		end := strings.IndexFunc(text, isSpace)
+	for text = strings.TrimLeftFunc(text, IsSpace); text != ""; {
+		end := strings.IndexFunc(text, IsSpace)
 		if end < 0 || len(words) == limit {
 			end = len(text)
 		}
 		r.spend(valueBytes)
-		words, text = append(words, text[:end]), strings.TrimLeftFunc(text[end:], isSpace)
+		words, text = append(words, text[:end]), strings.TrimLeftFunc(text[end:], IsSpace)
 	}
 	return jinja.NewList(r.strings(words))
 }

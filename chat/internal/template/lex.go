@@ -54,10 +54,10 @@ func split(source string) ([]segment, error) {
 func trimBefore(text, opener string, atLineStart bool) string {
 	switch opener {
 	case "{{-", "{%-", "{#-":
-		return strings.TrimRightFunc(text, isSpace)
+		return strings.TrimRightFunc(text, IsSpace)
 	case "{%", "{#":
 		start := strings.LastIndexByte(text, '\n') + 1
-		if (start > 0 || atLineStart) && strings.TrimFunc(text[start:], isSpace) == "" {
+		if (start > 0 || atLineStart) && strings.TrimFunc(text[start:], IsSpace) == "" {
 			return text[:start]
 		}
 	}
@@ -67,7 +67,7 @@ func trimBefore(text, opener string, atLineStart bool) string {
 func trimAfter(text, closer string) string {
 	switch closer {
 	case "-}}", "-%}", "-#}":
-		return strings.TrimLeftFunc(text, isSpace)
+		return strings.TrimLeftFunc(text, IsSpace)
 	case "%}", "#}":
 		return strings.TrimPrefix(text, "\n")
 	}
@@ -87,7 +87,7 @@ func scanTag(kind byte, rest string) (tokens []string, closer, after string, err
 		return nil, "#}", after, nil
 	}
 	for braces := 0; len(tokens) <= maxTagTokens; {
-		rest = strings.TrimLeftFunc(rest, isSpace)
+		rest = strings.TrimLeftFunc(rest, IsSpace)
 		if closer := tagEnd.FindString(rest); closer != "" && braces == 0 {
 			return tokens, closer, rest[len(closer):], nil
 		}

@@ -1,0 +1,182 @@
+package chat
+
+import (
+	"encoding/json"
+	"iter"
+	"math"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/internal/chattest"
+	"prism/model"
+	"prism/sample"
+)
+
+func assistant(t *testing.T, m *model.Model, sessions model.SessionOptions) *Assistant {
+	t.Helper()
+	a, err := New(m, sessions)
+	require.NoError(t, err)
+	return a
+}
+
+func scripted(t *testing.T, scripts ...[]string) *Assistant {
+	t.Helper()
+	return assistant(t, chattest.Scripted(t, scripts...), model.SessionOptions{})
+}
+
+func collect(t *testing.T, events iter.Seq2[Event, error]) Done {
+	t.Helper()
+	done, err := Collect(events)
+	require.NoError(t, err)
+	return done
+}
+
+func ask(t *testing.T, a *Assistant, text string, o Options) Done {
+	t.Helper()
+	return collect(t, a.Reply(t.Context(), []Message{User(text)}, o))
+}
+
+func seeded(seed int) func(*sample.Options) {
+	return func(o *sample.Options) { o.Seed = new(uint64(seed)) }
+}
+
+func TestEventsOfAReply(t *testing.T) {
+	a := scripted(t, []string{"<|hi|>", "<think>", "Be", " kind.", "</think>", "\n\n", "Hello ", "\xf0", "\x9f", "\x98", "\x80"})
+	var events []Event
+	for event, err := range a.Reply(t.Context(), []Message{User("hi")}, Options{}) {
+		require.NoError(t, err)
+		if _, ok := event.(Progress); !ok {
+			events = append(events, event)
+		}
+	}
+	require.Len(t, events, 5)
+	assert.Equal(t, []Event{Reasoning("Be"), Reasoning(" kind."), Text("Hello "), Text("😀")}, events[:4])
+	done := events[4].(Done)
+	assert.Equal(t, Message{Role: RoleAssistant, Content: "Hello 😀", Reasoning: "Be kind."}, done.Message)
+	assert.Equal(t, FinishStop, done.Finish)
+	assert.Equal(t, []int{11, 4}, []int{done.Usage.CompletionTokens, done.Usage.ReasoningTokens})
+}
+
+func TestStopStringsEndTheAnswerOnly(t *testing.T) {
+	a := scripted(t, []string{"<|hi|>", "<think>", "END?", "</think>", "an E", "ach EN", "D more"})
+	done := ask(t, a, "hi", Options{Stop: []string{"END"}})
+	assert.Equal(t, Message{Role: RoleAssistant, Content: "an Each ", Reasoning: "END?"}, done.Message)
+	assert.Equal(t, FinishStop, done.Finish)
+	assert.Equal(t, "an Each END more", ask(t, a, "hi", Options{Stop: []string{"more!"}}).Message.Content)
+}
+
+func TestABudgetClosesEndlessReasoningBetweenCharacters(t *testing.T) {
+	a := scripted(t, []string{"<|hi|>", "<think>", "\xe2", "\x82", "\xac", "\xe2"}, []string{"\n", "Answer"})
+	for budget := 1; budget <= 7; budget++ {
+		done := ask(t, a, "hi", Options{ReasoningBudget: budget})
+		assert.Equal(t, strings.Repeat("€", (budget+2)/3), done.Message.Reasoning)
+		assert.Equal(t, "Answer", done.Message.Content)
+	}
+}
+
+func TestToolCalls(t *testing.T) {
+	a := scripted(t, []string{"<|go|>", "Sure.\n", jsonCall[:20], jsonCall[20:], "\n" + xmlCall})
+	for _, c := range []struct {
+		name    string
+		options Options
+		calls   int
+		finish  Finish
+	}{
+		{"both", Options{}, 2, FinishToolCalls},
+		{"single", Options{SingleCall: true}, 1, FinishToolCalls},
+		{"cut off", Options{MaxTokens: 2}, 0, FinishLength},
+	} {
+		c.options.Tools = shell
+		done := ask(t, a, "go", c.options)
+		assert.Equal(t, "Sure.", done.Message.Content, c.name)
+		assert.Equal(t, c.finish, done.Finish, c.name)
+		assert.Len(t, done.Message.ToolCalls, c.calls, c.name)
+	}
+	assert.Empty(t, ask(t, a, "go", Options{Tools: shell, ToolChoice: ToolChoice{Never: true}}).Message.ToolCalls)
+}
+
+func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {
+	tools := []Tool{{Name: "other"}, {Name: "set", Parameters: []byte(`{"type": "object", "properties": {
+		"n": {"type": "integer", "minimum": 1, "maximum": 9}, "unit": {"enum": ["7", "kg"]}, "on": {"type": "boolean"}
+	}, "required": ["n", "unit"], "additionalProperties": false}`)}}
+	for _, template := range []string{chattest.Plain, chattest.Thinking} {
+		a := assistant(t, chattest.Random(t, "qwen3", template), model.SessionOptions{})
+		for seed, choice := range []ToolChoice{{Name: "set"}, {Name: "set"}, {Required: true}, {Required: true}} {
+			done := ask(t, a, "go", Options{
+				Tools: tools, ToolChoice: choice, SingleCall: true, ReasoningBudget: 3, MaxTokens: 300, Sampling: seeded(seed),
+			})
+			require.Equal(t, FinishToolCalls, done.Finish)
+			require.Len(t, done.Message.ToolCalls, 1)
+			call := done.Message.ToolCalls[0]
+			if choice.Required && call.Name == "other" {
+				assert.Equal(t, "{}", call.Arguments)
+				continue
+			}
+			var got struct {
+				N    int
+				Unit string
+				On   bool
+			}
+			require.NoError(t, json.Unmarshal([]byte(call.Arguments), &got))
+			assert.Equal(t, "set", call.Name)
+			assert.InDelta(t, 5, got.N, 4)
+			assert.Contains(t, []string{"7", "kg"}, got.Unit)
+		}
+	}
+}
+
+func TestAStrictToolBindsTheCallsThatTheModelChooses(t *testing.T) {
+	a := scripted(t, []string{"<|go|>", "Sure.", "<tool_call>", "nonsense"})
+	tool := Tool{Name: "f", Strict: true, Parameters: []byte(`{"const": {"n": 1}}`)}
+	done := ask(t, a, "go", Options{Tools: []Tool{tool}, SingleCall: true})
+	assert.Equal(t, "Sure.", done.Message.Content)
+	require.Len(t, done.Message.ToolCalls, 1)
+	assert.JSONEq(t, `{"n": 1}`, done.Message.ToolCalls[0].Arguments)
+}
+
+func TestASchemaBindsTheAnswerAndNotTheReasoning(t *testing.T) {
+	a := scripted(t, []string{"<|hi|>", "<think>", "free prose", "</think>", "more prose"})
+	grammar, err := sample.JSONSchema([]byte(`{"enum": [[1], [2]]}`))
+	require.NoError(t, err)
+	done := ask(t, a, "hi", Options{Grammar: grammar})
+	assert.Equal(t, "free prose", done.Message.Reasoning)
+	assert.Regexp(t, `^\[\s*[12]\s*\]\s*$`, done.Message.Content)
+}
+
+func TestPrepareRefuses(t *testing.T) {
+	a := assistant(t, chattest.Random(t, "qwen3", chattest.Plain), model.SessionOptions{Context: 256})
+	pattern := []byte(`{"properties": {"a": {"type": "string", "not": {"const": "a"}}}}`)
+	for want, o := range map[string]Options{
+		"effort":                 {Effort: "extreme"},
+		"matches none":           {Tools: shell, ToolChoice: ToolChoice{Name: "missing"}},
+		"no name":                {Tools: []Tool{{}}},
+		"not":                    {Tools: []Tool{{Name: "f", Strict: true, Parameters: pattern}}},
+		"outside the vocabulary": {Sampling: func(o *sample.Options) { o.LogitBias = map[int32]float32{1 << 20: 1} }},
+		"emperature":             {Sampling: func(o *sample.Options) { o.Temperature = math.NaN() }},
+	} {
+		_, err := a.Prepare(t.Context(), []Message{User("hi")}, o)
+		assert.ErrorIs(t, err, ErrInvalid)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := a.Prepare(t.Context(), []Message{User(strings.Repeat("x", 256))}, Options{})
+	assert.ErrorAs(t, err, new(*model.ContextError))
+
+	a = assistant(t, chattest.Random(t, "qwen3", chatML), model.SessionOptions{})
+	_, err = a.Prepare(t.Context(), []Message{User("hi")}, Options{Tools: shell})
+	assert.ErrorContains(t, err, "tools need a model")
+}
+
+func TestAModelWithoutATemplateContinuesRawText(t *testing.T) {
+	a := assistant(t, chattest.Random(t, "llama", ""), model.SessionOptions{})
+	_, err := a.NewConversation(Options{})
+	require.ErrorIs(t, err, ErrNoTemplate)
+	request, err := a.PrepareRaw([]int32{1, 2}, Options{MaxTokens: 3, Sampling: seeded(1)})
+	require.NoError(t, err)
+	done := collect(t, request.Stream(t.Context()))
+	assert.Equal(t, FinishLength, done.Finish)
+	assert.True(t, utf8.ValidString(done.Message.Content))
+}

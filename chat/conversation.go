@@ -1,0 +1,153 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sort"
+
+	"prism/model"
+)
+
+// replyRoom is how many tokens of context a Conversation keeps free for a reply, if that is no more than a quarter.
+const replyRoom = 2048
+
+// Conversation keeps the messages of a chat and the model's state for them. It is not safe for concurrent use.
+type Conversation struct {
+	// Options shapes the next replies.
+	Options Options
+
+	assistant *Assistant
+	session   *model.Session
+	messages  []Message
+}
+
+// NewConversation starts a conversation from the given messages, typically one [System] message or none.
+func (a *Assistant) NewConversation(o Options, messages ...Message) (*Conversation, error) {
+	if err := cmp.Or(a.formatErr, o.Validate()); err != nil {
+		return nil, err
+	}
+	session, err := a.model.NewSession(a.sessions)
+	if err != nil {
+		return nil, err
+	}
+	return &Conversation{Options: o, assistant: a, session: session, messages: slices.Clone(messages)}, nil
+}
+
+// Close frees the model's state.
+func (c *Conversation) Close() error { return c.session.Close() }
+
+// Session returns the session behind the conversation, to save it or to set its adapter's scale.
+func (c *Conversation) Session() *model.Session { return c.session }
+
+// Messages returns the conversation so far.
+func (c *Conversation) Messages() []Message { return slices.Clone(c.messages) }
+
+// Send adds a user's message and streams the reply, as Append does.
+func (c *Conversation) Send(ctx context.Context, text string) iter.Seq2[Event, error] {
+	return c.Append(ctx, User(text))
+}
+
+// Append adds messages, such as the results of tool calls, and streams the reply. If the context is nearly
+// full, the oldest turns are dropped first.
+//
+// When ctx ends or the caller stops early, the messages stay, with as much of the reply as was delivered.
+// After any other error the conversation is as it was.
+func (c *Conversation) Append(ctx context.Context, messages ...Message) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		c.answer(ctx, slices.Concat(c.messages, messages), yield)
+	}
+}
+
+// Retry streams a new reply in place of the last one. It differs unless sampling is greedy or seeded.
+func (c *Conversation) Retry(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		if len(turnStarts(c.messages)) == 0 {
+			yield(nil, fmt.Errorf("%w: there is no reply to retry", ErrInvalid))
+			return
+		}
+		end := len(c.messages)
+		if c.messages[end-1].Role == RoleAssistant {
+			end--
+		}
+		c.answer(ctx, slices.Clone(c.messages[:end]), yield)
+	}
+}
+
+// Undo forgets the last user's message and all after it, and reports whether there was one.
+func (c *Conversation) Undo() bool {
+	starts := turnStarts(c.messages)
+	if len(starts) > 0 {
+		c.messages = c.messages[:starts[len(starts)-1]]
+	}
+	return len(starts) > 0
+}
+
+// Clear forgets every turn, and keeps the messages before the first, such as the system prompt.
+func (c *Conversation) Clear() {
+	if starts := turnStarts(c.messages); len(starts) > 0 {
+		c.messages = c.messages[:starts[0]]
+	}
+}
+
+// turnStarts returns the indices of the user's messages. A turn runs from one to the next.
+func turnStarts(messages []Message) (starts []int) {
+	for i, m := range messages {
+		if m.Role == RoleUser {
+			starts = append(starts, i)
+		}
+	}
+	return starts
+}
+
+func (c *Conversation) answer(ctx context.Context, messages []Message, yield func(Event, error) bool) {
+	messages, request, dropped, err := c.fit(ctx, messages)
+	if err != nil {
+		yield(nil, err)
+		return
+	}
+	if dropped > 0 && !yield(Dropped{dropped}, nil) {
+		return
+	}
+	before := c.messages
+	messages = slices.Grow(messages, 1)
+	var reply transcript
+	for event, err := range request.streamOn(ctx, c.session) {
+		// The messages are right at each event, since any may be the last that the caller reads.
+		reply.add(event)
+		c.messages = messages
+		if err != nil && ctx.Err() == nil {
+			c.messages = before
+		} else if _, done := event.(Done); done || !reply.empty() {
+			c.messages = append(c.messages, reply.message())
+		}
+		if !yield(event, err) {
+			return
+		}
+	}
+}
+
+// fit prepares a request for the messages, without the oldest turns if they leave too little room for a reply.
+func (c *Conversation) fit(ctx context.Context, messages []Message) (kept []Message, request *Request, dropped int, err error) {
+	size := c.assistant.Context()
+	limit := size - min(cmp.Or(c.Options.MaxTokens, replyRoom), replyRoom, size/4)
+	starts := turnStarts(messages)
+	// try reports whether dropping turns brings the prompt down to limit. Other errors end the search too.
+	try := func(turns, limit int) bool {
+		if kept = messages; turns > 0 {
+			kept = slices.Concat(messages[:starts[0]], messages[starts[turns]:])
+		}
+		request, err = c.assistant.Prepare(ctx, kept, c.Options)
+		_, tooLong := errors.AsType[*model.ContextError](err)
+		return !tooLong && (err != nil || len(request.prompt.tokens) <= limit)
+	}
+	if !try(0, limit) && len(starts) > 1 {
+		// What remains must be read again, so make room for more than one turn.
+		dropped = 1 + sort.Search(len(starts)-2, func(i int) bool { return try(i+1, limit*2/3) })
+		try(dropped, limit)
+	}
+	return kept, request, dropped, err
+}

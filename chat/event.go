@@ -1,0 +1,91 @@
+package chat
+
+import (
+	"strings"
+	"time"
+
+	"prism/sample"
+)
+
+// Event is a step of a reply: a [Dropped], [Progress], [Token], [Reasoning], [Text], [ToolCall] or [Done].
+type Event interface{ event() }
+
+// Reasoning is the next piece of the model's thinking, in whole UTF-8 characters.
+type Reasoning string
+
+// Text is the next piece of the answer, in whole UTF-8 characters.
+type Text string
+
+// Progress says how many tokens of the prompt have been read.
+type Progress struct{ Done, Total int }
+
+// Dropped says that a Conversation has forgotten its oldest turns to make room.
+type Dropped struct{ Turns int }
+
+// Token gives the probability of a generated token, if Options.LogProbs asks. It comes before the token's text.
+type Token struct {
+	sample.LogProb
+	// Top lists the most probable tokens, best first.
+	Top []sample.LogProb
+	// Answer tells a token of the answer from one of the reasoning.
+	Answer bool
+}
+
+// Done is the last event of a reply that ran to its end.
+type Done struct {
+	// Message is the whole reply.
+	Message Message
+	Finish  Finish
+	Usage   Usage
+}
+
+// Finish says why a reply ended, in OpenAI's words.
+type Finish string
+
+// The reasons for a reply to end.
+const (
+	FinishStop      Finish = "stop"       // the model was done, or wrote a stop string
+	FinishLength    Finish = "length"     // MaxTokens or the end of the context
+	FinishToolCalls Finish = "tool_calls" // the model waits for results
+)
+
+// Usage is what a reply cost.
+type Usage struct {
+	// PromptTokens is the length of the prompt, of which CachedTokens did not need reading again.
+	PromptTokens, CachedTokens int
+	// CompletionTokens is the length of the reply, of which ReasoningTokens were reasoning.
+	CompletionTokens, ReasoningTokens int
+	// Prefill is the time to the first token, and Decode the time from it to the last.
+	Prefill, Decode time.Duration
+}
+
+func (Reasoning) event() {}
+func (Text) event()      {}
+func (ToolCall) event()  {}
+func (Progress) event()  {}
+func (Dropped) event()   {}
+func (Token) event()     {}
+func (Done) event()      {}
+
+// A transcript adds events up to a message.
+type transcript struct {
+	content, reasoning strings.Builder
+	calls              []ToolCall
+}
+
+func (t *transcript) add(event Event) {
+	switch event := event.(type) {
+	case Text:
+		t.content.WriteString(string(event))
+	case Reasoning:
+		t.reasoning.WriteString(string(event))
+	case ToolCall:
+		t.calls = append(t.calls, event)
+	}
+}
+
+func (t *transcript) empty() bool { return t.content.Len()+t.reasoning.Len()+len(t.calls) == 0 }
+
+func (t *transcript) message() Message {
+	return Message{Role: RoleAssistant, Content: t.content.String(), Reasoning: t.reasoning.String(), ToolCalls: t.calls}
+}

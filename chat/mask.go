@@ -1,0 +1,108 @@
+package chat
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"prism/chat/internal/template"
+	"prism/tokenize"
+)
+
+// A template returns one flat string, in which a user's <|im_end|> would look like the template's own. So
+// a mask puts a mark after the first character of each special spelling on the way in, and unmask tells the
+// tokenizer not to trust the marked characters on the way out.
+const (
+	mark          = string(template.Mark)
+	escape        = string(template.MarkEscape)
+	escapedMark   = escape + "0"
+	escapedEscape = escape + "1"
+)
+
+var (
+	escapeMarks   = strings.NewReplacer(mark, escapedMark, escape, escapedEscape)
+	unescapeMarks = strings.NewReplacer(escapedMark, mark, escapedEscape, escape)
+)
+
+// A mask finds a set of spellings.
+type mask struct {
+	spellings []string // sorted, and none starts with another
+	starts    [256]bool
+}
+
+// newMask returns a mask for the control tokens and, if markers is set, for tokens such as <think> too.
+func newMask(tokenizer *tokenize.Tokenizer, markers bool) *mask {
+	var all []string
+	for _, id := range tokenizer.Specials() {
+		spelling := tokenizer.Spelling(id)
+		first, _ := utf8.DecodeRuneInString(spelling)
+		// Some vocabularies add plain words or runs of spaces as user-defined tokens.
+		isMarker := unicode.IsPunct(first) || unicode.IsSymbol(first)
+		if spelling != "" && (tokenizer.Kind(id) != tokenize.UserDefined || markers && isMarker) {
+			all = append(all, spelling)
+		}
+	}
+	slices.Sort(all)
+	m := &mask{}
+	for _, spelling := range all {
+		if n := len(m.spellings); n == 0 || !strings.HasPrefix(spelling, m.spellings[n-1]) {
+			m.spellings = append(m.spellings, spelling)
+			m.starts[spelling[0]] = true
+		}
+	}
+	return m
+}
+
+func (m *mask) apply(text string) string {
+	if strings.Contains(text, mark[:2]) {
+		text = escapeMarks.Replace(text)
+	}
+	var out strings.Builder
+	copied, visible := 0, len(strings.TrimRightFunc(text, template.IsSpace))
+	for i := range len(text) {
+		if m.starts[text[i]] && i >= copied && (m.begins(text[i:]) || i < visible && m.mayBegin(text[i:visible])) {
+			_, size := utf8.DecodeRuneInString(text[i:])
+			out.WriteString(text[copied : i+size])
+			out.WriteString(mark)
+			copied = i + size
+		}
+	}
+	if copied == 0 {
+		return text
+	}
+	return out.String() + text[copied:]
+}
+
+// begins reports whether text starts with a spelling.
+func (m *mask) begins(text string) bool {
+	i, found := slices.BinarySearch(m.spellings, text)
+	return found || i > 0 && strings.HasPrefix(text, m.spellings[i-1])
+}
+
+// mayBegin reports whether the template could complete a spelling by what it writes after text.
+func (m *mask) mayBegin(text string) bool {
+	i, _ := slices.BinarySearch(m.spellings, text)
+	return i < len(m.spellings) && strings.HasPrefix(m.spellings[i], text)
+}
+
+// unmask removes the marks from a rendered prompt and returns the ranges that may hold special tokens.
+func unmask(masked string) (text string, trusted []tokenize.Range) {
+	var out strings.Builder
+	out.Grow(len(masked))
+	for more := true; more; {
+		var piece string
+		piece, masked, more = strings.Cut(masked, mark)
+		if strings.Contains(piece, escape) {
+			piece = unescapeMarks.Replace(piece)
+		}
+		span := tokenize.Range{Start: out.Len(), End: out.Len() + len(piece)}
+		out.WriteString(piece)
+		if more {
+			_, size := utf8.DecodeLastRuneInString(piece)
+			span.End -= size
+		}
+		trusted = append(trusted, span)
+	}
+	return out.String(), trusted
+}

@@ -1,0 +1,135 @@
+package chat
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var shell = []Tool{{Name: "sh", Parameters: []byte(`{"type": "object", "properties": {
+	"cmd": {"type": "string"}, "n": {"type": "integer"}, "loud": {"type": "boolean"}, "env": {"type": "object"},
+	"ratio": {"anyOf": [{"$ref": "#/$defs/ratio"}, {"type": "null"}]}, "level": {"enum": ["1", "2"]}
+}, "required": ["cmd", "n"], "$defs": {"ratio": {"type": "number"}}}`)}}
+
+const (
+	jsonCall = "<tool_call>\n{\"name\": \"sh\", \"arguments\": {\"cmd\": \"ls\"}}\n</tool_call>"
+	listing  = `{"cmd": "ls"}`
+)
+
+var xmlCall = xml("cmd", "ls")
+
+func xml(pairs ...string) string {
+	text := "<tool_call>\n<function=sh>\n"
+	for i := 0; i < len(pairs); i += 2 {
+		text += fmt.Sprintf("<parameter=%s>\n%s\n</parameter>\n", pairs[i], pairs[i+1])
+	}
+	return text + "</function>\n</tool_call>"
+}
+
+type parsed struct {
+	reasoning, text string
+	arguments       []string
+}
+
+func parse(start phase, tools []Tool, cutShort bool, pieces ...string) (got parsed) {
+	add := func(events []Event) {
+		for _, event := range events {
+			switch event := event.(type) {
+			case Reasoning:
+				got.reasoning += string(event)
+			case Text:
+				got.text += string(event)
+			case ToolCall:
+				got.arguments = append(got.arguments, event.Arguments)
+			}
+		}
+	}
+	p := newParser(start, tools)
+	for _, piece := range pieces {
+		add(p.feed(piece))
+	}
+	add(p.finish(cutShort))
+	return got
+}
+
+func calls(arguments ...string) parsed { return parsed{arguments: arguments} }
+
+var replies = []struct {
+	name, reply string
+	start       phase
+	cutShort    bool
+	want        parsed
+}{
+	{name: "plain text", reply: " a < b <think> é\n", want: parsed{text: " a < b <think> é\n"}},
+	{name: "reasoning", reply: "\n<think>\na\n\n</b\n</think>\n\nb", want: parsed{reasoning: "a\n\n</b", text: "b"}},
+	{name: "opened by the prompt", reply: "a\n</think>\n\nb</think>", start: inReasoning, want: parsed{reasoning: "a", text: "b</think>"}},
+	{name: "never closed", reply: "<think>a </thi", want: parsed{reasoning: "a </thi"}},
+	{name: "half a marker", reply: "<thi", want: parsed{text: "<thi"}},
+	{name: "JSON call", reply: jsonCall + "\n", want: calls(listing)},
+	{name: "XML call", reply: xmlCall, want: calls(listing)},
+	{name: "two calls", reply: jsonCall + "\n" + xmlCall, want: calls(listing, listing)},
+	{name: "after prose", reply: "I will.\n\n" + xmlCall, want: parsed{text: "I will.", arguments: []string{listing}}},
+	{name: "in an unclosed block", reply: "<think>hm\n" + xmlCall, want: parsed{reasoning: "hm", arguments: []string{listing}}},
+	{name: "only thought of", reply: "<think>hm\n" + jsonCall + "\n</think>no", want: parsed{reasoning: "hm\n" + jsonCall, text: "no"}},
+	{name: "mentioned in an unclosed block", reply: "<think>a <tool_call> b", want: parsed{reasoning: "a <tool_call> b"}},
+	{name: "mentioned in prose", reply: "Use <tool_call> tags. " + xmlCall, want: parsed{text: "Use <tool_call> tags.", arguments: []string{listing}}},
+	{name: "no closing parameter tag", reply: strings.ReplaceAll(xml("cmd", "ls", "n", "7"), "</parameter>\n", ""), want: calls(`{"cmd": "ls", "n": 7}`)},
+	{name: "no closing function tag", reply: strings.ReplaceAll(xmlCall+xmlCall, "</function>\n", ""), want: calls(listing, listing)},
+	{name: "no closing call tag", reply: strings.TrimSuffix(jsonCall, "</tool_call>"), want: calls(listing)},
+	{name: "not real XML", reply: xml("cmd", " a && b <c> &amp;\n"), want: calls(`{"cmd": " a && b <c> &amp;\n"}`)},
+	{name: "tags in a value", reply: xml("cmd", "a</tool_call></parameter>b\n<parameter=x>"), want: calls(`{"cmd": "a</tool_call></parameter>b\n<parameter=x>"}`)},
+	{name: "tags in a string", reply: `<tool_call>{"name":"sh","arguments":{"cmd":"\"</tool_call>\\"}}</tool_call>`, want: calls(`{"cmd":"\"</tool_call>\\"}`)},
+	{name: "typed by the schema", reply: xml("cmd", "007", "n", "7", "loud", "True", "env", `{"a": 1}`, "ratio", "0.5", "level", "1"),
+		want: calls(`{"cmd": "007", "n": 7, "loud": true, "env": {"a": 1}, "ratio": 0.5, "level": "1"}`)},
+	{name: "strings that look like more", reply: xml("cmd", "true", "ratio", "None"), want: calls(`{"cmd": "true", "ratio": null}`)},
+	{name: "values that do not convert", reply: xml("n", "7.5", "loud", "1", "env", "{"), want: calls(`{"n": "7.5", "loud": "1", "env": "{"}`)},
+	{name: "no arguments", reply: xml() + `<tool_call>{"name": "sh"}</tool_call>`, want: calls("{}", "{}")},
+	{name: "arguments as a string", reply: `<tool_call>{"name": "sh", "arguments": "{\"n\": 1}"}</tool_call>`, want: calls(`{"n": 1}`)},
+	{name: "malformed", reply: "a <tool_call>{oops}</tool_call> b", want: parsed{text: "a <tool_call>{oops}</tool_call> b"}},
+	{name: "cut short", reply: jsonCall + xmlCall[:45], cutShort: true, want: calls(listing)},
+	{name: "cut short in a block", reply: "<think>a" + jsonCall[:30], cutShort: true, want: parsed{reasoning: "a"}},
+}
+
+func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
+	for _, c := range replies {
+		t.Run(c.name, func(t *testing.T) {
+			var singles []string
+			for i := range len(c.reply) {
+				require.Equal(t, c.want, parse(c.start, shell, c.cutShort, c.reply[:i], c.reply[i:]), "cut at %d", i)
+				singles = append(singles, c.reply[i:i+1])
+			}
+			assert.Equal(t, c.want, parse(c.start, shell, c.cutShort, singles...))
+		})
+	}
+}
+
+func TestWithoutToolsACallIsText(t *testing.T) {
+	assert.Equal(t, parsed{text: jsonCall}, parse(atStart, nil, false, jsonCall))
+}
+
+func TestTextIsNotHeldBack(t *testing.T) {
+	p := newParser(inReasoning, shell)
+	assert.Equal(t, []Event{Reasoning("a")}, p.feed("a"))
+	assert.Equal(t, []Event{Text("b")}, p.feed("</think>b <tool"))
+	assert.Equal(t, []Event{Text(" <tools")}, p.feed("s"))
+}
+
+func FuzzParser(f *testing.F) {
+	for _, c := range replies {
+		f.Add(c.reply, uint8(3), c.cutShort)
+	}
+	f.Fuzz(func(t *testing.T, reply string, size uint8, cutShort bool) {
+		var pieces []string
+		for rest := reply; rest != ""; rest = rest[len(pieces[len(pieces)-1]):] {
+			pieces = append(pieces, rest[:min(int(size)+1, len(rest))])
+		}
+		whole := parse(atStart, shell, cutShort, reply)
+		require.Equal(t, whole, parse(atStart, shell, cutShort, pieces...))
+		for _, arguments := range whole.arguments {
+			require.True(t, isObject(arguments))
+		}
+	})
+}

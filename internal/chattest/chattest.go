@@ -1,0 +1,123 @@
+// Package chattest makes tiny models for tests of conversations.
+package chattest
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"prism/gguf"
+	"prism/internal/randommodel"
+	"prism/model"
+	"prism/tokenize"
+)
+
+// turns is ChatML with tools and, like Qwen's templates, without the reasoning of earlier replies.
+const turns = `{% if tools %}<|im_start|>system
+{{ tools | tojson }}<|im_end|>
+{% endif %}{% for m in messages %}<|im_start|>{{ m.role }}
+{{ m.content }}{% for call in m.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
+{% endfor %}<|im_start|>assistant
+`
+
+// Templates for the models of this package.
+const (
+	// Plain never thinks, and calls tools in JSON.
+	Plain = turns
+	// Thinking opens a reasoning block unless thinking is off, and calls tools in XML.
+	Thinking = turns + `{# <function= #}{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}`
+	// Cued ends the prompt with the token <|TEXT|>, where TEXT is the last message, followed by
+	// "-off" if thinking is off.
+	Cued = turns + `<|{{ messages[-1].content }}{{ '-off' if enable_thinking is false }}|>`
+)
+
+// Random returns a model of an architecture with random weights. It is closed when the test ends.
+func Random(t testing.TB, architecture, template string) *model.Model {
+	t.Helper()
+	return RandomWith(t, architecture, template, model.Options{})
+}
+
+// RandomWith is Random with options.
+func RandomWith(t testing.TB, architecture, template string, options model.Options) *model.Model {
+	t.Helper()
+	file, err := randommodel.Open(randommodel.Tiny(architecture), gguf.Q8_0)
+	require.NoError(t, err)
+	file.Metadata["tokenizer.chat_template"] = template
+	return load(t, file, options)
+}
+
+// Scripted returns a model with the Cued template that recites scripts. A script is a list of tokens, in which
+// each is followed by the next and the last by the end of the turn. The model sees only the latest token, so
+// one that occurs twice must have the same successor both times.
+func Scripted(t testing.TB, scripts ...[]string) *model.Model {
+	t.Helper()
+	shape := randommodel.Tiny("llama")
+	shape.Layers, shape.Width, shape.Vocabulary, shape.Tied = 1, 512, 512, false
+	file, err := randommodel.Open(shape, gguf.F32)
+	require.NoError(t, err)
+	file.Metadata["tokenizer.chat_template"] = Cued
+	next := addScripts(file.Metadata, scripts)
+
+	// With empty layers and an identity for an embedding, the output head is a table of successors.
+	var out bytes.Buffer
+	require.NoError(t, gguf.Write(&out, file.Metadata, file.Tensors, func(w io.Writer, tensor gguf.Tensor) error {
+		values := make([]float32, tensor.Columns()*tensor.Rows())
+		for id := range shape.Vocabulary {
+			switch tensor.Name {
+			case "token_embd.weight":
+				values[id*shape.Width+id] = 1
+			case "output_norm.weight":
+				values[id] = 1
+			case "output.weight":
+				values[next[id]*shape.Width+id] = 1
+			}
+		}
+		data := make([]byte, tensor.Size())
+		gguf.Encode(tensor.Type, data, values)
+		_, err := w.Write(data)
+		return err
+	}))
+	file, err = gguf.Read(bytes.NewReader(out.Bytes()), int64(out.Len()))
+	require.NoError(t, err)
+	return load(t, file, model.Options{})
+}
+
+// addScripts puts the scripts' tokens in place of the vocabulary's last fillers, and returns each token's successor.
+func addScripts(metadata gguf.Metadata, scripts [][]string) []int {
+	tokens, kinds := metadata["tokenizer.ggml.tokens"].([]string), metadata["tokenizer.ggml.token_type"].([]int32)
+	alphabet, free := tokenize.Alphabet(), len(tokens)
+	idOf := func(text string) int {
+		var spelling strings.Builder
+		for _, b := range []byte(text) {
+			spelling.WriteRune(alphabet[b])
+		}
+		if id := slices.Index(tokens, spelling.String()); id >= 0 {
+			return id
+		}
+		free--
+		tokens[free] = spelling.String()
+		if strings.HasPrefix(text, "<|") {
+			kinds[free] = int32(tokenize.Control)
+		}
+		return free
+	}
+	next := slices.Repeat([]int{idOf("<|im_end|>")}, len(tokens))
+	for _, script := range scripts {
+		for i := 1; i < len(script); i++ {
+			next[idOf(script[i-1])] = idOf(script[i])
+		}
+	}
+	return next
+}
+
+func load(t testing.TB, file *gguf.File, options model.Options) *model.Model {
+	t.Helper()
+	m, err := model.Load(t.Context(), file, options)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, m.Close()) })
+	return m
+}
