@@ -1,11 +1,16 @@
 package main
 
 import (
+	"math"
+	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
+
+	"prism/internal/npy"
 )
 
 func TestMain(m *testing.M) {
@@ -19,6 +24,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
+		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"near": near, "unescape": unescape},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("MODELS", models)
 			env.Setenv("HF_HOME", filepath.Join(env.WorkDir, "cache"))
@@ -26,4 +32,32 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 	})
+}
+
+// near GOT WANT LIMIT checks the relative RMS error of two .npy files, averaged over their rows.
+func near(ts *testscript.TestScript, _ bool, args []string) {
+	got, err := npy.ReadFile(ts.MkAbs(args[0]))
+	ts.Check(err)
+	want, err := npy.ReadFile(ts.MkAbs(args[1]))
+	ts.Check(err)
+	limit, err := strconv.ParseFloat(args[2], 64)
+	ts.Check(err)
+	mean := 0.0
+	for i, row := range want {
+		var gaps, squares float64
+		for j, value := range row {
+			gaps, squares = gaps+math.Pow(float64(got[i][j]-value), 2), squares+float64(value*value)
+		}
+		mean += math.Sqrt(gaps/squares) / float64(len(want))
+	}
+	if len(got) != len(want) || !(mean <= limit) {
+		ts.Fatalf("%d rows against %d, with an error of %g", len(got), len(want), mean)
+	}
+}
+
+// unescape FILE TEXT writes bytes that an archive cannot hold, given in Go's string syntax.
+func unescape(ts *testscript.TestScript, _ bool, args []string) {
+	text, err := strconv.Unquote(`"` + args[1] + `"`)
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o600))
 }

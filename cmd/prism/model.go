@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,6 +61,16 @@ func (f *modelFlags) registerSession(cmd *cobra.Command) {
 // registerContext adds the flag for a session's length.
 func (f *modelFlags) registerContext(cmd *cobra.Command) {
 	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0, "most tokens in the context (default: the model's, cut to fit in memory)")
+}
+
+// registerSpeculation adds the flag for speculative decoding.
+func (f *modelFlags) registerSpeculation(cmd *cobra.Command) {
+	const usage = "guess tokens from the history and check several in a step; on unless --speculate=false"
+	cmd.Flags().BoolFunc("speculate", usage, func(value string) error {
+		on, err := strconv.ParseBool(value)
+		f.session.NoSpeculation = !on
+		return err
+	})
 }
 
 // open loads a MODEL argument.

@@ -1,0 +1,130 @@
+// Package console shows a model's replies in a terminal or a pipe, and holds the interactive chat.
+package console
+
+import (
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"prism/chat"
+	"prism/internal/terminal"
+)
+
+// Printer streams answers to one writer, and reasoning, progress and notices to another.
+type Printer struct {
+	// Quiet leaves out reasoning and timings.
+	Quiet bool
+
+	answers, notes io.Writer
+	dim            bool
+	progress       *terminal.Progress
+	unfinished     func(string) error // writes to the stream whose last line lacks its end, if any
+}
+
+// NewPrinter returns a printer for standard output and standard error, or their stand-ins.
+func NewPrinter(answers, notes io.Writer) *Printer {
+	return &Printer{
+		answers: terminal.Guard(answers), notes: notes, progress: terminal.NewProgress(notes),
+		dim: terminal.Is(notes) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+	}
+}
+
+// Reply prints a reply as it arrives.
+func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) error {
+	defer p.endLine()
+	reasoned := false
+	for event, err := range events {
+		switch event := event.(type) {
+		case chat.Progress:
+			p.Progress(event.Done, event.Total)
+		case chat.Dropped:
+			p.Note("The context is full: forgot the oldest %s.", english.Plural(event.Turns, "turn", ""))
+		case chat.Reasoning:
+			if reasoned = !p.Quiet; reasoned {
+				err = p.stream(p.writeNote, string(event))
+			}
+		case chat.Text:
+			if reasoned {
+				p.Note("")
+				reasoned = false
+			}
+			err = p.stream(p.writeAnswer, string(event))
+		case chat.Done:
+			p.finish(event)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Progress shows how much of a long prompt has been read.
+func (p *Printer) Progress(done, total int) { p.progress.Count("reading the prompt", done, total) }
+
+// Note prints a line that is no part of an answer.
+func (p *Printer) Note(format string, args ...any) {
+	p.endLine()
+	_ = p.writeNote(fmt.Sprintf(format, args...) + "\n")
+}
+
+func (p *Printer) finish(done chat.Done) {
+	if done.Finish == chat.FinishLength {
+		p.Note("The reply was cut short by the limit on its length or on the context.")
+	}
+	if p.Quiet {
+		return
+	}
+	u := done.Usage
+	p.Note("prompt: %s; reply: %s%s", describePrompt(u.PromptTokens, u.CachedTokens, u.Prefill),
+		english.Plural(u.CompletionTokens, "token", ""), rate(u.CompletionTokens-1, u.Decode))
+}
+
+func describePrompt(tokens, reused int, elapsed time.Duration) string {
+	text := english.Plural(tokens, "token", "")
+	if reused > 0 {
+		text += fmt.Sprintf(", %d reused", reused)
+	}
+	return text + rate(tokens-reused, elapsed)
+}
+
+func rate(tokens int, elapsed time.Duration) string {
+	if tokens <= 0 || elapsed <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %.1f tokens/s", float64(tokens)/elapsed.Seconds())
+}
+
+func (p *Printer) stream(write func(string) error, text string) error {
+	p.progress.Clear()
+	if p.unfinished = write; strings.HasSuffix(text, "\n") {
+		p.unfinished = nil
+	}
+	return write(text)
+}
+
+func (p *Printer) endLine() {
+	p.progress.Clear()
+	if p.unfinished != nil {
+		_ = p.unfinished("\n")
+		p.unfinished = nil
+	}
+}
+
+func (p *Printer) writeAnswer(text string) error {
+	_, err := io.WriteString(p.answers, text)
+	return err
+}
+
+func (p *Printer) writeNote(text string) error {
+	if text = terminal.Printable(text); p.dim {
+		text = "\x1b[2m" + text + "\x1b[0m"
+	}
+	_, err := io.WriteString(p.notes, text)
+	return err
+}
