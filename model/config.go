@@ -133,8 +133,6 @@ func readArchitecture(file *gguf.File) (string, error) {
 		return "", unsupported("it is a drafter, which cannot run alone; choose the model file published beside it")
 	case !known:
 		return "", unsupported("its architecture is %.40q; choose a llama, qwen2, qwen3 or qwen35 model", name)
-	case optional(k, "split.count", 1) > 1:
-		return "", unsupported("it is one part of a split file; join the parts with llama-gguf-split --merge")
 	}
 	return name, nil
 }

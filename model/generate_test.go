@@ -1,0 +1,129 @@
+package model
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/sample"
+)
+
+// repetitive returns a request whose reply draws on two tokens, so that drafts are frequent and often wrong.
+func repetitive(n int) Request {
+	r := seeded(slices.Repeat([]int32{'a', 'b', 'a', 'a', 'b', 'b'}, 6), n, 3)
+	r.Sampling.LogitBias = map[int32]float32{'a': 100, 'b': 100}
+	r.Sampling.RepeatPenalty, r.Sampling.Temperature = 0, 3
+	return r
+}
+
+// saying returns a request whose reply is the text, a byte a token, and then an end token.
+func saying(text string) Request {
+	var parts []*sample.Grammar
+	for _, b := range []byte(text) {
+		parts = append(parts, sample.Token(int32(b)))
+	}
+	return Request{Prompt: []int32{1}, Sampling: &sample.Options{Grammar: sample.Sequence(parts...)}}
+}
+
+func TestFinishReasonsAndText(t *testing.T) {
+	m := open(t, denseModel, Options{})
+	for _, c := range []struct {
+		adjust func(*Request)
+		text   string
+		finish Finish
+		tokens int
+	}{
+		{func(*Request) {}, "a🌳 b<c<d", FinishEnd, 12},
+		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c", FinishStopString, 11},
+		{func(r *Request) { r.Stop, r.MaxTokens = []string{"<d"}, 8 }, "a🌳 b<", FinishMaxTokens, 8},
+		{func(r *Request) { r.StopTokens = []int32{'b'} }, "a🌳 ", FinishStopToken, 7},
+		{func(r *Request) { r.MaxTokens = 2 }, "a\uFFFD", FinishMaxTokens, 2},
+		{func(r *Request) { r.Prompt = make([]int32, 14) }, "a🌳 ", FinishContext, 6},
+	} {
+		r, s := saying("a🌳 b<c<d"), newSession(t, m, SessionOptions{Context: 20})
+		c.adjust(&r)
+		var text string
+		var last Piece
+		for piece, err := range s.Generate(t.Context(), r) {
+			require.NoError(t, err)
+			require.True(t, utf8.ValidString(piece.Text))
+			require.Empty(t, last.Finish)
+			text, last = text+piece.Text, piece
+			if piece.Finish != "" {
+				break // which must not undo the request
+			}
+		}
+		assert.Equal(t, c.text, text)
+		assert.Equal(t, c.finish, last.Finish)
+		assert.Equal(t, c.tokens, last.Usage.GeneratedTokens)
+		assert.Equal(t, len(r.Prompt)+c.tokens, s.Len())
+	}
+}
+
+func TestLogProbsAndProgress(t *testing.T) {
+	m, prompt := open(t, denseModel, Options{}), randomTokens(1, 25)
+	var progress []int
+	result := generate(t, newSession(t, m, SessionOptions{BatchSize: 10}), Request{
+		Prompt: prompt, MaxTokens: 1, TopLogProbs: 1000, Sampling: &sample.Options{},
+		Progress: func(done, total int) { progress = append(progress, done, total) },
+	})
+	assert.Equal(t, []int{0, 25, 9, 25, 17, 25, 25, 25}, progress)
+	logits := freshLogits(t, m, prompt)
+	assert.Equal(t, sample.LogProb{Token: int32(slices.Index(logits, slices.Max(logits))), LogProb: result.LogProb}, result.Top[0])
+	total := 0.0
+	for _, top := range result.Top {
+		total += math.Exp(float64(top.LogProb))
+	}
+	assert.InDelta(t, 1, total, 1e-4)
+}
+
+func TestSpeculationChangesNoToken(t *testing.T) {
+	eachKind(t, func(t *testing.T, m *Model) {
+		r := repetitive(150)
+		r.LogProbs = true
+		s := newSession(t, m, SessionOptions{})
+		s.drafter.plainStep = math.MaxInt64 / 2 // so that drafts look free, however the machine is loaded
+		got, want := generate(t, s, r), plainReply(t, m, r)
+		assert.Equal(t, want.tokens, got.tokens)
+		assert.Equal(t, want.LogProb, got.LogProb)
+		assert.Positive(t, got.Usage.AcceptedTokens)
+		assert.Greater(t, got.Usage.DraftedTokens, got.Usage.AcceptedTokens)
+		requireHolds(t, s, slices.Concat(r.Prompt, want.tokens))
+	})
+}
+
+func TestDrafterBoundsItsLoss(t *testing.T) {
+	const steps = 10_000
+	tokens := slices.Repeat([]int32{1, 2, 3, 4, 5, 6, 7, 8, 9}, 3)
+	var d drafter
+	rows := 0
+	for range steps { // the worst case: every draft is wrong, and every row costs a whole step
+		draft := d.propose(tokens, 100)
+		rows += 1 + len(draft)
+		d.charge(len(draft), time.Duration(1+len(draft))*time.Millisecond)
+	}
+	assert.Greater(t, rows, steps)
+	assert.Less(t, rows, steps*1015/1000)
+}
+
+func TestSteadyDecodingAllocatesNothing(t *testing.T) {
+	eachKind(t, func(t *testing.T, m *Model) {
+		s := newSession(t, m, SessionOptions{Adapters: []ScaledAdapter{{openAdapter(t, m), 1}}})
+		next, stop := iter.Pull2(s.Generate(t.Context(), repetitive(400)))
+		defer stop()
+		tenTokens := func() {
+			for range 10 {
+				if _, err, ok := next(); err != nil || !ok {
+					t.Fatal("the stream ended:", err)
+				}
+			}
+		}
+		assert.Zero(t, testing.AllocsPerRun(30, tenTokens), "all that remains is a page's record every 64 tokens")
+	})
+}

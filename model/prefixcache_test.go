@@ -1,0 +1,72 @@
+package model
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// cachedTokens answers a prompt in a session of its own, as a server does, and checks the reply against a cold run.
+func cachedTokens(t *testing.T, m *Model, prompt []int32, boundaries ...int) int {
+	t.Helper()
+	s, r := newSession(t, m, SessionOptions{}), seeded(prompt, 6, 1)
+	defer func() { _ = s.Close() }()
+	r.Boundaries, r.LogProbs = boundaries, true
+	got, want := generate(t, s, r), plainReply(t, m, r)
+	require.Equal(t, want.tokens, got.tokens)
+	require.Equal(t, want.LogProb, got.LogProb)
+	return got.Usage.CachedTokens
+}
+
+func TestPromptsReuseTheirLongestPrefix(t *testing.T) {
+	eachKind(t, func(t *testing.T, m *Model) {
+		system, thinking := randomTokens(1, 70), []int32{290, 291, 292}
+		first := slices.Concat(system, randomTokens(2, 20))
+		second := slices.Concat(first, randomTokens(3, 25))
+		assert.Zero(t, cachedTokens(t, m, slices.Concat(first, thinking), 70, 90))
+		assert.Zero(t, cachedTokens(t, m, randomTokens(4, 30)), "an unrelated request")
+		assert.Equal(t, 90, cachedTokens(t, m, slices.Concat(second, thinking), 70, 90, 115), "the next turn, without the reasoning")
+		assert.Equal(t, 70, cachedTokens(t, m, slices.Concat(system, randomTokens(5, 9)), 70), "another question")
+		assert.GreaterOrEqual(t, cachedTokens(t, m, randomTokens(4, 30)), 29, "the same prompt again")
+
+		continued := slices.Concat(randomTokens(4, 30), plainReply(t, m, seeded(randomTokens(4, 30), 6, 1)).tokens, thinking)
+		assert.Equal(t, 35, cachedTokens(t, m, continued), "a prompt that includes the reply")
+	})
+}
+
+func TestCancelledPrefillIsKept(t *testing.T) {
+	eachKind(t, func(t *testing.T, m *Model) {
+		s, prompt := newSession(t, m, SessionOptions{BatchSize: 25}), randomTokens(6, 100)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		_, err := s.Prefill(ctx, Request{Prompt: prompt, Progress: func(done, _ int) {
+			if done == 50 {
+				cancel()
+			}
+		}})
+		require.ErrorIs(t, err, context.Canceled)
+		assert.Zero(t, s.Len())
+		assert.Equal(t, 50, cachedTokens(t, m, prompt))
+	})
+}
+
+func TestPrefixCacheLevelsOffAtItsBudget(t *testing.T) {
+	for _, path := range []string{denseModel, hybridModel} {
+		const budget = 8 << 20
+		m, system := open(t, path, Options{CacheBytes: budget}), randomTokens(7, 10)
+		for i := range 200 {
+			s := newSession(t, m, SessionOptions{})
+			usage, err := s.Prefill(t.Context(), Request{Prompt: append(slices.Clone(system), int32(i), 1), Boundaries: []int{10}})
+			require.NoError(t, err)
+			require.NoError(t, s.Close())
+			require.Equal(t, min(i, 1)*10, usage.CachedTokens, "the system prompt outlives the questions")
+			require.LessOrEqual(t, m.MemoryUsage().Cache, int64(budget))
+		}
+		assert.Greater(t, m.MemoryUsage().Cache, int64(budget*3/4))
+		assert.Zero(t, m.MemoryUsage().State)
+		assert.LessOrEqual(t, len(m.store.all), budget/m.layout.pageBytes+mostSpares)
+	}
+}
