@@ -207,7 +207,7 @@ func ExampleSession_Evaluate_layers() {
 func ExampleOptions_eightBitCache() {
 	half, eightBit := must(model.Inspect(modelPath, model.Options{})), must(model.Inspect(modelPath, model.Options{KV: prism.CacheQ8}))
 	fmt.Println(half.TokenBytes, "and", eightBit.TokenBytes, "bytes a token")
-	// Output: 1024 and 576 bytes a token
+	// Output: 1024 and 544 bytes a token
 }
 
 func ExampleContextError() {

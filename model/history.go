@@ -36,7 +36,7 @@ func (h history) withRows(values []float32, width int) history {
 
 func isRow(token int32) bool { return token < 0 }
 
-func commonPrefix(a, b []int32) int {
+func commonPrefix[T comparable](a, b []T) int {
 	n := 0
 	for n < len(a) && n < len(b) && a[n] == b[n] {
 		n++

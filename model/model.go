@@ -110,8 +110,11 @@ func (m *Model) start(read func() error) (_ *Model, err error) {
 // read reports the first error in the order below, whichever came first in time.
 func (m *Model) read(ctx context.Context) error {
 	var others errgroup.Group
+	matrices, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	others.Go(func() (err error) {
 		if err := m.readTokenizer(); err != nil {
+			giveUp()
 			return err
 		}
 		if m.fingerprint, err = fingerprint(m.file, &m.info.Config); err != nil {
@@ -119,7 +122,7 @@ func (m *Model) read(ctx context.Context) error {
 		}
 		return m.weights.embedding.load(ctx, m.file.Data(m.weights.embedding.tensor))
 	})
-	err := m.readMatrices(ctx)
+	err := m.readMatrices(matrices)
 	return cmp.Or(others.Wait(), err)
 }
 

@@ -113,6 +113,13 @@ func TestChunkwiseAgreesWithRecurrent(t *testing.T) {
 	recurrent, chunkwise := allLogits(t, m, SessionOptions{}, tokens), allLogits(t, m, SessionOptions{Chunkwise: true}, tokens)
 	assert.NotEqual(t, recurrent, chunkwise)
 	assert.Less(t, relativeError(recurrent, chunkwise), 1e-4)
+
+	s := newSession(t, m, SessionOptions{Chunkwise: true}, tokens...)
+	stopAfter(t, s, seeded(tokens[:100], 9, 1), 3, false)
+	for _, n := range []int{len(tokens), 145, 90} {
+		require.NoError(t, s.Rewind(n))
+		assert.Less(t, relativeError(recurrent[n-1:n], [][]float32{logitsOf(t, s)}), 1e-4)
+	}
 }
 
 func TestEightBitCacheIsCloseAtHalfTheSize(t *testing.T) {

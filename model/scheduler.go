@@ -1,13 +1,9 @@
 package model
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
-
-	"prism"
 )
 
 const (
@@ -59,7 +55,7 @@ func (c *scheduler) run(g *segment) error {
 		case g.ctx.Err() != nil:
 			c.queue = without(c.queue, g)
 			c.changed.Broadcast()
-			return context.Cause(g.ctx)
+			return g.ctx.Err()
 		case len(c.batch) > 0:
 			c.changed.Wait()
 		case len(c.awaited) > 0 && time.Now().Before(c.due):
@@ -73,9 +69,6 @@ func (c *scheduler) run(g *segment) error {
 	}
 	for slices.Contains(c.batch, g) {
 		c.changed.Wait()
-	}
-	if errors.Is(g.err, prism.ErrAborted) {
-		return context.Cause(g.ctx)
 	}
 	return g.err
 }

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -73,7 +72,7 @@ func TestAbortedStepLosesNothing(t *testing.T) {
 						m.scheduler.step.Abort()
 					}
 				}
-				require.Error(t, cmp.Or(tx.step(w), s.segment.err))
+				require.ErrorIs(t, tx.step(w), prism.ErrAborted)
 				return nil
 			}))
 			require.Equal(t, 5, s.state.length)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -84,10 +85,11 @@ func (t *transaction) interrupted() error {
 	if t.model.open.Err() != nil {
 		return errModelClosed
 	}
-	if t.ctx.Err() != nil {
-		return context.Cause(t.ctx)
+	err := t.ctx.Err()
+	if err != nil && errors.Is(context.Cause(t.ctx), errSessionClosed) {
+		return errSessionClosed
 	}
-	return nil
+	return err
 }
 
 // outside runs a caller's code, which may do anything, including close the model.
@@ -121,6 +123,9 @@ func (t *transaction) rollBack() {
 // reserve sets memory aside for reaching a length. When that is short it gives up, in turn, the snapshots at marks and
 // the state to roll back to, since both can be computed again from tokens.
 func (t *transaction) reserve(length int) error {
+	if length == t.state.length {
+		return nil
+	}
 	if len(t.marks) > 0 && t.state.reserve(length, len(t.marks)) == nil {
 		return nil
 	}
@@ -128,13 +133,8 @@ func (t *transaction) reserve(length int) error {
 	if t.state.reserve(length, 0) == nil {
 		return nil
 	}
-	store, kept := &t.model.store, t.before.state
-	shared := 0
-	for shared < min(len(kept.pages), len(t.state.pages)) && kept.pages[shared] == t.state.pages[shared] {
-		shared++
-	}
-	if shared < len(kept.pages) {
-		kept.release(store, bySession)
+	if kept := t.before.state; commonPrefix(kept.pages, t.state.pages) < len(kept.pages) {
+		kept.release(&t.model.store, bySession)
 		t.before.state = &snapshot{}
 	}
 	return t.state.reserve(length, 0)
@@ -157,10 +157,7 @@ func (t *transaction) step(w work) error {
 	}
 	clear(t.state.marked)
 	t.state.marked = t.state.marked[:0]
-	if interruption := t.interrupted(); interruption != nil {
-		return interruption
-	}
-	return err
+	return cmp.Or(t.interrupted(), err)
 }
 
 // prefill computes the rest of the history and, if the session has a head, the logits that follow it.
