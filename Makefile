@@ -1,13 +1,37 @@
-.PHONY: build test test-models lint
+PLATFORMS ?= linux/amd64 linux/arm64 windows/amd64 windows/arm64 darwin/arm64
+C_FILES = $(wildcard csrc/*.[ch] examples/c/*.c)
 
+.PHONY: build test test-models lint format lib dist clean
+
+# The prism command.
 build:
-	go build -o prism ./cmd/prism
+	go build ./cmd/prism
 
+# Needs only Go and a C compiler, and no network once the modules are downloaded.
 test:
 	go test ./...
 
+# Also the tests that download a model or compare with Python libraries.
 test-models:
-	go test -tags models ./...
+	go test -tags models -timeout 20m ./...
 
 lint:
 	golangci-lint run
+	CGO_ENABLED=0 golangci-lint run .
+	clang-format --dry-run --Werror $(C_FILES)
+
+format:
+	golangci-lint fmt
+	clang-format -i $(C_FILES)
+
+# The kernels as a static and a shared library, in build/.
+lib:
+	cmake -S . -B build
+	cmake --build build --parallel 4
+
+# Release archives, in dist/.
+dist:
+	scripts/dist $(PLATFORMS)
+
+clean:
+	rm -rf build dist prism prism.exe

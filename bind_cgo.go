@@ -18,8 +18,6 @@ package prism
 // }
 import "C"
 
-import _ "prism/csrc" // compiles the kernels
-
 // loadKernels has nothing to do: the kernels are linked in.
 func loadKernels() error { return nil }
 

@@ -1,0 +1,23 @@
+//go:build !cgo
+
+package prism
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/windows"
+)
+
+func libraryName() string { return "libprism.dll" }
+
+func openLibrary(path string) (uintptr, error) {
+	library, err := windows.LoadLibraryEx(path, 0, windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR|windows.LOAD_LIBRARY_SEARCH_SYSTEM32)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", path, err)
+	}
+	return uintptr(library), nil
+}
+
+func findSymbol(library uintptr, name string) (uintptr, error) {
+	return windows.GetProcAddress(windows.Handle(library), name)
+}
