@@ -45,8 +45,9 @@ const (
 type headerReader struct {
 	source io.ReaderAt
 	size   int64
-	offset int64 // of window[0]
+	offset int64 // of the next byte, which is window[used]
 	window []byte
+	used   int // Counting spares the write barrier that reslicing window would meet for each string.
 	err    error
 }
 
@@ -54,7 +55,7 @@ func (r *headerReader) fail(format string, args ...any) {
 	if r.err == nil {
 		r.err = fmt.Errorf(format, args...)
 	}
-	r.window = nil
+	r.window, r.used = nil, 0
 }
 
 // holds reports whether count more items of the given size can exist. It guards every allocation.
@@ -70,11 +71,12 @@ func (r *headerReader) holds(count, size uint64) bool {
 
 // take returns the next n bytes, or nil after an error.
 func (r *headerReader) take(n uint64) []byte {
-	if n > uint64(len(r.window)) && !r.refill(n) {
+	if n > uint64(len(r.window)-r.used) && !r.refill(n) {
 		return nil
 	}
-	taken := r.window[:n]
-	r.window, r.offset = r.window[n:], r.offset+int64(n)
+	taken := r.window[r.used:][:n]
+	r.used += int(n)
+	r.offset += int64(n)
 	return taken
 }
 
@@ -82,7 +84,7 @@ func (r *headerReader) refill(n uint64) bool {
 	if !r.holds(n, 1) {
 		return false
 	}
-	r.window = make([]byte, min(int64(n)+windowBytes, min(r.size, maxHeaderBytes)-r.offset))
+	r.window, r.used = make([]byte, min(int64(n)+windowBytes, min(r.size, maxHeaderBytes)-r.offset)), 0
 	if _, err := io.ReadFull(io.NewSectionReader(r.source, r.offset, r.size), r.window); err != nil {
 		r.fail("%w", err)
 	}

@@ -85,6 +85,20 @@ func TestTensorTypes(t *testing.T) {
 	}
 }
 
+func TestQ8IsTheRoundedF16Model(t *testing.T) {
+	f := copyModel(t, "qwen35")
+	precise, rounded := f.open(gguf.F16), f.open(gguf.Q8_0)
+	for i, tensor := range rounded.Tensors {
+		weights, err := precise.Floats(precise.Tensors[i])
+		require.NoError(t, err)
+		want := make([]byte, tensor.Size())
+		gguf.Encode(tensor.Type, want, weights)
+		got, err := io.ReadAll(rounded.Data(tensor))
+		require.NoError(t, err)
+		assert.True(t, bytes.Equal(want, got), tensor.Name)
+	}
+}
+
 func TestTokenizer(t *testing.T) {
 	for name, pre := range map[string]string{"llama3": "gpt-2", "qwen2": "qwen2", "qwen35": "qwen35"} {
 		metadata := copyModel(t, name).open(gguf.F16).Metadata
