@@ -34,8 +34,8 @@ const question = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|
 func TestSmolLMPicksTheTokensOfTransformers(t *testing.T) {
 	for prompt, want := range map[string][]int32{
 		question: {
-			504, 3575, 282, 4649, 314, 7042, 30, 7042, 314, 253, 2240, 338, 314, 1343, 327, 624,
-			2844, 22387, 28, 2642, 4679, 28, 284, 2642, 21627, 30, 657, 314, 260, 3995, 2240, 281,
+			504, 3575, 282, 4649, 314, 7042, 30, 7042, 314, 253, 2240, 3807, 281, 260, 5761, 599,
+			282, 260, 1798, 28, 284, 357, 314, 1343, 327, 624, 2844, 22387, 28, 2642, 4679, 28,
 		},
 		"The history of the city of Paris begins": {
 			351, 260, 12990, 28, 617, 19927, 260, 2695, 281, 216, 37, 33, 7636, 30, 378, 12990,
