@@ -1,0 +1,25 @@
+package verify
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+
+	"prism"
+)
+
+// mapGuarded returns size usable bytes followed by guard bytes that fault.
+func mapGuarded(size, guard int) ([]byte, error) {
+	region, err := prism.System.Alloc(size + guard)
+	if err != nil {
+		return nil, err
+	}
+	var previous uint32
+	if err := windows.VirtualProtect(uintptr(unsafe.Pointer(&region[size])), uintptr(guard), windows.PAGE_NOACCESS, &previous); err != nil {
+		unmapGuarded(region)
+		return nil, err
+	}
+	return region, nil
+}
+
+func unmapGuarded(region []byte) { prism.System.Free(region) }

@@ -1,0 +1,130 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+
+	"prism"
+	"prism/gguf"
+	"prism/internal/divergence"
+	"prism/model"
+)
+
+const (
+	// sampleWeights is about how much of a tensor meets the reference.
+	sampleWeights = 1 << 17
+	modelTokens   = 80 // more than a page of the cache
+	// divergenceLimit is far above rounding and far below nonsense, in nats.
+	divergenceLimit = 0.05
+)
+
+const modelText = `The lighthouse keeper climbed the stairs every evening at six, trimmed the wick, and wrote the weather in a
+book that nobody read. In the winter of 1902 a storm took the roof off the boathouse, and he wrote that down too. When the
+supply ship finally came, three weeks late, the captain asked whether he had been lonely. He thought about it for a while, and
+said that he had been much too busy to notice.`
+
+// modelFile is a model to check.
+type modelFile struct {
+	path     string
+	file     *gguf.File
+	matrices []gguf.Tensor
+}
+
+func openModel(path string) (*modelFile, error) {
+	if _, err := model.Inspect(path, model.Options{}); err != nil {
+		return nil, err
+	}
+	file, err := gguf.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	matrices := slices.DeleteFunc(slices.Clone(file.Tensors), func(t gguf.Tensor) bool { return len(t.Shape) < 2 })
+	return &modelFile{path, file, matrices}, nil
+}
+
+func (m *modelFile) close() { _ = m.file.Close() }
+
+func (m *modelFile) kernels() []kernel {
+	return []kernel{
+		{name: "model-tensors", generators: []generator{{"tensor", len(m.matrices), m.tensor}}},
+		{name: "model-batching", generators: []generator{{"text", 1, m.batching}}, fastestOnly: true},
+		{name: "model-divergence", generators: []generator{{"text", 1, m.divergence}}, fastestOnly: true},
+	}
+}
+
+// tensor multiplies a stretch of one matrix's rows.
+func (m *modelFile) tensor(d *draw) *problem {
+	tensor := inTurn(d, m.matrices...)
+	rows := min(tensor.Rows(), max(sampleWeights/tensor.Columns(), 1))
+	first := d.length("first-row", 0, tensor.Rows()-rows)
+	w := newWeights(prism.MatrixSpec{Type: tensor.Type, Rows: rows, Columns: tensor.Columns()})
+	if _, err := m.file.Data(tensor).ReadAt(w.data, int64(first*tensor.RowBytes())); err != nil {
+		d.err = err
+	}
+	output := d.rows(tensor.Name, 4, 1, rows, nil)
+	p := projection(d.rows("input", output.count, 1, w.Columns, exactInputs(w)), &target{weights: w, output: output, exactInputs: true})
+	return &problem{run: func(t *trial) error {
+		if err := p.run(t); err != nil {
+			return fmt.Errorf("%s: %w", tensor.Name, err)
+		}
+		return nil
+	}}
+}
+
+// batching has no reference: its two schedules must agree.
+func (m *modelFile) batching(*draw) *problem {
+	return &problem{schedules: []schedule{{0, whole}, {3, single}}, run: func(t *trial) error {
+		logits, err := m.logits(t, false)
+		if err == nil {
+			t.results = append(t.results, result{&operand{name: "logits", heads: 1, width: len(logits[0])}, slices.Concat(logits...)})
+		}
+		return err
+	}}
+}
+
+func (m *modelFile) divergence(*draw) *problem {
+	return &problem{schedules: []schedule{{0, whole}}, run: func(t *trial) error {
+		exact, err := m.logits(t, true)
+		if err != nil {
+			return err
+		}
+		fast, err := m.logits(t, false)
+		if err != nil {
+			return err
+		}
+		var summary divergence.Summary
+		for i := range exact {
+			summary.Add(exact[i], fast[i])
+		}
+		t.note = fmt.Sprintf("mean KL from exact %.2g, same top token at %.0f%% of %d positions", summary.MeanKL(), 100*summary.Agreement(), len(exact))
+		if !(summary.MeanKL() <= divergenceLimit) {
+			return fmt.Errorf("%s; the limit is %g", t.note, divergenceLimit)
+		}
+		return nil
+	}}
+}
+
+// logits loads the model, runs the text and unloads it, so that only one copy is ever in memory.
+func (m *modelFile) logits(t *trial, exact bool) (logits [][]float32, err error) {
+	loaded, err := model.Open(t.ctx, m.path, model.Options{Threads: t.threads, ISA: t.isa, Exact: exact})
+	if err != nil {
+		return nil, setupError{err}
+	}
+	defer func() { _ = loaded.Close() }()
+	session, err := loaded.NewSession(model.SessionOptions{NoReuse: true})
+	if err != nil {
+		return nil, setupError{err}
+	}
+	defer func() { _ = session.Close() }()
+	tokens := loaded.Tokenizer().WithBOS(loaded.Tokenizer().Encode(modelText))
+	tokens = tokens[:min(len(tokens), modelTokens, session.Context())]
+	for batch := range t.batches(len(tokens)) {
+		for output, err := range session.Evaluate(t.ctx, model.Pass{Tokens: tokens[batch.from:batch.to], Logits: true}) {
+			if err != nil {
+				return nil, err
+			}
+			logits = append(logits, slices.Clone(output.Logits))
+		}
+	}
+	return logits, nil
+}

@@ -1,0 +1,223 @@
+package verify
+
+import (
+	"bytes"
+	"math"
+
+	"prism"
+	"prism/gguf"
+)
+
+// projectKernels check what a projection does around its products.
+func projectKernels() []kernel {
+	floats := product{weights: gguf.F32}
+	return []kernel{
+		{name: "project-large", generators: []generator{{"tall", 2, tallProduct}, {"wide", 4, wideProduct}}},
+		{name: "project-mixed", generators: []generator{{"layouts", 6, mixedTargets}}},
+		{name: "project-rotation", generators: []generator{
+			{"gaussian", 20, rotatedProduct(floats, gaussian)}, {"extreme", 2, rotatedProduct(floats, extreme)},
+		}},
+		{name: "project-adapter", generators: []generator{{"gaussian", 12, adaptedProduct}}},
+	}
+}
+
+// target is a matrix that reads a projection's input.
+type target struct {
+	weights      *weights
+	output, bias *operand // an output that has values is accumulated into
+	rotation     *rotation
+	adapters     []adapter
+	exactInputs  bool
+}
+
+type adapter struct {
+	down, up *operand
+	scale    float32
+	rows     span
+}
+
+func newTarget(d *draw, w *weights, tokens int) *target {
+	small := filler(gaussian).times(0.1)
+	t := &target{weights: w, output: d.rows("output", tokens, 1, w.Rows, pick(d, nil, nil, nil, small))}
+	if d.IntN(4) == 0 {
+		t.bias = d.vector("bias", w.Rows, small)
+	}
+	return t
+}
+
+// largeProduct has one of the layouts that matter most, and enough work to keep several threads busy.
+func largeProduct(d *draw, tokens, rows, blocks int) *problem {
+	p := product{weights: inTurn(d, gguf.PQ2_0, gguf.Q1_0, gguf.Q4_0, gguf.F16), packings: []packing{ternary}}
+	return exactProduct(d, p.matrix(d, rows, blocks*lowBitGroup, randomBytes, similarScale), tokens)
+}
+
+func tallProduct(d *draw) *problem {
+	tokens := d.length("tokens", 1, 40)
+	return largeProduct(d, tokens, d.length("rows", 2000, 160_000/tokens), 1)
+}
+
+func wideProduct(d *draw) *problem {
+	return largeProduct(d, d.length("tokens", 40, 136), d.length("rows", 49, 110), d.length("blocks", 20, 40))
+}
+
+// mixedTargets has more targets than one pass takes, some of them alike, with every option.
+func mixedTargets(d *draw) *problem {
+	tokens, columns := d.length("tokens", 1, 16), 256*d.length("blocks", 1, 2)
+	all := products()
+	kinds := []product{pick(d, all...), pick(d, all...), pick(d, all...), {weights: gguf.PTQ1_0}}
+	rotations := []*rotation{nil, newRotation(d, columns, 64), newRotation(d, columns, 256)}[:inTurn(d, 1, 3)]
+	targets := make([]*target, d.length("targets", 9, 20))
+	for i := range targets {
+		targets[i] = newTarget(d, pick(d, kinds...).matrix(d, d.length("rows", 1, 130), columns, randomBytes, similarScale), tokens)
+		targets[i].rotation = pick(d, rotations...)
+		targets[i].addAdapters(d, pick(d, 0, 0, 1, 2))
+	}
+	return projection(d.rows("input", tokens, 1, columns, probes), targets...)
+}
+
+func rotatedProduct(p product, fill filler) func(*draw) *problem {
+	return func(d *draw) *problem {
+		tokens := d.length("tokens", 1, 12)
+		block, columns := rotationShape(d)
+		t := newTarget(d, p.matrix(d, 24, columns, randomBytes, similarScale), tokens)
+		t.rotation = newRotation(d, columns, block)
+		t.addAdapters(d, d.IntN(2))
+		return projection(d.rows("input", tokens, 1, columns, fill), t)
+	}
+}
+
+func adaptedProduct(d *draw) *problem {
+	tokens, columns := d.length("tokens", 1, 16), d.length("columns", 1, 200)
+	input := d.rows("input", tokens, 1, columns, gaussian)
+	if d.number%4 == 3 {
+		d.poison(input, d.IntN(tokens))
+	}
+	targets := make([]*target, d.length("targets", 1, 3))
+	for i := range targets {
+		w := product{weights: gguf.F16}.matrix(d, d.length("rows", 1, 2200), columns, randomBytes, similarScale)
+		targets[i] = newTarget(d, w, tokens)
+		targets[i].addAdapters(d, 1+d.IntN(3))
+	}
+	return projection(input, targets...)
+}
+
+func (t *target) addAdapters(d *draw, count int) {
+	for range count {
+		rank, tokens := pick(d, 1, 1, 2, 5, 17), t.output.count
+		from := pick(d, 0, d.IntN(tokens+1))
+		t.adapters = append(t.adapters, adapter{
+			down:  d.rows("adapter down", rank, 1, t.weights.Columns, gaussian),
+			up:    d.rows("adapter up", rank, 1, t.weights.Rows, gaussian),
+			scale: pick[float32](d, 1, -0.3, 0.05),
+			rows:  span{from, pick(d, tokens, from+d.IntN(tokens-from+1))},
+		})
+	}
+}
+
+// projection is the problem of multiplying input by all targets in one call.
+func projection(input *operand, targets ...*target) *problem {
+	for _, target := range targets {
+		target.expectProduct(input)
+		target.expectAdditions(input)
+	}
+	return &problem{run: func(t *trial) (err error) {
+		calls := make([]prism.Target, len(targets))
+		rotations := map[*rotation]*prism.Rotation{nil: nil}
+		for i, target := range targets {
+			if calls[i].Matrix, err = t.pack(target.weights); err != nil {
+				return err
+			}
+			if _, ok := rotations[target.rotation]; !ok {
+				rotations[target.rotation] = target.rotation.in(t)
+			}
+			calls[i].Rotation, calls[i].Bias, calls[i].Accumulate = rotations[target.rotation], t.floats(target.bias), target.output.values != nil
+		}
+		for batch := range t.batches(input.count) {
+			for i, target := range targets {
+				calls[i].Output, calls[i].Adapters = t.slice(target.output, batch), target.lowRanks(t, batch)
+			}
+			t.Project(t.slice(input, batch), calls...)
+		}
+		return nil
+	}}
+}
+
+func (t *trial) pack(w *weights) (*prism.Matrix, error) {
+	return t.pool.NewMatrix(t.ctx, t.memory, w.MatrixSpec, bytes.NewReader(w.data))
+}
+
+func (t *target) lowRanks(in *trial, batch span) (terms []prism.LowRank) {
+	for _, a := range t.adapters {
+		rows := batch.within(a.rows)
+		terms = append(terms, prism.LowRank{
+			Down: in.rows(a.down), Up: in.rows(a.up), Scale: a.scale, FirstRow: rows.from - batch.from, RowCount: rows.count(),
+		})
+	}
+	return terms
+}
+
+func (t *target) expectProduct(input *operand) {
+	w := t.weights
+	r := rounding{w, t.exactInputs, w.hasCode3()}
+	inputs, slacks := make([][]float64, input.count), make([][]float64, input.count)
+	for token := range input.count {
+		x, noise := t.rotation.apply(input.at(token, 0))
+		inputs[token], slacks[token] = x, r.slack(x, noise)
+	}
+	// A product of two scales may be flushed before it meets a sum of levels.
+	underflow := float64(w.Columns) * flushed * topLevel * topLevel
+	decoder, values, sizes := w.decoder(), make([]float64, w.Columns), make([]float64, w.Columns)
+	for row := range w.Rows {
+		decoder.row(row, values, sizes)
+		for token := range input.count {
+			want, bound := t.output.expect(token, 0)
+			want[row], bound[row] = dot(values, inputs[token]), dot(sizes, slacks[token])+underflow
+		}
+	}
+}
+
+// expectAdditions adds the bias, what the output held, and the adapters' terms.
+func (t *target) expectAdditions(input *operand) {
+	for token := range input.count {
+		want, bound := t.output.expect(token, 0)
+		add := func(values []float64, factor, factorError float64) {
+			for i, value := range values {
+				want[i] += factor * value
+				bound[i] += factorError*math.Abs(value) + 2*unit*(math.Abs(want[i])+math.Abs(factor*value)+bound[i])
+			}
+		}
+		if t.bias != nil {
+			add(t.bias.at(0, 0), 1, 0)
+		}
+		if t.output.values != nil {
+			add(t.output.at(token, 0), 1, 0)
+		}
+		for _, a := range t.adapters {
+			for rank := 0; rank < a.down.count && token >= a.rows.from && token < a.rows.to; rank++ {
+				x, down, scale := input.at(token, 0), a.down.at(rank, 0), float64(a.scale)
+				add(a.up.at(rank, 0), scale*dot(down, x), math.Abs(scale)*dotError(down, x))
+			}
+		}
+	}
+}
+
+func dot(a, b []float64) float64 {
+	var even, odd float64
+	b = b[:len(a)]
+	for i := 1; i < len(a); i += 2 {
+		even, odd = even+a[i-1]*b[i-1], odd+a[i]*b[i]
+	}
+	if last := len(a) - 1; last%2 == 0 {
+		even += a[last] * b[last]
+	}
+	return even + odd
+}
+
+// dotError bounds the error of a float32 dot product, summed in any order and then scaled.
+func dotError(a, b []float64) float64 {
+	var size float64
+	for i := range a {
+		size += math.Abs(a[i] * b[i])
+	}
+	return float64(len(a)+4) * (unit*size + flushed)
+}
