@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 
@@ -37,7 +36,7 @@ progress and timings go to standard error.`,
 		Example: `  prism run bonsai-8b
   prism run bonsai-8b "What is the capital of France?"
   git diff | prism run bonsai-8b "Describe this change."`,
-		Args: arguments(1, math.MaxInt),
+		Args: arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c.prompt.Question = strings.Join(args[1:], " ")
 			return c.run(cmd.Context(), args[0])

@@ -20,7 +20,8 @@ const help = `/undo    forget your last message and its reply
 /clear   forget every turn
 /help    show this list
 /exit    leave, as Ctrl-D does
-Ctrl-C stops a reply. Paste text of any length, or type """ before and after several lines.`
+Ctrl-C stops a reply.
+Paste text of any length, or type """ before and after several lines.`
 
 var commands = []string{"/undo", "/retry", "/clear", "/help", "/exit"}
 

@@ -40,13 +40,15 @@ func NewEditor(words ...string) (*Editor, error) {
 }
 
 // Close restores the terminal.
-func (e *Editor) Close() error { return e.lines.Close() }
+func (e *Editor) Close() error {
+	_, _ = io.WriteString(os.Stderr, bracketPastesOff)
+	return e.lines.Close()
+}
 
 // Read returns the next message. Ctrl-D on an empty line, and the end of ctx, give io.EOF.
 func (e *Editor) Read(ctx context.Context) (string, error) {
 	defer context.AfterFunc(ctx, func() { _ = e.Close() })()
-	_, _ = io.WriteString(os.Stderr, bracketPastesOn)
-	defer func() { _, _ = io.WriteString(os.Stderr, bracketPastesOff) }()
+	_, _ = io.WriteString(os.Stderr, bracketPastesOn) // left on, so that a paste during a reply stays whole too
 
 	message, err := e.readLine(">>> ")
 	message, quoted := strings.CutPrefix(message, blockQuote)

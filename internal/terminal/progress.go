@@ -43,8 +43,8 @@ func (p *Progress) Clear() {
 }
 
 func (p *Progress) clear() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
+	if p.bar != nil && Is(p.out) {
+		_, _ = io.WriteString(p.out, "\r\x1b[K") // the whole line: it may end in an echoed ^C
 	}
 	p.task, p.bar = "", nil
 }
