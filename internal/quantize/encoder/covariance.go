@@ -29,21 +29,27 @@ func NewCovariance(width int) *Covariance {
 	return c
 }
 
-// Add takes any number of inputs, one after the other.
-func (c *Covariance) Add(inputs []float32) {
-	columns := make([]float32, min(panelWidth, c.width)*batchRows)
+// Add takes any number of inputs, one after the other. It returns the work as jobs that may run side by side.
+func (c *Covariance) Add(inputs []float32) (jobs []func()) {
+	c.rows += len(inputs) / c.width
+	for p := range c.panels {
+		jobs = append(jobs, func() { c.addPanel(p, inputs) })
+	}
+	return jobs
+}
+
+func (c *Covariance) addPanel(p int, inputs []float32) {
+	n := min(panelWidth, c.width-p*panelWidth)
+	columns := make([]float32, n*batchRows)
 	for batch := range slices.Chunk(inputs, batchRows*c.width) {
 		rows := len(batch) / c.width
-		c.rows += rows
-		for p, sums := range c.panels {
-			for i := range min(panelWidth, c.width-p*panelWidth) {
-				column := columns[i*rows:][:rows]
-				for r := range column {
-					column[r] = batch[r*c.width+p*panelWidth+i]
-				}
-				for j := range i + 1 {
-					sums[triangle(i+1)+j] += blas.Sdot(rows, column, 1, columns[j*rows:], 1)
-				}
+		for i := range n {
+			column, sums := columns[i*rows:][:rows], c.panels[p][triangle(i+1):]
+			for r := range column {
+				column[r] = batch[r*c.width+p*panelWidth+i]
+			}
+			for j := range i + 1 {
+				sums[j] += blas.Sdot(rows, column, 1, columns[j*rows:], 1)
 			}
 		}
 	}
@@ -66,7 +72,7 @@ func (c *Covariance) Metric(floor float64) (PackedMetric, error) {
 		// The columns that matter most are rounded first, while many others can still make up for them.
 		order := sequence(0, len(own))
 		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(own[b], own[a]) })
-		trust := 0.99 * float64(c.rows) / (float64(c.rows) + Shrink*float64(len(own)))
+		trust := 0.99 * float64(c.rows) / float64(c.rows+len(own))
 		importance, feedback := factor(len(order), func(i, j int) float64 {
 			if i == j {
 				return own[order[i]]/median + floor
@@ -78,8 +84,6 @@ func (c *Covariance) Metric(floor float64) (PackedMetric, error) {
 	}
 	return packed, nil
 }
-
-var Shrink = 0.5
 
 // factor writes the symmetric n×n matrix as U·D·Uᵀ, with U unit upper triangular.
 // It returns D, and the columns of U without their diagonal.

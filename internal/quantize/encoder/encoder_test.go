@@ -32,10 +32,16 @@ func activations(seed uint64, rows, width int) []float32 {
 	return x
 }
 
-func packedMetric(t testing.TB, inputs []float32, width int) PackedMetric {
+func covariance(inputs []float32, width int) *Covariance {
 	c := NewCovariance(width)
-	c.Add(inputs)
-	packed, err := c.Metric(0.01)
+	for _, job := range c.Add(inputs) {
+		job()
+	}
+	return c
+}
+
+func packedMetric(t testing.TB, inputs []float32, width int) PackedMetric {
+	packed, err := covariance(inputs, width).Metric(0.01)
 	require.NoError(t, err)
 	return packed
 }
@@ -135,9 +141,7 @@ func TestRefusesValuesOutOfRange(t *testing.T) {
 		values := slices.Repeat([]float32{float32(value)}, 32)
 		_, err := Encode(gguf.Q8_0, make([]byte, 34), values, Uniform(32))
 		require.ErrorIs(t, err, ErrRange)
-		c := NewCovariance(32)
-		c.Add(values)
-		_, err = c.Metric(0)
+		_, err = covariance(values, 32).Metric(0)
 		require.ErrorContains(t, err, "not finite")
 	}
 }

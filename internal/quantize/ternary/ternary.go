@@ -28,9 +28,10 @@ func Types() []gguf.Type { return []gguf.Type{gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0
 func Repack(to gguf.Type, dst []byte, from gguf.Type, src []byte) error {
 	run := max(from.BlockWeights(), to.BlockWeights())
 	want, got := make([]float32, run), make([]float32, run)
+	size := to.RowBytes(run)
 	for in := range slices.Chunk(src, from.RowBytes(run)) {
-		out := dst[:to.RowBytes(run)]
-		dst = dst[len(out):]
+		out := dst[:size]
+		dst = dst[size:]
 		gguf.Decode(from, want, in)
 		if !carry(to, out, from, in, got) {
 			gguf.Encode(to, out, want)

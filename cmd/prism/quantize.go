@@ -1,0 +1,273 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"prism/gguf"
+	"prism/internal/quantize"
+	"prism/internal/terminal"
+)
+
+// frontierRows is about the most plans that the table of trade-offs shows.
+const frontierRows = 24
+
+func init() { root.AddCommand(newQuantizeCommand()) }
+
+type quantizeCommand struct {
+	budget, typeName, output, check string
+	textPath, heldOutPath, saved    string
+	tokens, threads                 int
+	frontier, asJSON                bool
+	goal                            quantize.Goal
+
+	source   *quantize.Source
+	text     *quantize.Text
+	progress *terminal.Progress
+}
+
+func newQuantizeCommand() *cobra.Command {
+	var q quantizeCommand
+	cmd := &cobra.Command{
+		Use:   "quantize MODEL",
+		Short: "Write the best file that fits a size, or repack a ternary one",
+		Long: `Write the best file that fits a size, or repack a ternary one.
+
+With --budget, each tensor's type is chosen by measuring the model on a text.
+MODEL must then be F16, BF16 or Q8_0.`,
+		Example: `  prism quantize model-f16.gguf --budget 4GB --text sample.txt --measurements model.zip -o out.gguf
+  prism quantize model-f16.gguf --frontier --text sample.txt --measurements model.zip
+  prism quantize model-f16.gguf --type q4_k --text sample.txt -o out.gguf
+  prism quantize bonsai-PQ2_0.gguf --type ptq1_0 -o out.gguf`,
+		Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := q.checkFlags(); err != nil {
+				return usageError(cmd, err)
+			}
+			return q.run(cmd.Context(), args[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&q.budget, "budget", "", "largest `SIZE` of the whole file, such as 4GB or 3.5GiB")
+	flags.StringVar(&q.typeName, "type", "", "one `TYPE` throughout: "+strings.ToLower(strings.Trim(fmt.Sprint(quantize.Types()), "[]")))
+	flags.StringVarP(&q.output, "output", "o", "", "GGUF `FILE` to write")
+	flags.StringVar(&q.textPath, "text", "", "calibration text `FILE`, like what the model will read")
+	flags.StringVar(&q.heldOutPath, "held-out", "", "text `FILE` to judge the result on (default: an eighth of --text)")
+	flags.IntVar(&q.tokens, "tokens", quantize.DefaultTokens, "most tokens to use of a text")
+	flags.StringVar(&q.saved, "measurements", "", "`FILE` that keeps the measurements: read if it exists, else written")
+	flags.BoolVar(&q.frontier, "frontier", false, "print the trade-offs between size, divergence and speed")
+	flags.Float64Var(&q.goal.MinDecode, "min-decode", 0, "least predicted decoding speed, in `TOKENS_PER_SECOND`")
+	flags.IntVar(&q.goal.MaxStates, "max-states", quantize.DefaultMaxStates, "most partial plans that the search may hold")
+	flags.StringVar(&q.check, "check", "", "compare the plan in a quantized `FILE` with a fresh search")
+	flags.IntVarP(&q.threads, "threads", "t", 0, "threads (default: the physical cores)")
+	flags.BoolVar(&q.asJSON, "json", false, "print the result as JSON")
+	cmd.MarkFlagsOneRequired("budget", "type", "frontier", "check")
+	cmd.MarkFlagsMutuallyExclusive("budget", "type", "check")
+	cmd.MarkFlagsMutuallyExclusive("min-decode", "type", "check")
+	cmd.MarkFlagsMutuallyExclusive("frontier", "type", "check")
+	cmd.MarkFlagsMutuallyExclusive("frontier", "output", "check")
+	cmd.MarkFlagsMutuallyExclusive("json", "check")
+	return cmd
+}
+
+// checkFlags finds the mistakes that would otherwise show only after minutes of measuring.
+func (q *quantizeCommand) checkFlags() error {
+	if q.budget != "" {
+		budget, err := humanize.ParseBytes(q.budget)
+		if err != nil || budget == 0 || budget > math.MaxInt64 {
+			return fmt.Errorf("--budget %q is not a size such as 4GB or 3.5GiB", q.budget)
+		}
+		q.goal.Budget = int64(budget)
+	}
+	switch {
+	case !(q.goal.MinDecode >= 0) || q.goal.MaxStates < 1:
+		return errors.New("--min-decode and --max-states must be positive")
+	case q.textPath == "" && (q.typeName == "" || q.saved != "" || q.heldOutPath != ""):
+		return errors.New("give calibration text with --text FILE")
+	case q.output == "" && !q.frontier && q.check == "":
+		return errors.New("name the file to write with -o FILE")
+	case q.output != "" && filepath.Clean(q.output) == filepath.Clean(q.saved):
+		return errors.New("-o and --measurements name the same file")
+	}
+	for _, path := range []string{q.output, q.saved} {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+		}
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder; name a file", path)
+		}
+	}
+	return nil
+}
+
+func (q *quantizeCommand) run(ctx context.Context, name string) error {
+	path, err := resolveModel(ctx, name)
+	if err != nil {
+		return err
+	}
+	for _, input := range []string{path, q.textPath, q.heldOutPath, q.saved} {
+		if quantize.SameFile(q.output, input) {
+			return fmt.Errorf("-o would replace the input %s; write to another file", input)
+		}
+	}
+	q.progress = terminal.NewProgress(os.Stderr)
+	defer q.progress.Clear()
+	if q.source, err = quantize.Open(path, quantize.Options{Threads: q.threads, Progress: q.progress.Count}); err != nil {
+		return err
+	}
+	defer func() { _ = q.source.Close() }()
+	switch {
+	case q.typeName != "":
+		return q.writeUniform(ctx)
+	case q.check != "":
+		return q.checkPlan(ctx)
+	case q.frontier:
+		return q.printFrontier(ctx)
+	}
+	m, err := q.measure(ctx)
+	if err != nil {
+		return err
+	}
+	plan, err := q.source.Search(ctx, m, q.goal)
+	if err != nil {
+		return err
+	}
+	return q.write(ctx, plan, m)
+}
+
+// measure reads the texts, and loads the measurements or takes them.
+func (q *quantizeCommand) measure(ctx context.Context) (*quantize.Measurements, error) {
+	if err := q.source.CheckBudget(cmp.Or(q.goal.Budget, math.MaxInt64)); err != nil {
+		return nil, err
+	}
+	calibration, err := readText(ctx, q.textPath)
+	if err != nil {
+		return nil, err
+	}
+	var heldOut *string
+	if q.heldOutPath != "" {
+		text, err := readText(ctx, q.heldOutPath)
+		if err != nil {
+			return nil, err
+		}
+		heldOut = &text
+	}
+	if q.text, err = q.source.NewText(calibration, heldOut, q.tokens); err != nil {
+		return nil, err
+	}
+	switch {
+	case q.saved == "" && q.typeName != "":
+		return q.source.Calibrate(ctx, q.text)
+	case q.saved == "":
+		return q.source.Measure(ctx, q.text)
+	}
+	m, err := q.source.LoadMeasurements(ctx, q.saved, q.text)
+	if errors.Is(err, fs.ErrNotExist) {
+		if m, err = q.source.Measure(ctx, q.text); err == nil {
+			err = m.Save(q.saved)
+		}
+	}
+	return m, err
+}
+
+func (q *quantizeCommand) writeUniform(ctx context.Context) error {
+	typ, err := gguf.ParseType(q.typeName)
+	if err != nil {
+		return fmt.Errorf("unknown type %q; choose from %v", q.typeName, quantize.Types())
+	}
+	plan, err := q.source.Uniform(typ)
+	if err != nil {
+		return err
+	}
+	var m *quantize.Measurements
+	if q.textPath != "" && !quantize.Repacks(typ) {
+		if m, err = q.measure(ctx); err != nil {
+			return err
+		}
+	}
+	return q.write(ctx, plan, m)
+}
+
+func (q *quantizeCommand) checkPlan(ctx context.Context) error {
+	recorded, goal, err := quantize.Recorded(q.check)
+	if err != nil {
+		return err
+	}
+	q.goal.Budget, q.goal.MinDecode = goal.Budget, goal.MinDecode
+	m, err := q.measure(ctx)
+	if err != nil {
+		return err
+	}
+	fresh, err := q.source.Search(ctx, m, q.goal)
+	if err != nil {
+		return err
+	}
+	if fresh.Hash() != recorded.Hash() {
+		return fmt.Errorf("%s has the plan %s, but a fresh search gives %s", q.check, recorded.Hash(), fresh.Hash())
+	}
+	q.progress.Clear()
+	_, err = fmt.Printf("plan %s matches a fresh search\n", fresh.Hash())
+	return err
+}
+
+func (q *quantizeCommand) write(ctx context.Context, plan quantize.Plan, m *quantize.Measurements) error {
+	if err := q.source.Write(ctx, q.output, plan, q.goal, m); err != nil {
+		return err
+	}
+	report, err := q.source.Report(ctx, q.output, plan, m, q.text)
+	if err != nil {
+		return fmt.Errorf("%s is complete, but was not judged on the held-out text: %w", q.output, err)
+	}
+	q.progress.Clear()
+	if q.asJSON {
+		return printJSON(report)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
+	line("wrote\t%s, %s bytes (%s)", q.output, humanize.Comma(report.Bytes), humanize.Bytes(uint64(report.Bytes)))
+	line("plan\t%s", report.Plan)
+	for _, share := range report.Types {
+		line("%v\t%s in %d of %d tensors", share.Type, humanize.Bytes(uint64(share.Bytes)), share.Tensors, len(plan))
+	}
+	if p := report.Predicted; p != nil {
+		line("predicted\tKL %.5f, prefill %.1f and decode %.1f tokens/s", p.KL, p.Prefill, p.Decode)
+	}
+	if h := report.HeldOut; h != nil {
+		line("measured\tKL %.5f, same top token at %.1f%% of %d held-out positions", h.KL, 100*h.Agreement, h.Tokens)
+	}
+	return table.Flush()
+}
+
+func (q *quantizeCommand) printFrontier(ctx context.Context) error {
+	m, err := q.measure(ctx)
+	if err != nil {
+		return err
+	}
+	points, err := q.source.Frontier(ctx, m, q.goal)
+	if err != nil {
+		return err
+	}
+	q.progress.Clear()
+	if q.asJSON {
+		return printJSON(points)
+	}
+	shown := quantize.Overview(points, frontierRows)
+	fmt.Fprintf(os.Stderr, "%d of the %d plans on the frontier; --json lists all\n", len(shown), len(points))
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	_, _ = fmt.Fprintln(table, "size\tbytes\tKL\tprefill tokens/s\tdecode tokens/s\t")
+	for _, p := range shown {
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%.5f\t%.1f\t%.1f\t\n", humanize.Bytes(uint64(p.Bytes)), p.Bytes, p.KL, p.Prefill, p.Decode)
+	}
+	return table.Flush()
+}

@@ -1,0 +1,231 @@
+package quantize
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"prism/gguf"
+	"prism/internal/randommodel"
+)
+
+var prose = strings.Repeat("Light bends where it enters the glass,\nand each colour by its own degree.\n", 8)
+
+func open(t testing.TB, path string, options Options) *Source {
+	s, err := Open(path, options)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func randomSource(t testing.TB, shape randommodel.Shape, typ gguf.Type) *Source {
+	path := filepath.Join(t.TempDir(), "source.gguf")
+	require.NoError(t, randommodel.WriteFile(path, shape, typ))
+	return open(t, path, Options{Threads: 1})
+}
+
+// smallShape has rows that suit the K-types only in ffn_down, and a tied head.
+func smallShape() randommodel.Shape {
+	shape := randommodel.Tiny("llama")
+	shape.Layers, shape.Width, shape.FeedForward, shape.Tied = 2, 96, 256, true
+	shape.Heads, shape.KVHeads, shape.HeadSize = 2, 1, 32
+	return shape
+}
+
+func measure(t testing.TB, s *Source) (*Text, *Measurements) {
+	text, err := s.NewText(prose, nil, MinTokens)
+	require.NoError(t, err)
+	m, err := s.Measure(t.Context(), text)
+	require.NoError(t, err)
+	return text, m
+}
+
+func TestBudgetsHoldToTheByte(t *testing.T) {
+	s := randomSource(t, smallShape(), gguf.F16)
+	text, m := measure(t, s)
+	frontier, err := s.Frontier(t.Context(), m, Goal{})
+	require.NoError(t, err)
+	_, err = s.Search(t.Context(), m, Goal{Budget: frontier[0].Bytes - 1})
+	require.ErrorContains(t, err, fmt.Sprintf("the smallest possible file is %d bytes", frontier[0].Bytes))
+
+	path, worse := filepath.Join(t.TempDir(), "out.gguf"), 1e9
+	for _, point := range Overview(frontier, 4) {
+		goal := Goal{Budget: point.Bytes}
+		plan, err := s.Search(t.Context(), m, goal)
+		require.NoError(t, err)
+		require.NoError(t, s.Write(t.Context(), path, plan, goal, m))
+		report, err := s.Report(t.Context(), path, plan, m, text)
+		require.NoError(t, err)
+		require.Equal(t, point, *report.Predicted, "the file's size is that of the frontier's point")
+		require.Less(t, report.HeldOut.KL, worse)
+		worse = report.HeldOut.KL
+
+		recorded, recordedGoal, err := Recorded(path)
+		require.NoError(t, err)
+		require.Equal(t, plan, recorded)
+		require.Equal(t, goal, recordedGoal)
+	}
+	require.Less(t, worse, 1e-9, "the largest plan is the source")
+}
+
+func TestSpeedFloor(t *testing.T) {
+	s := randomSource(t, smallShape(), gguf.Q8_0)
+	_, m := measure(t, s)
+	for _, tensor := range m.Tensors {
+		for name, option := range tensor.Options {
+			option.Decode = 0.002
+			if name == "Q4_0" {
+				option.Decode = 0.001
+			}
+			tensor.Options[name] = option
+		}
+	}
+	// The 15 matrices take 30 ms, less 1 ms for each that is Q4_0.
+	plan, err := s.Search(t.Context(), m, Goal{MinDecode: 1 / 0.0255})
+	require.NoError(t, err)
+	counts := map[gguf.Type]int{}
+	for _, typ := range plan {
+		counts[typ]++
+	}
+	require.Equal(t, map[gguf.Type]int{gguf.F32: 5, gguf.Q4_0: 5, gguf.Q8_0: 10}, counts)
+	_, err = s.Search(t.Context(), m, Goal{MinDecode: 70})
+	require.ErrorContains(t, err, "predicted to reach 66.67")
+	_, err = s.Frontier(t.Context(), m, Goal{MinDecode: 1, MaxStates: 20})
+	require.ErrorContains(t, err, "over the limit of 20; raise --max-states")
+}
+
+func TestRotatedHybridModel(t *testing.T) {
+	shape := randommodel.Tiny("qwen35")
+	shape.RotationBlock = 128
+	s := randomSource(t, shape, gguf.BF16)
+	text, err := s.NewText(prose, nil, MinTokens)
+	require.NoError(t, err)
+	m, err := s.Calibrate(t.Context(), text)
+	require.NoError(t, err)
+	for _, tensor := range s.measured() {
+		require.Equal(t, tensor.Name == embeddingName, m.metric(tensor.Name) == nil, tensor.Name)
+	}
+	require.NotEqual(t, m.metric("blk.0.attn_qkv.weight"), m.metric("blk.0.ssm_alpha.weight"), "only one reads a rotated input")
+}
+
+func TestGroupsByRoleAndDepth(t *testing.T) {
+	shape := smallShape()
+	shape.Layers, shape.Tied = 6, false
+	groups := randomSource(t, shape, gguf.F16).groups(2)
+	var layers, sizes []int
+	for _, g := range groups {
+		layers, sizes = append(layers, g.layer), append(sizes, len(g.tensors))
+	}
+	require.Equal(t, []int{0, 0, 0, 0, 0, 0, 0, 0, 3, 3, 3, 3, 3, 3, 3, 6}, layers)
+	require.ElementsMatch(t, []int{1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3}, sizes)
+}
+
+func TestSavedMeasurements(t *testing.T) {
+	s := randomSource(t, smallShape(), gguf.F16)
+	text, m := measure(t, s)
+	path := filepath.Join(t.TempDir(), "measurements")
+	require.NoError(t, m.Save(path))
+
+	windows, err := s.NewText(strings.TrimSpace(strings.ReplaceAll(prose, "\n", "\r\n")), nil, MinTokens)
+	require.NoError(t, err)
+	loaded, err := s.LoadMeasurements(t.Context(), path, windows)
+	require.NoError(t, err)
+	require.Equal(t, m, loaded)
+
+	retimed, err := open(t, s.path, Options{Threads: 2}).LoadMeasurements(t.Context(), path, text)
+	require.NoError(t, err)
+	require.Contains(t, retimed.Machine, "2 threads")
+
+	other, err := s.NewText("Dark"+prose, nil, MinTokens)
+	require.NoError(t, err)
+	_, err = s.LoadMeasurements(t.Context(), path, other)
+	require.ErrorContains(t, err, "other text")
+	_, err = randomSource(t, smallShape(), gguf.BF16).LoadMeasurements(t.Context(), path, text)
+	require.ErrorContains(t, err, "another model file")
+	_, err = s.LoadMeasurements(t.Context(), s.path, text)
+	require.ErrorContains(t, err, "not a measurements file")
+}
+
+func FuzzMeasurements(f *testing.F) {
+	shape := smallShape()
+	shape.Layers = 1
+	s := randomSource(f, shape, gguf.F16)
+	_, m := measure(f, s)
+	for name, tensor := range m.Tensors {
+		m.Tensors[name] = MeasuredTensor{Options: tensor.Options}
+	}
+	index, err := json.Marshal(m)
+	require.NoError(f, err)
+	f.Add(index)
+	f.Fuzz(func(t *testing.T, index []byte) {
+		var file bytes.Buffer
+		w := zip.NewWriter(&file)
+		member, _ := w.CreateHeader(&zip.FileHeader{Name: indexName})
+		_, _ = member.Write(index)
+		require.NoError(t, w.Close())
+		archive, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
+		require.NoError(t, err)
+		if loaded, err := s.readMeasurements(archive, m.Source, m.Text); err == nil {
+			_, err := s.Search(t.Context(), loaded, Goal{Budget: s.file.Size / 2})
+			require.NoError(t, err)
+		}
+	})
+}
+
+func TestUniformFallsBackWhereRowsDoNotFit(t *testing.T) {
+	plan, err := randomSource(t, smallShape(), gguf.F16).Uniform(gguf.Q5_K)
+	require.NoError(t, err)
+	require.Equal(t, gguf.Q5_K, plan["blk.0.ffn_down.weight"])
+	require.Equal(t, gguf.Q5_0, plan["blk.0.ffn_up.weight"])
+	require.Equal(t, gguf.F32, plan["blk.0.ffn_norm.weight"])
+}
+
+func TestPlanHashIsThatOfTheCanonicalForm(t *testing.T) {
+	want := sha256.Sum256([]byte("\"a\" F32\n\"b\\n\" Q4_K\n"))
+	require.Equal(t, fmt.Sprintf("%x", want), Plan{"b\n": gguf.Q4_K, "a": gguf.F32}.Hash())
+}
+
+func TestHeldOutTextIsNotCalibratedOn(t *testing.T) {
+	var numbers strings.Builder
+	for i := range 5000 {
+		fmt.Fprintln(&numbers, i)
+	}
+	text, err := randomSource(t, smallShape(), gguf.F16).NewText(numbers.String(), nil, 0)
+	require.NoError(t, err)
+	require.NotEmpty(t, text.heldOut)
+	for _, window := range text.heldOut {
+		require.NotContains(t, text.calibration, window)
+	}
+}
+
+func TestInterruptedWriteLeavesEverythingAsItWas(t *testing.T) {
+	source := randomSource(t, smallShape(), gguf.F16).path
+	before, err := os.ReadFile(source)
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	s := open(t, source, Options{Progress: func(_ string, done, total int) {
+		if done > total/2 {
+			cancel()
+		}
+	}})
+	plan, err := s.Uniform(gguf.Q4_0)
+	require.NoError(t, err)
+	require.ErrorContains(t, s.Write(ctx, source, plan, Goal{}, nil), "is the source")
+	require.ErrorIs(t, s.Write(ctx, source+".out", plan, Goal{}, nil), context.Canceled)
+
+	files, err := os.ReadDir(filepath.Dir(source))
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	after, err := os.ReadFile(source)
+	require.NoError(t, err)
+	require.Equal(t, before, after)
+}

@@ -1,0 +1,208 @@
+package quantize
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"prism/gguf"
+	"prism/internal/divergence"
+	"prism/internal/quantize/encoder"
+	"prism/model"
+)
+
+const (
+	// probeType is what a matrix becomes to find out how much it matters. Every matrix can take it.
+	probeType = gguf.Q4_0
+	// A probe reads the starts of a few calibration windows.
+	probeWindows, probeWindowTokens = 4, 128
+	// probeWork, divided by a model's weights, is the number of depths at which each role is probed.
+	// It gives small models a probe for every matrix. Large ones get minDepths.
+	probeWork, minDepths = 5e9, 4
+	// sampleWeights of a matrix are enough to compare the errors of types to about a percent.
+	sampleWeights = 1 << 15
+)
+
+// Measure finds the divergence and the time that each type would add for each matrix.
+func (s *Source) Measure(ctx context.Context, text *Text) (*Measurements, error) {
+	source, err := s.hash(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reference, err := s.load(ctx, s.path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = reference.Close() }()
+	m, err := s.calibrate(ctx, reference, text)
+	if err != nil {
+		return nil, err
+	}
+	m.Version, m.Source, m.Text = measurementsVersion, source, text.hash()
+	if err := s.measureLosses(ctx, reference, text, m); err != nil {
+		return nil, err
+	}
+	return m, s.measureTimes(ctx, m)
+}
+
+// group is matrices of one role and similar depth, which are probed together.
+type group struct {
+	layer   int // the first that they affect
+	tensors []gguf.Tensor
+}
+
+// groups covers the measured matrices, in the order of the model.
+func (s *Source) groups(depths int) []*group {
+	type key struct {
+		role  string
+		depth int
+	}
+	var groups []*group
+	byKey := map[key]*group{}
+	for _, t := range s.measured() {
+		k := key{role: t.Name}
+		layer, inLayer := layerOf(t.Name)
+		if inLayer {
+			k = key{strings.TrimPrefix(t.Name, fmt.Sprint("blk.", layer)), layer * depths / s.info.Layers}
+		} else if t.Name == headName {
+			layer = s.info.Layers
+		}
+		if byKey[k] == nil {
+			byKey[k] = &group{layer: layer}
+			groups = append(groups, byKey[k])
+		}
+		*byKey[k] = group{min(byKey[k].layer, layer), append(byKey[k].tensors, t)}
+	}
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(a.layer, b.layer) })
+	return groups
+}
+
+// measureLosses probes each group, and prices the other types by how their errors compare with the probe type's.
+func (s *Source) measureLosses(ctx context.Context, reference *model.Model, text *Text, m *Measurements) error {
+	var windows [][]int32
+	for _, window := range spread(text.calibration, probeWindows) {
+		windows = append(windows, window[:min(len(window), probeWindowTokens)])
+	}
+	p, err := newProber(ctx, reference, windows)
+	if err != nil {
+		return err
+	}
+	groups := s.groups(max(minDepths, int(probeWork/float64(s.info.Parameters))))
+	for i, g := range groups {
+		s.progress("probing the matrices", i, len(groups))
+		replacements := map[string]model.Encoding{}
+		for _, t := range g.tensors {
+			data, err := s.encode(ctx, t, probeType, m.metric(t.Name))
+			if err != nil {
+				return err
+			}
+			replacements[t.Name] = model.Encoding{Type: probeType, Data: data}
+		}
+		kl, err := p.probe(ctx, g.layer, replacements)
+		if err != nil {
+			return err
+		}
+		for _, t := range g.tensors {
+			if err := s.price(ctx, m, t, kl/float64(len(g.tensors))); err != nil {
+				return fmt.Errorf("tensor %q: %w", t.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// price sets the loss of each of a matrix's choices, given that of the probe type.
+func (s *Source) price(ctx context.Context, m *Measurements, t gguf.Tensor, probed float64) error {
+	metric, err := m.metric(t.Name).Unpack(t.Columns())
+	if err != nil {
+		return err
+	}
+	sample, err := s.sampleRows(t)
+	if err != nil {
+		return err
+	}
+	types := s.choices(t)
+	errs := make([]float64, len(types))
+	err = s.parallel(ctx, len(types), func(i int) (err error) {
+		if types[i] != t.Type {
+			errs[i], err = encoder.Encode(types[i], make([]byte, types[i].RowBytes(len(sample))), sample, metric)
+		}
+		return err
+	})
+	entry := MeasuredTensor{Metric: m.Tensors[t.Name].Metric, Options: map[string]MeasuredOption{}}
+	for i, typ := range types {
+		relative := errs[i] / max(errs[slices.Index(types, probeType)], 1e-30)
+		entry.Options[typ.String()] = MeasuredOption{KL: min(probed*relative, maxMeasure)}
+	}
+	m.Tensors[t.Name] = entry
+	return err
+}
+
+// sampleRows decodes evenly spaced rows.
+func (s *Source) sampleRows(t gguf.Tensor) ([]float32, error) {
+	rows := min(t.Rows(), max(8, sampleWeights/t.Columns()))
+	sample, data := make([]float32, rows*t.Columns()), make([]byte, t.RowBytes())
+	for i := range rows {
+		if _, err := s.file.Data(t).ReadAt(data, int64(i*t.Rows()/rows*len(data))); err != nil {
+			return nil, err
+		}
+		gguf.Decode(t.Type, sample[i*t.Columns():][:t.Columns()], data)
+	}
+	return sample, nil
+}
+
+// prober compares variants of a model with the original. It keeps the hidden rows at the depth it has reached,
+// since a variant changes nothing before its first replaced matrix.
+type prober struct {
+	reference *model.Model
+	layer     int
+	passes    []model.Pass  // resume at layer
+	logits    [][][]float32 // the reference's, by window and position
+}
+
+func newProber(ctx context.Context, reference *model.Model, windows [][]int32) (*prober, error) {
+	p := &prober{reference: reference, passes: tokenPasses(windows), logits: make([][][]float32, len(windows))}
+	for i, pass := range p.passes {
+		var err error
+		if p.logits[i], err = logitsOf(ctx, reference, pass); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// probe returns the mean divergence with some matrices replaced, none before layer, which must not decrease.
+func (p *prober) probe(ctx context.Context, layer int, replacements map[string]model.Encoding) (float64, error) {
+	variant, err := p.reference.Variant(ctx, replacements)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = variant.Close() }()
+	var summary divergence.Summary
+	for i := range p.passes {
+		if layer > p.layer {
+			if p.passes[i], err = advance(ctx, p.reference, p.layer, layer, p.passes[i]); err != nil {
+				return 0, err
+			}
+		}
+		if err := compare(ctx, &summary, p.logits[i], variant, layer, p.passes[i]); err != nil {
+			return 0, err
+		}
+	}
+	p.layer = layer
+	return summary.MeanKL(), nil
+}
+
+func logitsOf(ctx context.Context, m *model.Model, pass model.Pass) (logits [][]float32, err error) {
+	pass.Logits = true
+	err = run(ctx, m, 0, m.Info().Layers, pass, func(o model.Output) { logits = append(logits, slices.Clone(o.Logits)) })
+	return logits, err
+}
+
+// compare runs a pass from a layer to the end, and adds each position's logits to the summary.
+func compare(ctx context.Context, summary *divergence.Summary, reference [][]float32, m *model.Model, layer int, pass model.Pass) error {
+	pass.Logits = true
+	return run(ctx, m, layer, m.Info().Layers, pass, func(o model.Output) { summary.Add(reference[o.Position], o.Logits) })
+}
