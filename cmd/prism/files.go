@@ -57,6 +57,12 @@ func readAll(path string) (string, error) {
 	return string(data), err
 }
 
+// readProse reads a text to measure a model on, so that the result does not depend on how an editor saved it.
+func readProse(ctx context.Context, path string) (string, error) {
+	text, err := readText(ctx, path)
+	return strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), " \t\n"), err
+}
+
 // readTokens reads ids that are separated by whitespace or commas, optionally in the brackets of a JSON array.
 func readTokens(ctx context.Context, path string, vocabulary int) ([]int32, error) {
 	text, err := readText(ctx, path)

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"prism/internal/terminal"
 )
@@ -32,6 +34,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process without waiting
 	root.SetFlagErrorFunc(usageError)
+	root.SetGlobalNormalizationFunc(resolveAlias)
 	err := root.ExecuteContext(ctx)
 	switch {
 	case err == nil:
@@ -42,6 +45,16 @@ func main() {
 		fmt.Fprintln(os.Stderr, "prism:", terminal.Line(err.Error()))
 		os.Exit(1)
 	}
+}
+
+// aliases are llama.cpp's other names for flags.
+var aliases = map[string]string{
+	"batch-size": "batch", "grammar-file": "grammar", "json-schema-file": "json-schema",
+	"predict": "n-predict", "system-prompt": "system", "temperature": "temp",
+}
+
+func resolveAlias(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	return pflag.NormalizedName(cmp.Or(aliases[name], name))
 }
 
 func usageError(cmd *cobra.Command, err error) error {

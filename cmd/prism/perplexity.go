@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -49,7 +48,7 @@ func init() {
 }
 
 func (c *perplexityCommand) run(ctx context.Context, name string) error {
-	text, err := readText(ctx, c.text)
+	text, err := readProse(ctx, c.text)
 	if err != nil {
 		return err
 	}
@@ -59,14 +58,14 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	chunks, err := perplexity.Split(m.Tokenizer(), strings.ReplaceAll(text, "\r\n", "\n"), c.size)
+	chunks, err := perplexity.Split(m.Tokenizer(), text, c.size)
 	if err != nil {
 		return err
 	}
 	if c.chunks > 0 {
 		chunks = chunks[:min(c.chunks, len(chunks))]
 	}
-	if c.against == againstNone || (c.against == againstExact && c.model.options == model.Options{Exact: true, Threads: c.model.options.Threads}) {
+	if c.against == againstNone || (c.against == againstExact && c.model.options == c.exact()) {
 		return c.measure(ctx, session, nil, chunks)
 	}
 	other, reference, err := c.openReference(ctx, name)
@@ -80,8 +79,12 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 	return c.measure(ctx, session, reference, chunks)
 }
 
+func (c *perplexityCommand) exact() model.Options {
+	return model.Options{Exact: true, Threads: c.model.options.Threads}
+}
+
 func (c *perplexityCommand) openReference(ctx context.Context, name string) (*model.Model, *model.Session, error) {
-	flags := modelFlags{options: model.Options{Exact: true, Threads: c.model.options.Threads}, session: model.SessionOptions{NoReuse: true}}
+	flags := modelFlags{options: c.exact(), session: model.SessionOptions{NoReuse: true}}
 	if c.against == againstExact {
 		flags.loras, flags.loraScale = c.model.loras, c.model.loraScale
 	} else {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -70,12 +71,19 @@ func (f *replyFlags) adjust(o *sample.Options) {
 	override(f.flags, "presence-penalty", &o.PresencePenalty, given.PresencePenalty)
 	override(f.flags, "frequency-penalty", &o.FrequencyPenalty, given.FrequencyPenalty)
 	override(f.flags, "repeat-last-n", &o.PenaltyWindow, given.PenaltyWindow)
-	override(f.flags, "logit-bias", &o.LogitBias, given.LogitBias)
+	o.LogitBias = given.LogitBias
 	if f.flags.Changed("repeat-last-n") && given.PenaltyWindow == 0 {
 		o.RepeatPenalty, o.PresencePenalty, o.FrequencyPenalty = 1, 0, 0
 	}
 	if f.seed != -1 {
 		o.Seed = new(uint64(f.seed))
+	}
+}
+
+// ban rules tokens out of the replies whose options have been made.
+func (f *replyFlags) ban(tokens []int32) {
+	for _, token := range tokens {
+		f.sampling.LogitBias[token] = float32(math.Inf(-1))
 	}
 }
 

@@ -21,7 +21,7 @@ type runCommand struct {
 	prompt          console.Prompt
 	file, cache     string
 	schema, grammar string
-	quiet           bool
+	quiet, endless  bool
 }
 
 func init() {
@@ -50,6 +50,7 @@ progress and timings go to standard error.`,
 	flags.StringVar(&c.grammar, "grammar", "", "confine the answer to a GBNF `GRAMMAR`, given inline or as a file")
 	flags.StringArrayVar(&c.reply.reply.Stop, "stop", nil, "end the answer before this `TEXT`; may be repeated")
 	flags.StringVar(&c.cache, "prompt-cache", "", "keep the prompt's state in `FILE`, so that the next run need not read it again")
+	flags.BoolVar(&c.endless, "ignore-eos", false, "never choose a token that ends the reply")
 	flags.BoolVarP(&c.quiet, "quiet", "q", false, "print no reasoning and no timings")
 	c.reply.register(cmd)
 	c.model.register(cmd)
@@ -76,6 +77,9 @@ func (c *runCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
+	if c.endless {
+		c.reply.ban(m.Tokenizer().Ends())
+	}
 	runner := console.Runner{Model: m, Options: options, CacheFile: c.cache, Printer: console.NewPrinter(os.Stdout, os.Stderr)}
 	runner.Printer.Quiet = c.quiet
 	if runner.Sessions, err = c.model.sessionOptions(m); err != nil {
