@@ -72,7 +72,8 @@ static inline float *head_at(const prism_rows *rows, int64_t row, int64_t head) 
 
 static inline float *row_at(const prism_rows *rows, int64_t row) { return head_at(rows, row, 0); }
 
-// Both take an offset that may lead past the buffer, where forming a pointer would be undefined.
+// These take an offset that may lead past the buffer, where forming a pointer would be undefined. They must be inlined:
+// gcc deletes calls of a function that only prefetches.
 INLINE void prefetch_near(const void *base, int64_t offset, int bytes) {
     UNROLLED_FOR (int i = 0; i < bytes; i += CACHE_LINE)
         __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 3);
@@ -83,7 +84,11 @@ INLINE void prefetch_far(const void *base, int64_t offset, int bytes) {
         __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 2);
 }
 
+INLINE void prefetch_range(const void *base, int64_t offset, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_near(base, offset + i, CACHE_LINE);
+}
+
 // How far ahead a stream of weights is fetched: enough to cover memory's latency at its full rate.
-enum { STREAM_AHEAD = 4096 };
+enum { STREAM_AHEAD = 12 << 10 };
 
 #endif

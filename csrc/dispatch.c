@@ -12,7 +12,7 @@ const kernel_set *prism_kernels(int64_t isa) {
     case PRISM_AVX2: return &prism_avx2_kernels;
     case PRISM_AVXVNNI: return &prism_avxvnni_kernels;
     case PRISM_AVX512VNNI:
-    case PRISM_AVX512: return &prism_avx512vnni_kernels;
+    case PRISM_AVX512: return &prism_avx512_kernels;
 #elif defined(__aarch64__)
     case PRISM_NEON: return &prism_neon_kernels;
 #endif

@@ -61,7 +61,7 @@ enum layout_id {
     LEVEL_FORMATS(X)
 #undef X
     LAYOUT_F32, LAYOUT_F16, LAYOUT_BF16, LAYOUT_EXACT,
-    LAYOUT_TRIPLES, LAYOUT_TRIPLES_64, LAYOUT_QUADS, LAYOUT_PAIRS,
+    LAYOUT_TERNARY_TABLES, LAYOUT_TERNARY_TABLES_64, LAYOUT_BINARY_TABLES, LAYOUT_PAIR_TABLES,
     LAYOUT_COUNT,
 };
 
@@ -127,17 +127,27 @@ typedef struct {
     void (*multiply)(const strip *work);
 } weight_layout;
 
+// Specialises pack_<family>, round_<family> and multiply_<family> for one format.
+#define LAYOUT_FUNCTIONS(name, family, format) \
+    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) { \
+        return pack_##family(format, source, panel); \
+    } \
+    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first, int64_t end) { \
+        round_##family(format, row, out, token, first, end); \
+    } \
+    static void multiply_##name(const strip *work) { multiply_##family(format, work); }
+
 // The kernels of one instruction set. A layout that it lacks has no pack function.
 typedef struct {
     op_function *ops[OP_COUNT];
     weight_layout layouts[LAYOUT_COUNT];
 } kernel_set;
 
-extern const kernel_set prism_scalar_kernels, prism_avx2_kernels, prism_avxvnni_kernels, prism_avx512vnni_kernels,
+extern const kernel_set prism_scalar_kernels, prism_avx2_kernels, prism_avxvnni_kernels, prism_avx512_kernels,
     prism_neon_kernels;
 
-// What AVX-512 VBMI adds to prism_avx512vnni_kernels.
-extern const weight_layout prism_table_layouts[LAYOUT_COUNT];
+// The table-lookup products, which several kernel sets share.
+extern const weight_layout prism_avx2_tables[LAYOUT_COUNT], prism_avx512_tables[LAYOUT_COUNT];
 
 const kernel_set *prism_kernels(int64_t isa);
 

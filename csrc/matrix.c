@@ -2,12 +2,12 @@
 #include "layouts.h"
 
 static const weight_type weight_types[] = {
-    {TYPE_Q1_0, 128, 18, LAYOUT_ONE_BIT, {LAYOUT_QUADS}},
-    {TYPE_PQ2_0, 128, 34, LAYOUT_TWO_BIT, {LAYOUT_TRIPLES, LAYOUT_PAIRS}},
-    {TYPE_PTQ1_0, 128, 28, LAYOUT_TWO_BIT, {LAYOUT_TRIPLES}},
-    {TYPE_TQ1_0, 256, 54, LAYOUT_TWO_BIT, {LAYOUT_TRIPLES}},
-    {TYPE_TQ2_0, 256, 66, LAYOUT_TWO_BIT, {LAYOUT_TRIPLES, LAYOUT_PAIRS}},
-    {TYPE_Q2_0, 64, 18, LAYOUT_TWO_BIT_64, {LAYOUT_TRIPLES, LAYOUT_TRIPLES_64, LAYOUT_PAIRS, LAYOUT_TWO_BIT}},
+    {TYPE_Q1_0, 128, 18, LAYOUT_ONE_BIT, {LAYOUT_BINARY_TABLES}},
+    {TYPE_PQ2_0, 128, 34, LAYOUT_TWO_BIT, {LAYOUT_TERNARY_TABLES, LAYOUT_PAIR_TABLES}},
+    {TYPE_PTQ1_0, 128, 28, LAYOUT_TWO_BIT, {LAYOUT_TERNARY_TABLES}},
+    {TYPE_TQ1_0, 256, 54, LAYOUT_TWO_BIT, {LAYOUT_TERNARY_TABLES}},
+    {TYPE_TQ2_0, 256, 66, LAYOUT_TWO_BIT, {LAYOUT_TERNARY_TABLES, LAYOUT_PAIR_TABLES}},
+    {TYPE_Q2_0, 64, 18, LAYOUT_TWO_BIT_64, {LAYOUT_TERNARY_TABLES, LAYOUT_TERNARY_TABLES_64, LAYOUT_PAIR_TABLES, LAYOUT_TWO_BIT}},
     {TYPE_Q4_0, 32, 18, LAYOUT_Q4_0, {0}},
     {TYPE_Q4_1, 32, 20, LAYOUT_Q4_1, {0}},
     {TYPE_Q5_0, 32, 22, LAYOUT_Q5_0, {0}},
@@ -32,10 +32,11 @@ static const weight_type *find_type(int64_t id) {
 }
 
 static const weight_layout *find_layout(int64_t isa, enum layout_id id) {
-#ifdef __x86_64__
-    if (isa == PRISM_AVX512 && prism_table_layouts[id].pack) return &prism_table_layouts[id];
-#endif
     const weight_layout *layout = &prism_kernels(isa)->layouts[id];
+#ifdef __x86_64__
+    if (!layout->pack && isa == PRISM_AVX512) layout = &prism_avx512_tables[id];
+    if (!layout->pack && (isa == PRISM_AVX2 || isa == PRISM_AVXVNNI)) layout = &prism_avx2_tables[id];
+#endif
     return layout->pack ? layout : NULL;
 }
 

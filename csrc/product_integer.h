@@ -117,7 +117,7 @@ INLINE int steps_before_widening(level_format f) {
 }
 
 INLINE void integer_tile(level_format f, const weight_group *w, bool unpacked, const uint8_t *x,
-                         const group_scale *scales, int tokens, vfloat (*totals)[PANEL_VECTORS]) {
+                         const group_scale *scales, int tokens, vfloat (*restrict totals)[PANEL_VECTORS]) {
     int steps = f.group / 4, depth = steps_before_widening(f);
     vint sum[TILE_TOKENS][PANEL_VECTORS], partial[TILE_TOKENS][PANEL_VECTORS];
     UNROLLED_FOR (int t = 0; t < tokens; t++)
@@ -125,10 +125,13 @@ INLINE void integer_tile(level_format f, const weight_group *w, bool unpacked, c
             vint start = splat_int(f.offset ? 0 : scales[t].start), zero = {0};
             partial[t][v] = WIDE_SUMS ? start : zero, sum[t][v] = WIDE_SUMS ? zero : start;
         }
+    // Levels that don't fit in registers beside the sums are hidden behind a pointer, or the sums would be spilled.
+    vint(*shared)[PANEL_VECTORS] = w->levels;
+    if (unpacked && steps * PANEL_VECTORS > SPARE_REGISTERS) __asm__ volatile("" : "+r"(shared) : "m"(*(vint(*)[MOST_STEPS][PANEL_VECTORS])shared));
     UNROLLED_FOR (int s = 0; s < steps; s++) {
         vint levels[PANEL_VECTORS];
         UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
-            levels[v] = unpacked ? w->levels[s][v] : group_levels(f, w, s, v);
+            levels[v] = unpacked ? shared[s][v] : group_levels(f, w, s, v);
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vint inputs = load_inputs(x + t * f.group, s);
             UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {
@@ -177,12 +180,14 @@ INLINE void integer_panel(level_format f, const strip *work, const uint8_t *bloc
                           vfloat (*totals)[PANEL_VECTORS]) {
     int64_t tokens = lone ? 1 : work->rounded.tokens;
     const uint8_t *x = work->rounded.groups, *end = block + work->panel_bytes;
+    const uint8_t *strip_end = work->weights + work->panels * work->panel_bytes;
     const group_scale *scales = work->rounded.scales;
     int groups = block_columns(f) / f.group, per_chunk = MAX(32 / f.group, 1);
     int block_bytes = PANEL_VECTORS * part_bytes(f), chunk_bytes = block_bytes * per_chunk / groups;
     for (; block < end; block += block_bytes)
         for (int g = 0; g < groups; g += per_chunk) {
-            prefetch_near(block, STREAM_AHEAD + g / per_chunk * chunk_bytes, chunk_bytes);
+            int64_t fetch = STREAM_AHEAD + g / per_chunk * chunk_bytes;
+            if (fetch < strip_end - block) prefetch_near(block, fetch, chunk_bytes);
             UNROLLED_FOR (int i = 0; i < per_chunk; i++) {
                 integer_group(f, block, g + i, i * f.group / 4, x, scales, lone, tokens, totals);
                 x += tokens * f.group, scales += tokens;
@@ -192,6 +197,7 @@ INLINE void integer_panel(level_format f, const strip *work, const uint8_t *bloc
 
 INLINE void multiply_integers(level_format f, const strip *work) {
     vfloat(*totals)[PANEL_VECTORS] = (void *)work->totals;
+    prefetch_range(work->weights, 0, MIN(STREAM_AHEAD, work->panels * work->panel_bytes));
     for (int64_t p = 0; p < work->panels; p++, totals += work->rounded.tokens) {
         const uint8_t *panel = work->weights + p * work->panel_bytes;
         if (work->rounded.tokens > 1) {
@@ -204,14 +210,7 @@ INLINE void multiply_integers(level_format f, const strip *work) {
     }
 }
 
-#define X(name, ...)                                                                                                   \
-    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                                  \
-        return pack_integers((level_format){__VA_ARGS__}, source, panel);                                              \
-    }                                                                                                                  \
-    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first, int64_t end) {  \
-        round_integers((level_format){__VA_ARGS__}, row, out, token, first, end);                                      \
-    }                                                                                                                  \
-    static void multiply_##name(const strip *work) { multiply_integers((level_format){__VA_ARGS__}, work); }
+#define X(name, ...) LAYOUT_FUNCTIONS(name, integers, ((level_format){__VA_ARGS__}))
 LEVEL_FORMATS(X)
 #undef X
 

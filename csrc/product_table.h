@@ -1,87 +1,34 @@
-// Low-bit products by table look-up, on AVX-512 VBMI.
-//
-// A run of a few inputs has only a few possible weighted sums. They are computed once for each token and rounded to
-// bytes, and the weights become indices into that table. One vpermb then looks up four runs for each of 16 rows, and
-// one vpdpbusd applies the signs and adds them. Ternary runs are triples: 27 sums, 14 up to sign.
-//
-// A group has 4 · steps runs. Run j takes inputs j, j + 4 · steps, and so on, which lets whole vectors be combined
-// when weights are packed and when tables are scaled. Inputs past the group's end count as zero.
+// Low-bit products by table look-up: the loops around one instruction set's steps. table_format.h has the method.
 
-typedef struct {
-    int run, steps, group;
-} table_format;
+// The tables in use at once should stay in the L2 cache, beside the totals.
+enum { TABLE_CACHE_BYTES = 192 << 10 };
 
-#ifndef TABLE_VECTORS
-#define TABLE_VECTORS 3
-#define TABLE_TOKENS 6
-#define SET_PANELS 2
-#define SET_GROUPS 2
-#define TABLE_CACHE_BYTES (384 << 10)
-#endif
-enum { MOST_TABLE_STEPS = 11, ENTRIES = 16 };
-
-// A block is a group of 16 rows: two steps of indices in each vector (an odd last step in half of one), then for
-// triples a sign bit for each index, then the rows' scales.
-#define TABLE_BLOCK_BYTES(run, steps) ((steps)*VECTOR_BYTES / 2 + ((run) == 3) * (steps)*8 + 2 * LANES)
-
-INLINE bool has_signs(table_format f) { return f.run == 3; }
 INLINE int table_block_bytes(table_format f) { return TABLE_BLOCK_BYTES(f.run, f.steps); }
-INLINE int signs_at(table_format f, int step) { return f.steps * VECTOR_BYTES / 2 + 8 * step; }
-INLINE int table_scales_at(table_format f) { return table_block_bytes(f) - 2 * LANES; }
+INLINE int row_scales_at(table_format f, int vector) { return table_block_bytes(f) - 2 * (BLOCK_ROWS - vector * LANES); }
 
-// The weight that a table's entry gives to one input of its run.
-INLINE int entry_weight(table_format f, int entry, int input) {
-    if (f.run == 4) return 2 * (entry >> input & 1) - 1;
-    if (f.run == 2) return (entry >> 2 * input & 3) - 1;
-    int digits = MIN(entry, 13) + 13;
-    return (input == 0 ? digits : input == 1 ? digits / 3 : digits / 9) % 3 - 1;
-}
-
-// The inverse of entry_weight, for four runs of each row. A negative result stands for an entry with its sign turned.
-INLINE vint entries_of(table_format f, const vint *levels, int step) {
-    vint digits = {0};
-    UNROLLED_FOR (int input = f.run - 1; input >= 0; input--) {
-        int word = input * f.steps + step;
-        vint level = word < f.group / 4 ? levels[word] : splat_int(0x01010101);
-        digits = f.run == 4 ? digits * 2 + (level >> 1) : digits * (f.run == 3 ? 3 : 4) + level;
-    }
-    return has_signs(f) ? (vint)_mm512_sub_epi8((__m512i)digits, _mm512_set1_epi8(13)) : digits;
-}
-
-INLINE bool is_ternary(const vint *levels, int words) {
+static bool uses_level_three(const lane_span *span) {
     vint threes = {0};
-    UNROLLED_FOR (int i = 0; i < words; i++) threes |= levels[i] & levels[i] >> 1;
-    return _mm512_test_epi8_mask((__m512i)threes, _mm512_set1_epi8(1)) == 0;
-}
-
-INLINE void pack_table_block(table_format f, const vint *levels, const uint16_t *scales, uint8_t *block) {
-    vint even = {0};
-    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-        __m512i entries = (__m512i)entries_of(f, levels, s);
-        uint64_t signs = _mm512_movepi8_mask(entries);
-        if (has_signs(f)) memcpy(block + signs_at(f, s), &signs, sizeof signs);
-        vuint indices = (vuint)_mm512_abs_epi8(entries);
-        if (s % 2) store_int(block + s / 2 * VECTOR_BYTES, even | (vint)(indices << 4));
-        even = (vint)indices;
-    }
-    if (f.steps % 2) {
-        vint folded = even | (vint)((vuint)swap_lanes(even, LANES / 2) << 4);
-        memcpy(block + f.steps / 2 * VECTOR_BYTES, &folded, VECTOR_BYTES / 2);
-    }
-    memcpy(block + table_scales_at(f), scales, 2 * LANES);
+    for (int i = 0; i < SPAN / 4; i++) threes |= span->levels[i] & span->levels[i] >> 1;
+    return largest_lane(threes & 0x01010101)[0] != 0;
 }
 
 INLINE enum prism_status pack_tables(table_format f, const source_rows *source, uint8_t *panel) {
-    lane_span span;
+    lane_span spans[BLOCK_VECTORS];
     for (int64_t column = 0; column < source->columns; column += SPAN)
         for (int v = 0; v < TABLE_VECTORS; v++) {
-            enum prism_status status = read_lane_span(source, v * LANES, column, f.group, &span);
-            if (status != PRISM_OK) return status;
+            for (int i = 0; i < BLOCK_VECTORS; i++) {
+                enum prism_status status = read_lane_span(source, v * BLOCK_ROWS + i * LANES, column, f.group, &spans[i]);
+                if (status != PRISM_OK) return status;
+                if (is_ternary(f) && uses_level_three(&spans[i])) return PRISM_NEXT_VARIANT;
+            }
             for (int g = 0; g < MIN(SPAN, source->columns - column) / f.group; g++) {
-                const vint *levels = &span.levels[g * f.group / 4];
-                if (has_signs(f) && !is_ternary(levels, f.group / 4)) return PRISM_NEXT_VARIANT;
-                int64_t block = (column / f.group + g) * TABLE_VECTORS + v;
-                pack_table_block(f, levels, span.scale[g], panel + block * table_block_bytes(f));
+                uint8_t *block = panel + ((column / f.group + g) * TABLE_VECTORS + v) * table_block_bytes(f);
+                const vint *levels[BLOCK_VECTORS];
+                for (int i = 0; i < BLOCK_VECTORS; i++) {
+                    levels[i] = &spans[i].levels[g * f.group / 4];
+                    memcpy(block + row_scales_at(f, i), spans[i].scale[g], sizeof spans[i].scale[g]);
+                }
+                pack_table_block(f, levels, block);
             }
         }
     return PRISM_OK;
@@ -89,169 +36,155 @@ INLINE enum prism_status pack_tables(table_format f, const source_rows *source, 
 
 // The largest magnitude of any entry of a group's tables.
 INLINE float largest_entry(table_format f, const float *x) {
-    int runs = 4 * f.steps;
     vint top = {0};
-    UNROLLED_FOR (int first = 0; first < runs; first += LANES) {
+    UNROLLED_FOR (int first = 0; first < f.runs; first += LANES) {
         vfloat sum = {0};
-        UNROLLED_FOR (int input = 0; input < f.run; input++) {
-            int start = input * runs + first, count = MIN(MIN(runs - first, f.group - start), LANES);
-            if (count > 0) sum += (vfloat)magnitude(_mm512_maskz_loadu_ps((1u << count) - 1, x + start));
+        UNROLLED_FOR (int place = 0; place < f.run; place++) {
+            int start = place * f.runs + first, count = MIN(f.runs - first, f.group - start);
+            if (count > 0) sum += (vfloat)magnitude(load_some(x + start, count));
         }
         top = larger(top, magnitude(sum));
     }
     return ((vfloat)largest_lane(top))[0] * (f.run == 2 ? 2 : 1);
 }
 
-// One input's weights for the even or the odd entries, repeated for the four runs of a step.
-INLINE vushort entry_weights(table_format f, int input, int odd) {
-    vushort weights = {0};
-    UNROLLED_FOR (int i = 0; i < 2 * LANES; i++) weights[i] = (uint16_t)entry_weight(f, 2 * i % ENTRIES + odd, input);
-    return weights;
-}
-
-// Sums are taken with eight bits of fraction in 16-bit lanes. Their high bytes, plus 128, are the entries.
-INLINE float build_tables(table_format f, const float *x, uint8_t *tables) {
-    float largest = largest_entry(f, x), factor = rounding_factor(largest, 127 * 256);
-    int16_t fixed[128];
-    UNROLLED_FOR (int i = 0; i < f.group; i += LANES)
-        _mm256_storeu_si256((void *)(fixed + i), _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(load(x + i) * factor)));
-    // Through memory, where a broadcast costs no shuffle.
-    __asm__("" : "+m"(fixed));
-    const __m512i own_input = (__m512i)((lane_numbers() >> 2) * 0x02020202 + 0x01000100);
-    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-        vushort even = (vushort)splat_int((int32_t)0x80808080), odd = even;
-        UNROLLED_FOR (int input = 0; input < f.run; input++) {
-            int first = 4 * (input * f.steps + s);
-            if (first >= f.group) continue;
-            int64_t four;
-            memcpy(&four, fixed + first, sizeof four);
-            vushort inputs = (vushort)_mm512_shuffle_epi8(_mm512_set1_epi64(four), own_input);
-            even += inputs * entry_weights(f, input, 0), odd += inputs * entry_weights(f, input, 1);
-        }
-        store_int(tables + s * VECTOR_BYTES, (vint)(even >> 8 | (odd & 0xff00)));
-    }
-    return largest / 127;
-}
-
 INLINE void round_tables(table_format f, const float *row, const rounded_input *out, int64_t token, int64_t first_group,
                          int64_t end_group) {
     for (int64_t g = first_group; g < end_group; g++) {
         int64_t index = g * out->tokens + token;
-        out->scales[index].scale = build_tables(f, row + g * f.group, out->groups + index * f.steps * VECTOR_BYTES);
+        float largest = largest_entry(f, row + g * f.group);
+        write_tables(f, row + g * f.group, rounding_factor(largest, 127 * 256), out->groups + index * f.steps * TABLE_BYTES);
+        out->scales[index].scale = largest / 127 * entry_share(f);
+    }
+}
+
+typedef vfloat block_floats[BLOCK_VECTORS];
+typedef block_floats panel_floats[TABLE_VECTORS];
+
+INLINE void add_group(vfloat *restrict totals, vint sum, const vfloat *row_scales, float token_scale) {
+    UNROLLED_FOR (int i = 0; i < BLOCK_VECTORS; i++)
+        totals[i] = fused(to_float(row_sums(sum, i)), row_scales[i] * token_scale, totals[i]);
+}
+
+INLINE void load_row_scales(table_format f, const uint8_t *block, vfloat *scales) {
+    UNROLLED_FOR (int i = 0; i < BLOCK_VECTORS; i++) scales[i] = load_half(block + row_scales_at(f, i));
+}
+
+// A lone token uses each step as it is unpacked.
+INLINE void table_lone(table_format f, const uint8_t *blocks, const uint8_t *tables, float scale, panel_floats totals) {
+    vint sum[TABLE_VECTORS] = {0}, signs[TABLE_VECTORS] = {0};
+    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
+        vint table = load_table(tables + s * TABLE_BYTES);
+        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
+            table_step step = unpack_table_step(f, blocks + v * table_block_bytes(f), s);
+            sum[v] = add_entries(sum[v], step, table), signs[v] = add_signs(signs[v], step.sign);
+            if (has_signs(f)) KEEP_IN_ORDER(signs[v]);
+        }
+    }
+    UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
+        block_floats row_scales;
+        load_row_scales(f, blocks + v * table_block_bytes(f), row_scales);
+        add_group(totals[v], unbias(sum[v], signs[v]), row_scales, scale);
     }
 }
 
 // One group of a panel, unpacked once for all tokens.
 typedef struct {
-    struct {
-        vint index[TABLE_VECTORS], sign[TABLE_VECTORS];
-    } steps[MOST_TABLE_STEPS];
-    vint start[TABLE_VECTORS]; // takes the 128 out of every entry
-    vfloat scale[TABLE_VECTORS];
+    table_step steps[MOST_TABLE_STEPS][TABLE_VECTORS];
+    vint start[TABLE_VECTORS];
+    panel_floats scales;
 } unpacked_group;
 
-INLINE vint unpack_indices(table_format f, const uint8_t *block, int step) {
-    const uint8_t *nibbles = block + step / 2 * VECTOR_BYTES;
-    __m512i indices;
-    if (f.steps % 2 && step == f.steps - 1) {
-        indices = _mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)nibbles));
-        indices = _mm512_mask_srli_epi32(indices, 0xff00, indices, 4);
-    } else {
-        indices = (__m512i)((vuint)load_int(nibbles) >> step % 2 * 4);
-    }
-    return ((vint)indices & 0x0f0f0f0f) | 0x30201000; // each byte of a lane has its own run's table
-}
-
-INLINE void unpack_group(table_format f, const uint8_t *blocks, unpacked_group *out) {
-    const __m512i plus = _mm512_set1_epi8(1), minus = _mm512_set1_epi8(-1);
+INLINE void unpack_group(table_format f, const uint8_t *blocks, unpacked_group *restrict out) {
     UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
         const uint8_t *block = blocks + v * table_block_bytes(f);
-        __m512i negated_signs = _mm512_set1_epi8(has_signs(f) ? 0 : -f.steps);
+        vint signs = {0};
         UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-            out->steps[s].index[v] = unpack_indices(f, block, s);
+            table_step step = unpack_table_step(f, block, s);
+            out->steps[s][v].index = step.index, signs = add_signs(signs, step.sign);
             if (!has_signs(f)) continue;
-            uint64_t negative;
-            memcpy(&negative, block + signs_at(f, s), sizeof negative);
-            __m512i sign = _mm512_mask_blend_epi8(negative, plus, minus);
-            out->steps[s].sign[v] = (vint)sign;
-            negated_signs = _mm512_sub_epi8(negated_signs, sign);
+            out->steps[s][v].sign = step.sign;
+            KEEP_IN_ORDER(signs);
         }
-        out->start[v] = dot4((vint){0}, splat_int((int32_t)0x80808080), (vint)negated_signs, 0);
-        out->scale[v] = load_half(block + table_scales_at(f));
+        out->start[v] = unbias((vint){0}, signs);
+        load_row_scales(f, block, out->scales[v]);
     }
 }
 
-typedef vfloat token_totals[TABLE_VECTORS];
-
-INLINE void table_tile(table_format f, const unpacked_group *w, const vint *tables, const group_scale *scales,
-                       int tokens, token_totals *totals) {
+INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *tables, const group_scale *scales,
+                       int tokens, panel_floats *restrict totals) {
     vint sum[TABLE_TOKENS][TABLE_VECTORS];
     UNROLLED_FOR (int t = 0; t < tokens; t++)
         UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) sum[t][v] = w->start[v];
-    _Pragma("GCC unroll 1") for (int s = 0; s < f.steps; s++) UNROLLED_FOR (int t = 0; t < tokens; t++) {
-        vint table = tables[t * f.steps + s];
-        __asm__("" : "+v"(table)); // one load, not one for each vector
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
-            vint entries = (vint)_mm512_permutexvar_epi8((__m512i)w->steps[s].index[v], (__m512i)table);
-            sum[t][v] = dot4(sum[t][v], entries, has_signs(f) ? w->steps[s].sign[v] : splat_int(0x01010101), 0);
+    // Unrolled, this loop is slower.
+    _Pragma("GCC unroll 1") for (int s = 0; s < f.steps; s++) {
+        if (tokens == TABLE_TOKENS) prefetch_near(tables, (f.steps + s) * tokens * TABLE_BYTES, tokens * TABLE_BYTES);
+        table_step steps[TABLE_VECTORS];
+        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
+            steps[v] = (table_step){w->steps[s][v].index, has_signs(f) ? w->steps[s][v].sign : splat_int(0x01010101)};
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
+            vint table = load_table(tables + (t * f.steps + s) * TABLE_BYTES);
+            KEEP_IN_ORDER(table); // one load, not one for each vector
+            UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) sum[t][v] = add_entries(sum[t][v], steps[v], table);
         }
     }
     UNROLLED_FOR (int t = 0; t < tokens; t++)
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
-            totals[t][v] = fused(to_float(sum[t][v]), w->scale[v] * scales[t].scale, totals[t][v]);
+        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) add_group(totals[t][v], sum[t][v], w->scales[v], scales[t].scale);
+}
+
+// The order in which a strip is multiplied: as many groups as have their tables in the cache, for every panel, and
+// then the next as many.
+typedef struct {
+    int64_t panel, group, first, end;
+} table_cursor;
+
+INLINE void advance(table_cursor *c, int64_t panels, int64_t groups) {
+    if (++c->group < c->end) return;
+    if (++c->panel == panels && c->end < groups)
+        *c = (table_cursor){.first = c->end, .end = MIN(2 * c->end - c->first, groups)};
+    c->group = c->first;
 }
 
 INLINE void multiply_tables(table_format f, const strip *work) {
-    int64_t tokens = work->rounded.tokens, groups = work->columns / f.group;
-    int64_t group_bytes = TABLE_VECTORS * table_block_bytes(f);
-    int64_t reach = MAX(TABLE_CACHE_BYTES / (tokens * f.steps * VECTOR_BYTES) / SET_GROUPS, 1) * SET_GROUPS;
-    unpacked_group(*set)[SET_PANELS] = work->scratch;
-    for (int64_t first = 0; first < groups; first += reach)
-        for (int64_t panel = 0; panel < work->panels; panel += SET_PANELS)
-            for (int64_t group = first; group < MIN(first + reach, groups); group += SET_GROUPS) {
-                int64_t set_panels = MIN(SET_PANELS, work->panels - panel),
-                        set_groups = MIN(SET_GROUPS, groups - group);
-                for (int64_t p = 0; p < set_panels; p++)
-                    for (int64_t g = 0; g < set_groups; g++) {
-                        const uint8_t *blocks =
-                            work->weights + (panel + p) * work->panel_bytes + (group + g) * group_bytes;
-                        prefetch_near(blocks, STREAM_AHEAD, TABLE_VECTORS * table_block_bytes(f));
-                        unpack_group(f, blocks, &set[g][p]);
-                    }
-                for (int64_t t = 0; t < tokens; t += TABLE_TOKENS)
-                    for (int64_t g = 0; g < set_groups; g++)
-                        for (int64_t p = 0; p < set_panels; p++) {
-                            int64_t index = (group + g) * tokens + t;
-                            const vint *tables = (const vint *)work->rounded.groups + index * f.steps;
-                            token_totals *totals = (token_totals *)work->totals + (panel + p) * tokens + t;
-                            UNROLLED_FOR (int n = TABLE_TOKENS; n > 0; n--)
-                                if (n == MIN(tokens - t, TABLE_TOKENS))
-                                    table_tile(f, &set[g][p], tables, work->rounded.scales + index, n, totals);
-                        }
-            }
+    const int group_bytes = TABLE_VECTORS * table_block_bytes(f), table_bytes = f.steps * TABLE_BYTES;
+    const int64_t tokens = work->rounded.tokens, groups = work->columns / f.group, panels = work->panels;
+    // Weights are fetched a few lines before each tile, since a burst would stall the arithmetic.
+    const int64_t fetch_bytes = CEIL_DIV(CEIL_DIV(group_bytes, CACHE_LINE), CEIL_DIV(tokens, TABLE_TOKENS)) * CACHE_LINE;
+    table_cursor at = {.end = MIN(CEIL_DIV(TABLE_CACHE_BYTES, tokens * table_bytes), groups)}, ahead = at;
+    for (int i = 0; i < STREAM_AHEAD && ahead.panel < panels; i += group_bytes, advance(&ahead, panels, groups))
+        prefetch_range(work->weights, ahead.panel * work->panel_bytes + ahead.group * group_bytes, group_bytes);
+    for (; at.panel < panels; advance(&at, panels, groups), advance(&ahead, panels, groups)) {
+        const uint8_t *blocks = work->weights + at.panel * work->panel_bytes + at.group * group_bytes;
+        const uint8_t *tables = work->rounded.groups + at.group * tokens * table_bytes;
+        const group_scale *scales = work->rounded.scales + at.group * tokens;
+        panel_floats *totals = (panel_floats *)work->totals + at.panel * tokens;
+        int64_t fetch = ahead.panel * work->panel_bytes + ahead.group * group_bytes;
+        int64_t fetch_end = ahead.panel < panels ? fetch + group_bytes : 0;
+        if (tokens == 1) {
+            if (fetch_end) prefetch_near(work->weights, fetch, group_bytes);
+            table_lone(f, blocks, tables, scales->scale, *totals);
+            continue;
+        }
+        unpacked_group w;
+        unpack_group(f, blocks, &w);
+        for (int64_t t = 0; t < tokens; t += TABLE_TOKENS, fetch += fetch_bytes) {
+            prefetch_range(work->weights, fetch, MIN(fetch_bytes, fetch_end - fetch));
+            UNROLLED_FOR (int n = TABLE_TOKENS; n > 0; n--)
+                if (n == MIN(tokens - t, TABLE_TOKENS)) table_tile(f, &w, tables + t * table_bytes, scales + t, n, totals + t);
+        }
+    }
 }
 
-// Name, then the fields of its table_format. Pairs are for two-bit weights that use the level +2.
-#define TABLE_FORMATS(X) X(TRIPLES, 3, 11, 128) X(TRIPLES_64, 3, 6, 64) X(QUADS, 4, 8, 128) X(PAIRS, 2, 8, 64)
-
-#define X(name, ...)                                                                                                   \
-    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                                  \
-        return pack_tables((table_format){__VA_ARGS__}, source, panel);                                                \
-    }                                                                                                                  \
-    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first, int64_t end) {  \
-        round_tables((table_format){__VA_ARGS__}, row, out, token, first, end);                                        \
-    }                                                                                                                  \
-    static void multiply_##name(const strip *work) { multiply_tables((table_format){__VA_ARGS__}, work); }
+#define X(name, ...) LAYOUT_FUNCTIONS(name, tables, ((table_format){__VA_ARGS__}))
 TABLE_FORMATS(X)
 #undef X
 
-#define TABLE_LAYOUT(name, run, steps, size)                                                                           \
-    [LAYOUT_##name] = {.panel_rows = TABLE_VECTORS * LANES,                                                            \
+#define TABLE_LAYOUT(name, run, runs, steps, size)                                                                     \
+    [LAYOUT_##name] = {.panel_rows = TABLE_VECTORS * BLOCK_ROWS,                                                       \
                        .block_columns = size,                                                                          \
                        .block_bytes = TABLE_VECTORS * TABLE_BLOCK_BYTES(run, steps),                                   \
                        .group = size,                                                                                  \
-                       .group_bytes = (steps)*VECTOR_BYTES,                                                            \
-                       .scratch_bytes = SET_PANELS * SET_GROUPS * sizeof(unpacked_group),                              \
+                       .group_bytes = (steps)*TABLE_BYTES,                                                             \
                        .pack = pack_##name,                                                                            \
                        .round = round_##name,                                                                          \
                        .multiply = multiply_##name},

@@ -2,7 +2,7 @@
 #define LANES 8
 #include "simd_types.h"
 
-enum { PANEL_VECTORS = 2, TILE_TOKENS = 4, MIX_VECTORS = 2, MIX_ROWS = 6 };
+enum { PANEL_VECTORS = 2, TILE_TOKENS = 4, SPARE_REGISTERS = 0, MIX_VECTORS = 2, MIX_ROWS = 6 };
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vint larger(vint a, vint b) { return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b); }

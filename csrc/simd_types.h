@@ -9,7 +9,8 @@
 //   dot4_full(...)            the same for levels that fill their byte: signed if SIGNED_LEVELS, else unsigned
 //   widen(sum)                where WIDE_SUMS is 0, dot4 keeps two 16-bit sums in a lane, and this adds them
 //
-// and sizes the register tiles: PANEL_VECTORS × TILE_TOKENS for integers, MIX_VECTORS × MIX_ROWS for floats.
+// and sizes the register tiles: PANEL_VECTORS × TILE_TOKENS for integers, with SPARE_REGISTERS left
+// for unpacked levels, and MIX_VECTORS × MIX_ROWS for floats.
 #include "common.h"
 
 typedef float vfloat __attribute__((vector_size(4 * LANES)));

@@ -13,6 +13,9 @@
 #define END_TARGET PRAGMA(GCC pop_options)
 #endif
 
+// Stops the compiler from moving or regrouping the work on a vector, which it does until it runs out of registers.
+#define KEEP_IN_ORDER(vector) __asm__("" : "+v"(vector))
+
 // gcc for Windows keeps the stack aligned to only 16 bytes, yet spills wider vectors with aligned moves.
 #if defined(_WIN32) && !defined(__clang__)
 #define UNALIGNED(from, to) __asm__(".macro " #from " operands:vararg\n" #to " \\operands\n.endm");

@@ -1,7 +1,0 @@
-#include "target_x86.h"
-
-BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
-#define KERNEL_SET prism_avx512vnni_kernels
-#include "simd_avx512.h"
-#include "kernels.h"
-END_TARGET
