@@ -3,7 +3,6 @@ package prism
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -162,22 +161,31 @@ type (
 	}
 )
 
-// pin returns an address that C may use until pins is unpinned.
-func pin[T any](pins *runtime.Pinner, value *T) uintptr {
-	pins.Pin(value)
+// loans holds the Go memory whose addresses C has been given as integers. Holding it makes it escape to the heap, where
+// it does not move, and keeps it alive. runtime.Pinner would do, but it allocates for more than five objects.
+type loans struct{ held []unsafe.Pointer }
+
+func (l *loans) end() {
+	clear(l.held)
+	l.held = l.held[:0]
+}
+
+// lend returns an address that C may use until the loans end.
+func lend[T any](l *loans, value *T) uintptr {
+	l.held = append(l.held, unsafe.Pointer(value))
 	return uintptr(unsafe.Pointer(value))
 }
 
-// pinSlice is pin for a slice's elements. An empty slice is a null pointer.
-func pinSlice[T any](pins *runtime.Pinner, values []T) uintptr {
+// lendSlice is lend for a slice's elements. An empty slice is a null pointer.
+func lendSlice[T any](l *loans, values []T) uintptr {
 	if len(values) == 0 {
 		return 0
 	}
-	return pin(pins, &values[0])
+	return lend(l, &values[0])
 }
 
-func pinList[T any](pins *runtime.Pinner, values []T) cList {
-	return cList{pinSlice(pins, values), len(values)}
+func lendList[T any](l *loans, values []T) cList {
+	return cList{lendSlice(l, values), len(values)}
 }
 
 func flag(set bool) int {

@@ -53,7 +53,7 @@ func (k *Runner) StoreKV(cache Cache, layer int, sequences []Sequence, keys, val
 	}
 	defer k.end()
 	k.args.store = cStore{k.cache(cache, layer, sequences), k.rows(keys), k.rows(values)}
-	k.run(opStore, pin(&k.pins, &k.args.store))
+	k.run(opStore, lend(&k.lent, &k.args.store))
 }
 
 // Attend writes, for each head of each sequence's queries, softmax(q·k/√size)·v over the positions up to and including
@@ -69,7 +69,7 @@ func (k *Runner) Attend(cache Cache, layer int, sequences []Sequence, output, qu
 	}
 	defer k.end()
 	k.args.attend = cAttend{k.cache(cache, layer, sequences), k.rows(output), k.rows(queries)}
-	k.run(opAttend, pin(&k.pins, &k.args.attend))
+	k.run(opAttend, lend(&k.lent, &k.args.attend))
 }
 
 func (k *Runner) checkCache(cache Cache, layer int, sequences []Sequence, rows Rows) {
@@ -91,14 +91,14 @@ func (k *Runner) cache(cache Cache, layer int, sequences []Sequence) cCache {
 	k.pages = k.pages[:0]
 	for _, s := range sequences {
 		for _, page := range s.Pages {
-			k.pages = append(k.pages, pinSlice(&k.pins, page))
+			k.pages = append(k.pages, lendSlice(&k.lent, page))
 		}
 	}
 	k.sequences = k.sequences[:0]
 	pages := k.pages
 	for _, s := range sequences {
-		k.sequences = append(k.sequences, cSequence{pinSlice(&k.pins, pages), s.Position, s.FirstRow, s.RowCount})
+		k.sequences = append(k.sequences, cSequence{lendSlice(&k.lent, pages), s.Position, s.FirstRow, s.RowCount})
 		pages = pages[len(s.Pages):]
 	}
-	return cCache{pinList(&k.pins, k.sequences), int(cache.Type), cache.Heads, cache.HeadSize, layer}
+	return cCache{lendList(&k.lent, k.sequences), int(cache.Type), cache.Heads, cache.HeadSize, layer}
 }

@@ -4,7 +4,7 @@ package prism
 
 // #include "csrc/prism.h"
 //
-// // Addresses cross as integers, as they do in the other binding; the caller pins what they point to.
+// // Addresses cross as integers, as they do in the other binding; the caller holds what they point to.
 // static int64_t call_run(uintptr_t pool, int64_t op, uintptr_t args, uintptr_t call) {
 //     return prism_run((prism_pool *)pool, op, (void *)args, (prism_call *)call);
 // }

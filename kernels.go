@@ -14,8 +14,8 @@ func (k *Runner) RMSNorm(output, input Rows, weight []float32, epsilon float32) 
 		return
 	}
 	defer k.end()
-	k.args.norm = cNorm{k.rows(output), k.rows(input), pinSlice(&k.pins, weight), float64(epsilon)}
-	k.run(opNorm, pin(&k.pins, &k.args.norm))
+	k.args.norm = cNorm{k.rows(output), k.rows(input), lendSlice(&k.lent, weight), float64(epsilon)}
+	k.run(opNorm, lend(&k.lent, &k.args.norm))
 }
 
 // Pairing says which two values of a head RoPE turns together.
@@ -38,7 +38,7 @@ func (k *Runner) RoPE(values, angles Rows, pairing Pairing) {
 	}
 	defer k.end()
 	k.args.rope = cRoPE{k.rows(values), k.rows(angles), flag(pairing == AdjacentPairs)}
-	k.run(opRoPE, pin(&k.pins, &k.args.rope))
+	k.run(opRoPE, lend(&k.lent, &k.args.rope))
 }
 
 // SiLUGate writes input ⊙ SiLU(gate). output may be either of them.
@@ -56,7 +56,7 @@ func (k *Runner) gate(output, input, gate Rows, silu bool) {
 	}
 	defer k.end()
 	k.args.gate = cGate{k.rows(output), k.rows(input), k.rows(gate), flag(silu)}
-	k.run(opGate, pin(&k.pins, &k.args.gate))
+	k.run(opGate, lend(&k.lent, &k.args.gate))
 }
 
 // Finite reports whether rows hold no NaN or infinity; it is false after an error too. Every operation carries a
@@ -67,6 +67,6 @@ func (k *Runner) Finite(rows Rows) bool {
 	}
 	defer k.end()
 	k.args.finite = cFinite{input: k.rows(rows)}
-	k.run(opFinite, pin(&k.pins, &k.args.finite))
+	k.run(opFinite, lend(&k.lent, &k.args.finite))
 	return k.err == nil && k.args.finite.found == 0
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 
 	"golang.org/x/sync/errgroup"
 
@@ -105,15 +104,15 @@ func (s MatrixSpec) variant(isa ISA, variant int) *Matrix {
 	return nil
 }
 
-func (m *Matrix) describe(pins *runtime.Pinner) cMatrix {
-	return cMatrix{pinSlice(pins, m.data), int(m.spec.Type), m.variant, m.spec.Rows, m.spec.Columns}
+func (m *Matrix) describe(lent *loans) cMatrix {
+	return cMatrix{lendSlice(lent, m.data), int(m.spec.Type), m.variant, m.spec.Rows, m.spec.Columns}
 }
 
 func (m *Matrix) layoutBytes() int {
-	var pins runtime.Pinner
-	defer pins.Unpin()
-	matrix := m.describe(&pins)
-	return cMatrixBytes(m.isa, pin(&pins, &matrix))
+	var lent loans
+	defer lent.end()
+	matrix := m.describe(&lent)
+	return cMatrixBytes(m.isa, lend(&lent, &matrix))
 }
 
 // pack gives each thread one stretch of rows, so that no two of them fault in the same huge page.
@@ -129,9 +128,9 @@ func (m *Matrix) pack(ctx context.Context, source io.ReaderAt, threads int) erro
 func (m *Matrix) packRange(ctx context.Context, source io.ReaderAt, first, end int) error {
 	rowBytes := m.spec.Type.RowBytes(m.spec.Columns)
 	slab := make([]byte, min(packRows, end-first)*rowBytes)
-	var pins runtime.Pinner
-	defer pins.Unpin()
-	matrix := m.describe(&pins)
+	var lent loans
+	defer lent.end()
+	matrix := m.describe(&lent)
 	for ; first < end; first += packRows {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -140,7 +139,7 @@ func (m *Matrix) packRange(ctx context.Context, source io.ReaderAt, first, end i
 		if n, err := source.ReadAt(slab[:count*rowBytes], int64(first*rowBytes)); n < count*rowBytes {
 			return fmt.Errorf("read weights: %w", err)
 		}
-		if err := cPack(m.isa, pin(&pins, &matrix), first, count, pinSlice(&pins, slab)).err(); err != nil {
+		if err := cPack(m.isa, lend(&lent, &matrix), first, count, lendSlice(&lent, slab)).err(); err != nil {
 			return err
 		}
 	}

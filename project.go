@@ -93,11 +93,11 @@ func (k *Runner) multiply(input Rows, rotation *Rotation, targets []Target) {
 	k.targets = k.targets[:0]
 	for i := range targets {
 		if t := &targets[i]; t.Rotation == rotation {
-			k.targets = append(k.targets, cTarget{t.Matrix.describe(&k.pins), k.rows(t.Output), pinSlice(&k.pins, t.Bias), flag(t.Accumulate)})
+			k.targets = append(k.targets, cTarget{t.Matrix.describe(&k.lent), k.rows(t.Output), lendSlice(&k.lent, t.Bias), flag(t.Accumulate)})
 		}
 	}
-	k.args.multiply = cMultiply{k.rows(input), pinList(&k.pins, k.targets)}
-	k.run(opMultiply, pin(&k.pins, &k.args.multiply))
+	k.args.multiply = cMultiply{k.rows(input), lendList(&k.lent, k.targets)}
+	k.run(opMultiply, lend(&k.lent, &k.args.multiply))
 }
 
 // adapt runs the first adapter of every target, then the second, so that no two terms of a call share an output.
@@ -115,22 +115,34 @@ func (k *Runner) adapt(input Rows, targets []Target) {
 		if len(k.lowRanks) == 0 {
 			return
 		}
-		k.args.list = pinList(&k.pins, k.lowRanks)
-		k.run(opLowRank, pin(&k.pins, &k.args.list))
+		k.args.list = lendList(&k.lent, k.lowRanks)
+		k.run(opLowRank, lend(&k.lent, &k.args.list))
 	}
+}
+
+// Rotate writes each row of input as a matrix with this rotation sees it. output must not overlap input.
+func (k *Runner) Rotate(output, input Rows, rotation *Rotation) {
+	k.transform(output, input, rotation, false)
 }
 
 // Unrotate undoes a rotation that has no Order: it transforms each row of rows in place, then applies the signs.
 func (k *Runner) Unrotate(rows Rows, rotation *Rotation) {
-	k.checkRotation(rows, rotation)
 	if rotation.Order != nil {
 		k.refuse("Unrotate cannot reorder in place")
 	}
+	k.transform(rows, rows, rotation, true)
+}
+
+func (k *Runner) transform(output, input Rows, rotation *Rotation, inverse bool) {
+	if output.shape() != input.shape() {
+		k.refuse("rotation of %s into %s", input.shape(), output.shape())
+	}
+	k.checkRotation(input, rotation)
 	if !k.begin() {
 		return
 	}
 	defer k.end()
-	k.hadamard(rows, rows, rotation, true)
+	k.hadamard(output, input, rotation, inverse)
 }
 
 func (k *Runner) checkRotation(rows Rows, r *Rotation) {
@@ -143,6 +155,6 @@ func (k *Runner) checkRotation(rows Rows, r *Rotation) {
 }
 
 func (k *Runner) hadamard(output, input Rows, r *Rotation, inverse bool) {
-	k.args.hadamard = cHadamard{k.rows(output), k.rows(input), pinSlice(&k.pins, r.Signs), pinList(&k.pins, r.Order), r.Block, flag(inverse)}
-	k.run(opHadamard, pin(&k.pins, &k.args.hadamard))
+	k.args.hadamard = cHadamard{k.rows(output), k.rows(input), lendSlice(&k.lent, r.Signs), lendList(&k.lent, r.Order), r.Block, flag(inverse)}
+	k.run(opHadamard, lend(&k.lent, &k.args.hadamard))
 }

@@ -22,11 +22,11 @@ func (p *Pool) ReadRate(bytes int) (float64, error) {
 		return 0, k.err
 	}
 	defer k.end()
-	k.args.list = pinList(&k.pins, block)
+	k.args.list = lendList(&k.lent, block)
 	var rates [5]float64
 	for i := range rates {
 		start := time.Now()
-		k.run(opRead, pin(&k.pins, &k.args.list))
+		k.run(opRead, lend(&k.lent, &k.args.list))
 		rates[i] = float64(bytes) / time.Since(start).Seconds()
 	}
 	slices.Sort(rates[:])

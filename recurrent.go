@@ -20,7 +20,7 @@ func (k *Runner) Convolve(output, input, taps Rows, sequences []Recurrence) {
 	}
 	defer k.end()
 	k.args.convolve = cConvolve{k.rows(output), k.rows(input), k.rows(taps), k.recurrenceList(sequences)}
-	k.run(opConvolve, pin(&k.pins, &k.args.convolve))
+	k.run(opConvolve, lend(&k.lent, &k.args.convolve))
 }
 
 // Delta holds the inputs of the gated delta rule.
@@ -59,9 +59,9 @@ func (k *Runner) DeltaRule(output Rows, d Delta, sequences []Recurrence) {
 	defer k.end()
 	k.args.delta = cDelta{
 		k.rows(output), k.rows(d.Queries), k.rows(d.Keys), k.rows(d.Values), k.rows(d.Alpha), k.rows(d.Beta),
-		pinSlice(&k.pins, d.DecayRate), pinSlice(&k.pins, d.DecayBias), k.recurrenceList(sequences), flag(d.Chunkwise), float64(d.Epsilon),
+		lendSlice(&k.lent, d.DecayRate), lendSlice(&k.lent, d.DecayBias), k.recurrenceList(sequences), flag(d.Chunkwise), float64(d.Epsilon),
 	}
-	k.run(opDelta, pin(&k.pins, &k.args.delta))
+	k.run(opDelta, lend(&k.lent, &k.args.delta))
 }
 
 func (k *Runner) checkRecurrences(sequences []Recurrence, rows Rows, stateLen int) {
@@ -75,7 +75,7 @@ func (k *Runner) checkRecurrences(sequences []Recurrence, rows Rows, stateLen in
 func (k *Runner) recurrenceList(sequences []Recurrence) cList {
 	k.recurrences = k.recurrences[:0]
 	for _, s := range sequences {
-		k.recurrences = append(k.recurrences, cRecurrence{pinSlice(&k.pins, s.Before), pinSlice(&k.pins, s.After), s.FirstRow, s.RowCount})
+		k.recurrences = append(k.recurrences, cRecurrence{lendSlice(&k.lent, s.Before), lendSlice(&k.lent, s.After), s.FirstRow, s.RowCount})
 	}
-	return pinList(&k.pins, k.recurrences)
+	return lendList(&k.lent, k.recurrences)
 }

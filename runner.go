@@ -3,7 +3,6 @@ package prism
 import (
 	"errors"
 	"fmt"
-	"runtime"
 )
 
 var (
@@ -24,7 +23,7 @@ type Runner struct {
 	pool *Pool
 	err  error
 	call cCall
-	pins runtime.Pinner
+	lent loans
 
 	// C reads arguments from here, because locals would escape to the heap.
 	args struct {
@@ -88,15 +87,15 @@ func (k *Runner) begin() bool {
 
 func (k *Runner) end() {
 	k.pool.mu.Unlock()
-	k.pins.Unpin()
+	k.lent.end()
 }
 
 // run calls a kernel between begin and end, growing the scratch space if it asks for more.
 func (k *Runner) run(op operation, args uintptr) {
 	scratch := &k.pool.scratch
 	for k.err == nil {
-		k.call.scratch, k.call.scratchBytes = pinSlice(&k.pins, scratch.block), len(scratch.block)
-		result := cRun(k.pool.handle, op, args, pin(&k.pins, &k.call))
+		k.call.scratch, k.call.scratchBytes = lendSlice(&k.lent, scratch.block), len(scratch.block)
+		result := cRun(k.pool.handle, op, args, lend(&k.lent, &k.call))
 		if result != statusNeedsScratch {
 			k.err = result.err()
 			return
@@ -106,5 +105,5 @@ func (k *Runner) run(op operation, args uintptr) {
 }
 
 func (k *Runner) rows(r Rows) cRows {
-	return cRows{pinSlice(&k.pins, r.data), r.count, r.stride, r.heads, r.headStride, r.width}
+	return cRows{lendSlice(&k.lent, r.data), r.count, r.stride, r.heads, r.headStride, r.width}
 }

@@ -24,16 +24,28 @@ INLINE void add_fields(uint8_t *restrict level, const uint8_t *restrict p, int b
         for (int i = 0; i < bytes; i++) level[f * bytes + i] |= (p[i] >> f * width & ((1 << width) - 1)) << shift;
 }
 
-// Consecutive bits are or-ed into consecutive levels.
-INLINE void add_bits(uint8_t *restrict level, const uint8_t *restrict p, int bytes, int shift) {
-    for (int i = 0; i < bytes; i++) {
-        uint64_t bits = p[i], levels;
-        bits = (bits | bits << 28) & 0x0000000f0000000f;
-        bits = (bits | bits << 14) & 0x0003000300030003;
-        bits = (bits | bits << 7) & 0x0101010101010101;
-        memcpy(&levels, level + 8 * i, sizeof levels);
-        levels |= bits << shift;
-        memcpy(level + 8 * i, &levels, sizeof levels);
+// Times this, bit i of a nibble lands at the bottom of byte i.
+enum { SPREAD_NIBBLE = 0x00204081 };
+
+// The 32 bits at p become the fifth bits of consecutive levels.
+INLINE void add_fifth_bits(uint8_t *level, const uint8_t *p) {
+    UNROLLED_FOR (int i = 0; i < 8; i += 4) {
+        typedef uint32_t words __attribute__((vector_size(16)));
+        words nibbles = (uint32_t)load_word(p) >> ((words){0, 4, 8, 12} + 4 * i) & 15, levels;
+        memcpy(&levels, level + 4 * i, sizeof levels);
+        levels |= (nibbles * SPREAD_NIBBLE & 0x01010101) << 4;
+        memcpy(level + 4 * i, &levels, sizeof levels);
+    }
+}
+
+// Consecutive bits become consecutive levels, 0 or 2.
+INLINE void spread_bits(uint8_t *level, const uint8_t *p, int bytes) {
+    UNROLLED_FOR (int i = 0; i < bytes; i += LANES) {
+        vint v = load_bytes(p + i);
+        UNROLLED_FOR (int half = 0; half < 2; half++) {
+            vint nibbles = interleave(v, v >> 4, half) & 15;
+            store_int(level + 8 * i + half * VECTOR_BYTES, (nibbles * SPREAD_NIBBLE & 0x01010101) << 1);
+        }
     }
 }
 
@@ -46,14 +58,19 @@ INLINE void spread_pairs(uint8_t *level, const uint8_t *p, int bytes) {
     }
 }
 
-// A byte is a base-3 fraction: multiplying by 3 carries the next digit out of its top.
-INLINE void spread_trits(uint8_t *restrict level, const uint8_t *restrict p, int bytes, int trits) {
-    const uint8_t powers[5] = {1, 3, 9, 27, 81};
-    UNROLLED_FOR (int n = 0; n < trits; n++)
-        for (int i = 0; i < bytes; i++) {
-            uint8_t rest = p[i] * powers[n];
-            level[n * bytes + i] = (rest > 85) + (rest > 170);
+// A byte is a base-3 fraction: multiplying by 3 carries the next digit out of its top. Digit n of byte i becomes level
+// n · bytes + i. The 16 bytes that end where these do must be readable.
+INLINE void spread_trits(uint8_t *level, const uint8_t *p, int bytes, int trits) {
+    typedef uint8_t sixteen __attribute__((vector_size(16)));
+    int count = MIN(bytes, 16);
+    UNROLLED_FOR (int i = 0; i < bytes; i += count) {
+        sixteen rest;
+        memcpy(&rest, p + i + count - 16, sizeof rest);
+        UNROLLED_FOR (int n = 0; n < trits; n++, rest += rest + rest) {
+            sixteen digits = -(sixteen)(rest > 85) - (sixteen)(rest > 170);
+            memcpy(level + n * bytes + i, (const uint8_t *)&digits + 16 - count, count);
         }
+    }
 }
 
 INLINE void add_two_bit_plane(uint8_t *level, const uint8_t *p, int shift) {
@@ -122,7 +139,7 @@ INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int
     if (type == TYPE_Q4_1 || type == TYPE_Q5_1) out->offset[i] = half_at(b + 2), b += 2;
     uint8_t *level = out->level;
     switch (type) {
-    case TYPE_Q1_0: add_bits(level + 128 * i, b + 2, 16, 1); break;
+    case TYPE_Q1_0: spread_bits(level + 128 * i, b + 2, 16); break;
     case TYPE_Q2_0: spread_pairs(level + 64 * i, b + 2, 16); break;
     case TYPE_PQ2_0: spread_pairs(level + 128 * i, b + 2, 32); break;
     case TYPE_PTQ1_0:
@@ -133,7 +150,7 @@ INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int
         for (int j = 0; j < 32; j++) level[32 * i + j] = b[2 + j] ^ 0x80;
         break;
     case TYPE_Q5_0:
-    case TYPE_Q5_1: add_bits(level + 32 * i, b + 2, 4, 4), add_fields(level + 32 * i, b + 6, 16, 2, 4, 0); break;
+    case TYPE_Q5_1: add_fifth_bits(level + 32 * i, b + 2), add_fields(level + 32 * i, b + 6, 16, 2, 4, 0); break;
     default: add_fields(level + 32 * i, b + 2, 16, 2, 4, 0); // TYPE_Q4_0, TYPE_Q4_1, TYPE_IQ4_NL
     }
 }
@@ -180,18 +197,19 @@ static bool merge_scales(level_span *span) {
     return true;
 }
 
-// Fills out with a span whose scales are one for each `group` weights, whatever the type's own group.
-static enum prism_status read_lane_span(const source_rows *source, int64_t first_row, int64_t column, int group,
+// Fills out with a span that has a half-precision scale for each `block` weights: as many as the type has, or for
+// two-bit types twice or half as many.
+static enum prism_status read_lane_span(const source_rows *source, int64_t first_row, int64_t column, int block,
                                         lane_span *out) {
-    const level_format *format = &level_formats[source->type->native];
-    int halves = format->nested ? 1 : SPAN / format->group, split = group < format->group;
+    int own_block = block_columns(level_formats[source->type->native]);
+    int halves = SPAN / own_block, split = block < own_block;
     bool finite = true;
     decode_spans(source, first_row, column, out->rows);
     for (int r = 0; r < LANES; r++) {
         level_span *row = &out->rows[r];
         for (int i = 0; i < halves; i++)
             finite &= (~row->scale[i] & HALF_EXPONENT) && (~row->offset[i] & HALF_EXPONENT);
-        if (group > format->group && !merge_scales(row)) return PRISM_NEXT_VARIANT;
+        if (block > own_block && !merge_scales(row)) return PRISM_NEXT_VARIANT;
         for (int i = 0; i < halves << split; i++)
             out->scale[i][r] = row->scale[i >> split], out->offset[i][r] = row->offset[i];
     }

@@ -36,7 +36,12 @@ typedef struct {
     bool codebook; // a level is an index into the IQ4 table
 } level_format;
 
+// The weights that share a half-precision scale.
+#define BLOCK_COLUMNS(group, nested) ((nested) ? 256 : MAX(group, 32))
+INLINE int block_columns(level_format f) { return BLOCK_COLUMNS(f.group, f.nested); }
+
 // Name, then the fields of its level_format. One-bit levels are 0 and 2, so that they mean what ternary ones do.
+// Inputs are rounded a group at a time, and Q8_0 splits its blocks in two because that rounding is most of its error.
 #define LEVEL_FORMATS(X)                                                                                               \
     X(ONE_BIT, 1, 128, 1, false, false, false)                                                                         \
     X(TWO_BIT, 2, 128, 1, false, false, false)                                                                         \
@@ -45,7 +50,7 @@ typedef struct {
     X(Q4_1, 4, 32, 0, true, false, false)                                                                              \
     X(Q5_0, 5, 32, 16, false, false, false)                                                                            \
     X(Q5_1, 5, 32, 0, true, false, false)                                                                              \
-    X(Q8_0, 8, 32, 128, false, false, false)                                                                           \
+    X(Q8_0, 8, 16, 128, false, false, false)                                                                           \
     X(IQ4_NL, 4, 32, 128, false, false, true)                                                                          \
     X(IQ4_XS, 4, 32, 128, false, true, true)                                                                           \
     X(Q2_K, 2, 16, 0, true, true, false)                                                                               \
@@ -128,13 +133,13 @@ typedef struct {
 } weight_layout;
 
 // Specialises pack_<family>, round_<family> and multiply_<family> for one format.
-#define LAYOUT_FUNCTIONS(name, family, format) \
-    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) { \
-        return pack_##family(format, source, panel); \
-    } \
-    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first, int64_t end) { \
-        round_##family(format, row, out, token, first, end); \
-    } \
+#define LAYOUT_FUNCTIONS(name, family, format)                                                                         \
+    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                                  \
+        return pack_##family(format, source, panel);                                                                   \
+    }                                                                                                                  \
+    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first, int64_t end) {  \
+        round_##family(format, row, out, token, first, end);                                                           \
+    }                                                                                                                  \
     static void multiply_##name(const strip *work) { multiply_##family(format, work); }
 
 // The kernels of one instruction set. A layout that it lacks has no pack function.

@@ -57,7 +57,7 @@ static enum prism_status pack_exact(const source_rows *source, uint8_t *panel) {
     for (int64_t row = 0; row < source->rows; row += LANES)
         for (int64_t column = 0; column < source->columns; column += SPAN) {
             enum prism_status status =
-                read_lane_span(source, row, column, level_formats[source->type->native].group, &span);
+                read_lane_span(source, row, column, block_columns(level_formats[source->type->native]), &span);
             if (status != PRISM_OK) return status;
         }
     memcpy(panel, source->data, source->rows * source->row_bytes);
@@ -66,7 +66,7 @@ static enum prism_status pack_exact(const source_rows *source, uint8_t *panel) {
 }
 
 static vfloat exact_factor(level_format f, const lane_span *span, bool offset, int group) {
-    vfloat half = load_half((offset ? span->offset : span->scale)[f.nested ? 0 : group]);
+    vfloat half = load_half((offset ? span->offset : span->scale)[group * f.group / block_columns(f)]);
     for (int r = 0; f.nested && r < LANES; r++)
         half[r] *= (offset ? span->rows[r].sub_offset : span->rows[r].sub_scale)[group];
     return half;
@@ -93,7 +93,7 @@ static void multiply_exact(const strip *work) {
                               work->panel_bytes / SLAB};
         for (int64_t column = 0; column < work->columns; column += SPAN) {
             for (int row = 0; row < SLAB; row += LANES) {
-                read_lane_span(&source, row, column, format.group, &span);
+                read_lane_span(&source, row, column, block_columns(format), &span);
                 span_to_slab(format, &span, slab + row);
             }
             for (int64_t part = 0; part < SPAN && column + part < work->columns; part += FLOAT_DEPTH) {

@@ -6,12 +6,10 @@
 
 enum { PANEL_ROWS = PANEL_VECTORS * LANES, CHUNK_STEPS = 8, MOST_STEPS = 32 };
 
-#define BLOCK_COLUMNS(group, nested) ((nested) ? SPAN : (group))
 #define HEADER_BYTES(group, offset, nested) (LANES * (1 + (offset)) * (2 + (nested)*SPAN / (group)))
 #define PART_BYTES(bits, group, offset, nested)                                                                        \
     (HEADER_BYTES(group, offset, nested) + BLOCK_COLUMNS(group, nested) / 32 * (bits)*VECTOR_BYTES)
 
-INLINE int block_columns(level_format f) { return BLOCK_COLUMNS(f.group, f.nested); }
 INLINE int header_bytes(level_format f) { return HEADER_BYTES(f.group, f.offset, f.nested); }
 INLINE int part_bytes(level_format f) { return PART_BYTES(f.bits, f.group, f.offset, f.nested); }
 INLINE int low_bits(level_format f) { return f.bits == 3 ? 2 : f.bits == 5 || f.bits == 6 ? 4 : f.bits; }
@@ -64,7 +62,7 @@ INLINE enum prism_status pack_integers(level_format f, const source_rows *source
     lane_span span;
     for (int64_t column = 0; column < source->columns; column += SPAN)
         for (int v = 0; v < PANEL_VECTORS; v++) {
-            enum prism_status status = read_lane_span(source, v * LANES, column, f.group, &span);
+            enum prism_status status = read_lane_span(source, v * LANES, column, block_columns(f), &span);
             if (status != PRISM_OK) return status;
             int64_t first = column / block_columns(f), blocks = MIN(SPAN, source->columns - column) / block_columns(f);
             for (int b = 0; b < blocks; b++)
@@ -127,11 +125,11 @@ INLINE void integer_tile(level_format f, const weight_group *w, bool unpacked, c
         }
     // Levels that don't fit in registers beside the sums are hidden behind a pointer, or the sums would be spilled.
     vint(*shared)[PANEL_VECTORS] = w->levels;
-    if (unpacked && steps * PANEL_VECTORS > SPARE_REGISTERS) __asm__ volatile("" : "+r"(shared) : "m"(*(vint(*)[MOST_STEPS][PANEL_VECTORS])shared));
+    if (unpacked && steps * PANEL_VECTORS > SPARE_REGISTERS)
+        __asm__ volatile("" : "+r"(shared) : "m"(*(vint(*)[MOST_STEPS][PANEL_VECTORS])shared));
     UNROLLED_FOR (int s = 0; s < steps; s++) {
         vint levels[PANEL_VECTORS];
-        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
-            levels[v] = unpacked ? shared[s][v] : group_levels(f, w, s, v);
+        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) levels[v] = unpacked ? shared[s][v] : group_levels(f, w, s, v);
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vint inputs = load_inputs(x + t * f.group, s);
             UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {

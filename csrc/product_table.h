@@ -4,7 +4,9 @@
 enum { TABLE_CACHE_BYTES = 192 << 10 };
 
 INLINE int table_block_bytes(table_format f) { return TABLE_BLOCK_BYTES(f.run, f.steps); }
-INLINE int row_scales_at(table_format f, int vector) { return table_block_bytes(f) - 2 * (BLOCK_ROWS - vector * LANES); }
+INLINE int row_scales_at(table_format f, int vector) {
+    return table_block_bytes(f) - 2 * (BLOCK_ROWS - vector * LANES);
+}
 
 static bool uses_level_three(const lane_span *span) {
     vint threes = {0};
@@ -17,7 +19,8 @@ INLINE enum prism_status pack_tables(table_format f, const source_rows *source, 
     for (int64_t column = 0; column < source->columns; column += SPAN)
         for (int v = 0; v < TABLE_VECTORS; v++) {
             for (int i = 0; i < BLOCK_VECTORS; i++) {
-                enum prism_status status = read_lane_span(source, v * BLOCK_ROWS + i * LANES, column, f.group, &spans[i]);
+                enum prism_status status =
+                    read_lane_span(source, v * BLOCK_ROWS + i * LANES, column, f.group, &spans[i]);
                 if (status != PRISM_OK) return status;
                 if (is_ternary(f) && uses_level_three(&spans[i])) return PRISM_NEXT_VARIANT;
             }
@@ -53,7 +56,8 @@ INLINE void round_tables(table_format f, const float *row, const rounded_input *
     for (int64_t g = first_group; g < end_group; g++) {
         int64_t index = g * out->tokens + token;
         float largest = largest_entry(f, row + g * f.group);
-        write_tables(f, row + g * f.group, rounding_factor(largest, 127 * 256), out->groups + index * f.steps * TABLE_BYTES);
+        write_tables(f, row + g * f.group, rounding_factor(largest, 127 * 256),
+                     out->groups + index * f.steps * TABLE_BYTES);
         out->scales[index].scale = largest / 127 * entry_share(f);
     }
 }
@@ -129,7 +133,8 @@ INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *t
         }
     }
     UNROLLED_FOR (int t = 0; t < tokens; t++)
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) add_group(totals[t][v], sum[t][v], w->scales[v], scales[t].scale);
+        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
+            add_group(totals[t][v], sum[t][v], w->scales[v], scales[t].scale);
 }
 
 // The order in which a strip is multiplied: as many groups as have their tables in the cache, for every panel, and
@@ -149,7 +154,8 @@ INLINE void multiply_tables(table_format f, const strip *work) {
     const int group_bytes = TABLE_VECTORS * table_block_bytes(f), table_bytes = f.steps * TABLE_BYTES;
     const int64_t tokens = work->rounded.tokens, groups = work->columns / f.group, panels = work->panels;
     // Weights are fetched a few lines before each tile, since a burst would stall the arithmetic.
-    const int64_t fetch_bytes = CEIL_DIV(CEIL_DIV(group_bytes, CACHE_LINE), CEIL_DIV(tokens, TABLE_TOKENS)) * CACHE_LINE;
+    const int64_t fetch_bytes =
+        CEIL_DIV(CEIL_DIV(group_bytes, CACHE_LINE), CEIL_DIV(tokens, TABLE_TOKENS)) * CACHE_LINE;
     table_cursor at = {.end = MIN(CEIL_DIV(TABLE_CACHE_BYTES, tokens * table_bytes), groups)}, ahead = at;
     for (int i = 0; i < STREAM_AHEAD && ahead.panel < panels; i += group_bytes, advance(&ahead, panels, groups))
         prefetch_range(work->weights, ahead.panel * work->panel_bytes + ahead.group * group_bytes, group_bytes);
@@ -170,7 +176,8 @@ INLINE void multiply_tables(table_format f, const strip *work) {
         for (int64_t t = 0; t < tokens; t += TABLE_TOKENS, fetch += fetch_bytes) {
             prefetch_range(work->weights, fetch, MIN(fetch_bytes, fetch_end - fetch));
             UNROLLED_FOR (int n = TABLE_TOKENS; n > 0; n--)
-                if (n == MIN(tokens - t, TABLE_TOKENS)) table_tile(f, &w, tables + t * table_bytes, scales + t, n, totals + t);
+                if (n == MIN(tokens - t, TABLE_TOKENS))
+                    table_tile(f, &w, tables + t * table_bytes, scales + t, n, totals + t);
         }
     }
 }

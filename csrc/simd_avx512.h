@@ -2,7 +2,15 @@
 #define LANES 16
 #include "simd_types.h"
 
-enum { WIDE_SUMS = 1, SIGNED_LEVELS = 0, PANEL_VECTORS = 2, TILE_TOKENS = 4, SPARE_REGISTERS = 16, MIX_VECTORS = 4, MIX_ROWS = 6 };
+enum {
+    WIDE_SUMS = 1,
+    SIGNED_LEVELS = 0,
+    PANEL_VECTORS = 2,
+    TILE_TOKENS = 4,
+    SPARE_REGISTERS = 16,
+    MIX_VECTORS = 4,
+    MIX_ROWS = 6
+};
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vint larger(vint a, vint b) { return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b); }

@@ -4,7 +4,15 @@
 #define LANES 4
 #include "simd_types.h"
 
-enum { WIDE_SUMS = 1, SIGNED_LEVELS = 1, PANEL_VECTORS = 4, TILE_TOKENS = 4, SPARE_REGISTERS = 0, MIX_VECTORS = 4, MIX_ROWS = 4 };
+enum {
+    WIDE_SUMS = 1,
+    SIGNED_LEVELS = 1,
+    PANEL_VECTORS = 4,
+    TILE_TOKENS = 4,
+    SPARE_REGISTERS = 0,
+    MIX_VECTORS = 4,
+    MIX_ROWS = 4
+};
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 INLINE vint larger(vint a, vint b) { return vmaxq_s32(a, b); }

@@ -2,7 +2,15 @@
 #define LANES 4
 #include "simd_types.h"
 
-enum { WIDE_SUMS = 0, SIGNED_LEVELS = 1, PANEL_VECTORS = 2, TILE_TOKENS = 2, SPARE_REGISTERS = 0, MIX_VECTORS = 2, MIX_ROWS = 4 };
+enum {
+    WIDE_SUMS = 0,
+    SIGNED_LEVELS = 1,
+    PANEL_VECTORS = 2,
+    TILE_TOKENS = 2,
+    SPARE_REGISTERS = 0,
+    MIX_VECTORS = 2,
+    MIX_ROWS = 4
+};
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 INLINE vint larger(vint a, vint b) { return choose_int(a > b, a, b); }

@@ -58,7 +58,8 @@ INLINE table_step unpack_table_step(table_format f, const uint8_t *block, int st
     vuint nibbles = unpack_nibbles(f, block, step);
     if (!is_ternary(f)) {
         __m256i positive = (__m256i)((vuint)load_int(block + NIBBLE_BYTES(step / 2 * 2)) << (step % 2 ? 0 : 4));
-        return (table_step){(vint)((nibbles & 0x07070707) | 0x08000800), (vint)_mm256_blendv_epi8(minus, plus, positive)};
+        return (table_step){(vint)((nibbles & 0x07070707) | 0x08000800),
+                            (vint)_mm256_blendv_epi8(minus, plus, positive)};
     }
     vuint negative = (vuint)splat_int(load_word(block + signs_at(f, step))) << (vuint)(7 - lane_numbers());
     return (table_step){(vint)(nibbles & 0x0f0f0f0f), (vint)_mm256_blendv_epi8(plus, minus, (__m256i)negative)};

@@ -35,7 +35,8 @@ INLINE bool is_ternary(table_format f) { return f.run % 2; }
 #define NIBBLE_BYTES(steps) ((steps)*VECTOR_BYTES / 2)
 
 INLINE void pack_nibbles(table_format f, const vint *indices, uint8_t *block) {
-    for (int s = 0; s + 1 < f.steps; s += 2) store_int(block + NIBBLE_BYTES(s), indices[s] | (vint)((vuint)indices[s + 1] << 4));
+    for (int s = 0; s + 1 < f.steps; s += 2)
+        store_int(block + NIBBLE_BYTES(s), indices[s] | (vint)((vuint)indices[s + 1] << 4));
     if (f.steps % 2) {
         vint last = indices[f.steps - 1], folded = last | (vint)((vuint)swap_lanes(last, LANES / 2) << 4);
         memcpy(block + NIBBLE_BYTES(f.steps - 1), &folded, VECTOR_BYTES / 2);

@@ -67,14 +67,15 @@ INLINE vint magnitude(vfloat v) { return (vint)v & 0x7fffffff; }
 
 enum { INFINITY_BITS = 0x7f800000 };
 
+// Alternates the lanes of the first or the second half of a and b.
+INLINE vint interleave(vint a, vint b, int half) {
+    return shuffle(a, b, (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES + half * LANES / 2);
+}
+
 INLINE void transpose(vint rows[LANES]) {
-    const vint low = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES;
     UNROLLED_FOR (int round = 0; round < LANE_BITS; round++) {
         vint mixed[LANES];
-        UNROLLED_FOR (int i = 0; i < LANES / 2; i++) {
-            mixed[2 * i] = shuffle(rows[i], rows[i + LANES / 2], low);
-            mixed[2 * i + 1] = shuffle(rows[i], rows[i + LANES / 2], low + LANES / 2);
-        }
+        UNROLLED_FOR (int i = 0; i < LANES; i++) mixed[i] = interleave(rows[i / 2], rows[i / 2 + LANES / 2], i % 2);
         UNROLLED_FOR (int i = 0; i < LANES; i++) rows[i] = mixed[i];
     }
 }
