@@ -10,12 +10,15 @@ import (
 // This file is the kernels' contract on rounding: what it may cost, and which inputs it leaves as they are.
 //
 // Quantised products round inputs to bytes, with a scale for each 32 or fewer. Low-bit ones have a scale for each 64
-// or 128, and may round instead the weighted sum of each run of up to four inputs, a multiple of four apart.
+// or 128, and may round instead the weighted sum of each run of up to four inputs, a multiple of four apart, or of
+// five, a multiple of 13 apart.
 
 const (
 	byteGroup   = 32
 	lowBitGroup = 128
 	topLevel    = 127
+	longestRun  = 5
+	longStride  = 13
 	// negligible is the size below which a group of inputs counts as zeros.
 	negligible = 1e-33
 )
@@ -34,7 +37,7 @@ func exactBytes(d *draw, _ int, values []float32) {
 }
 
 // exactRuns is the same for low-bit products. The input that sets the scale is alone in its run, and no other run
-// outgrows it. Four rows in a row leave no weight without an input.
+// outgrows it. Successive rows move the gaps that this leaves.
 func exactRuns(w *weights) filler {
 	mask, spacing := ^0, lowBitGroup/2
 	if w.hasCode3() {
@@ -48,10 +51,13 @@ func exactRuns(w *weights) filler {
 			step := pick[float32](d, 0x1p-4, 0x1p-5)
 			for i := range group {
 				if group[i] = 0; i%4 != row%4 {
-					group[i] = step * d.sign() * float32((16+d.IntN(16))&mask)
+					group[i] = step * d.sign() * float32((10+d.IntN(16))&mask)
 				}
 			}
 			for i := 4*d.IntN(16) + row%4; i < len(group); i += spacing {
+				for mate := i % longStride; mate < len(group); mate += longStride {
+					group[mate] = 0
+				}
 				group[i] = step * d.sign() * topLevel
 			}
 		}
@@ -132,13 +138,15 @@ func (r rounding) addRounding(slack, x []float64) {
 	for first := 0; first < len(x); first += size {
 		group, slack := x[first:min(first+size, len(x))], slack[first:]
 		var largest, total float64
+		var active [longStride]bool // a run of five rounds even the inputs that its zero weights meet
 		for i, value := range group {
 			largest, total = max(largest, math.Abs(value)+slack[i]), total+math.Abs(value)+slack[i]
+			active[i%longStride] = active[i%longStride] || r.lowBit && value != 0
 		}
 		halfStep := r.halfStep(largest, total)
 		for i, value := range group {
 			switch {
-			case !r.exact && (value != 0 || slack[i] != 0):
+			case !r.exact && (value != 0 || slack[i] != 0 || active[i%longStride]):
 				slack[i] += halfStep + negligible
 			case r.code3 && math.Abs(value) == largest:
 				slack[i] += largest / topLevel // an odd number, in a table whose step is two
@@ -155,5 +163,5 @@ func (r rounding) halfStep(largest, total float64) float64 {
 	if r.code3 {
 		total *= 2
 	}
-	return 0.51 * min(4*largest, total) / topLevel // sums are taken with eight bits of fraction
+	return 0.51 * min(longestRun*largest, total) / topLevel // sums are taken with eight bits of fraction
 }
