@@ -65,27 +65,13 @@ func (s *step) report(observe func([]string, []float32), input prism.Rows, produ
 				names = append(names, other.tensor.Name)
 			}
 		}
-		if s.rotate(seen, input, p.rotation); s.Err() == nil {
+		if p.rotation != nil {
+			s.Rotate(seen, input, p.rotation)
+		} else {
+			copyRows(seen, input)
+		}
+		if s.Err() == nil {
 			observe(names, values)
 		}
 	}
-}
-
-func (s *step) rotate(output, input prism.Rows, r *prism.Rotation) {
-	if r == nil {
-		copyRows(output, input)
-		return
-	}
-	for i := range input.Count() {
-		from, to := input.Row(i), output.Row(i)
-		copy(to, from)
-		for part, source := range r.Order {
-			size := len(to) / len(r.Order)
-			copy(to[part*size:][:size], from[int(source)*size:])
-		}
-		for j, sign := range r.Signs {
-			to[j] *= sign
-		}
-	}
-	s.Unrotate(output, &prism.Rotation{Block: r.Block}) // without signs, the transform is its own inverse
 }

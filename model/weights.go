@@ -128,7 +128,7 @@ func (w *weights) bytes(isa prism.ISA, exact bool) (total int64, err error) {
 		total += 4 * int64(v.tensor.Weights())
 	}
 	for _, l := range w.linears {
-		size := 0
+		var size int
 		if l.matrix != nil {
 			size = l.matrix.Bytes()
 		} else if size, err = l.spec(exact).Bytes(isa); err != nil {
