@@ -1,7 +1,7 @@
 PLATFORMS ?= linux/amd64 linux/arm64 windows/amd64 windows/arm64 darwin/arm64
 C_FILES = $(wildcard csrc/*.[ch] examples/c/*.c)
 
-.PHONY: build test test-models lint format lib dist clean
+.PHONY: build test test-models bench lint format lib dist clean
 
 # The prism command.
 build:
@@ -14,6 +14,10 @@ test:
 # Also the tests that download a model or compare with Python libraries.
 test-models:
 	go test -tags models -timeout 20m ./...
+
+# Times prism beside ik_llama.cpp's llama-bench, and beside that of PrismML's llama.cpp if FORK names it.
+bench: build
+	go run ./internal/compare -peer '$(PEER)' -fork '$(FORK)' -chart build/speed.svg $(BENCH_FLAGS)
 
 lint:
 	golangci-lint run
