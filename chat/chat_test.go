@@ -109,7 +109,7 @@ func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {
 			done := ask(t, a, "go", Options{
 				Tools: tools, ToolChoice: choice, SingleCall: true, ReasoningBudget: 3, MaxTokens: 300, Sampling: seeded(seed),
 			})
-			require.Equal(t, FinishToolCalls, done.Finish)
+			require.Equal(t, FinishToolCalls, done.Finish, "%+v", done)
 			require.Len(t, done.Message.ToolCalls, 1)
 			call := done.Message.ToolCalls[0]
 			if choice.Required && call.Name == "other" {
@@ -127,6 +127,17 @@ func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {
 			assert.Contains(t, []string{"7", "kg"}, got.Unit)
 		}
 	}
+}
+
+func TestAnUnenforceableToolLeavesTheOthersBound(t *testing.T) {
+	f := testFormat(t, chattest.Plain)
+	var schemas toolSchemas
+	_, err := schemas.part(Tool{Parameters: []byte(`{"not": {"const": 1}}`)}, "")
+	require.ErrorAs(t, err, new(*sample.KeywordError))
+	_, err = schemas.part(shell[0], "")
+	require.NoError(t, err)
+	_, err = f.callsGrammar([]Tool{{Name: "loose", Parameters: []byte(`{"not": {"const": 1}}`)}})
+	assert.NoError(t, err)
 }
 
 func TestAStrictToolBindsTheCallsThatTheModelChooses(t *testing.T) {

@@ -173,7 +173,7 @@ func (f *format) boundaries(tokens []int32) []int {
 func (f *format) reasoning(start phase, o Options) *sample.Reasoning {
 	open, hasOpen := f.tokenizer.Lookup(thinkOpen)
 	end, hasEnd := f.tokenizer.Lookup(thinkClose)
-	if !hasOpen || !hasEnd || start == inAnswer {
+	if !hasOpen || !hasEnd || start == inAnswer || o.thinking() == ThinkingOff {
 		return nil
 	}
 	return &sample.Reasoning{

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func (f *format) callsGrammar(tools []Tool) (*sample.Grammar, error) {
 	if f.calls == xmlCalls {
 		body = xmlCallGrammar
 	}
-	var schemas sample.Schemas
+	var schemas toolSchemas
 	bodies := make([]*sample.Grammar, len(tools))
 	for i, tool := range tools {
 		var err error
@@ -57,24 +58,42 @@ func (f *format) marker(spelling string) *sample.Grammar {
 	return sample.Text(spelling)
 }
 
-func jsonCallGrammar(schemas *sample.Schemas, tool Tool) (*sample.Grammar, error) {
-	arguments, err := schemas.Part(tool.Parameters, "")
-	switch {
-	case len(tool.Parameters) == 0:
-		arguments = sample.Text("{}")
-	case err != nil && tool.Strict:
+// toolSchemas makes grammars for the arguments of one request's tools.
+type toolSchemas struct {
+	sample.Schemas
+	restarts int
+}
+
+func (s *toolSchemas) part(tool Tool, pointer string) (*sample.Grammar, error) {
+	if len(tool.Parameters) == 0 {
+		return sample.Text("{}"), nil
+	}
+	grammar, err := s.Part(tool.Parameters, pointer)
+	// An error is final for a Schemas, but must not leave the other tools unconstrained. A new one has a new
+	// size budget, so their number is bounded.
+	const maxRestarts = 32
+	if _, ok := errors.AsType[*sample.KeywordError](err); ok && s.restarts < maxRestarts {
+		*s = toolSchemas{restarts: s.restarts + 1}
+	}
+	return grammar, err
+}
+
+func jsonCallGrammar(schemas *toolSchemas, tool Tool) (*sample.Grammar, error) {
+	arguments, err := schemas.part(tool, "")
+	if err != nil && tool.Strict {
 		return nil, err
-	case err != nil || string(tool.Parameters) == "{}":
+	}
+	if err != nil || string(tool.Parameters) == "{}" {
 		arguments = sample.JSONObject()
 	}
 	return sample.Sequence(sample.Text("\n"+`{"name": `+quote(tool.Name)+`, "arguments": `), arguments, sample.Text("}\n")), nil
 }
 
-func xmlCallGrammar(schemas *sample.Schemas, tool Tool) (*sample.Grammar, error) {
+func xmlCallGrammar(schemas *toolSchemas, tool Tool) (*sample.Grammar, error) {
 	parameters := parseSchema(tool.Parameters)
 	parts := []*sample.Grammar{sample.Text("\n" + functionOpen + tool.Name + ">\n")}
 	for _, name := range parameters.names() {
-		value, err := schemas.Part(tool.Parameters, "/properties/"+pointerEscapes.Replace(name))
+		value, err := schemas.part(tool, "/properties/"+pointerEscapes.Replace(name))
 		if err == nil {
 			value, err = xmlValueGrammar(value, parameters, name)
 		}
