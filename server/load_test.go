@@ -1,0 +1,188 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/internal/chattest"
+	"prism/model"
+)
+
+func (s *testServer) await(running, admitted int) {
+	s.t.Helper()
+	require.Eventually(s.t, func() bool { return len(s.running) == running && len(s.admitted) == admitted }, time.Minute, time.Millisecond)
+}
+
+// occupy takes one of the places of a running reply until free is called.
+func (s *testServer) occupy() (free func()) {
+	s.admitted <- struct{}{}
+	s.running <- struct{}{}
+	return func() { _, _ = <-s.running, <-s.admitted }
+}
+
+func TestAFullQueueAnswers503AndLeavingFreesAPlace(t *testing.T) {
+	s := start(t, scriptedModel(t), Options{Parallel: 1, Queue: 1})
+	endless := say("forever", "stream", true)
+	running := s.open(chatPath, endless)
+	s.await(1, 1)
+	waiting := s.open(chatPath, endless)
+
+	refused := s.open(chatPath, say("sunny"))
+	assert.Equal(t, 503, refused.StatusCode)
+	assert.NotEmpty(t, refused.Header.Get("Retry-After"))
+	assert.Equal(t, 200, s.open("/health", nil).StatusCode)
+
+	require.NoError(t, waiting.Body.Close())
+	s.await(1, 1)
+	require.NoError(t, running.Body.Close())
+	s.await(0, 0)
+	assert.Equal(t, "It is sunny.", s.result(chatPath, say("sunny"), 200).text())
+}
+
+func TestASilentStreamSendsHeadersAtOnceAndThenComments(t *testing.T) {
+	s := start(t, scriptedModel(t), Options{Parallel: 1, KeepAlive: time.Millisecond})
+	free := s.occupy()
+	response := s.open(chatPath, say("sunny", "stream", true))
+	assert.Equal(t, "text/event-stream", response.Header.Get("Content-Type"))
+	lines := bufio.NewScanner(response.Body)
+	for _, want := range []string{": keep-alive", "", ": keep-alive"} {
+		require.True(t, lines.Scan())
+		assert.Equal(t, want, lines.Text())
+	}
+	free()
+	var last string
+	for lines.Scan() {
+		if strings.HasPrefix(lines.Text(), "data: ") {
+			last = lines.Text()
+		}
+	}
+	assert.Equal(t, "data: [DONE]", last)
+}
+
+func TestAClientThatStallsLosesItsPlace(t *testing.T) {
+	flood := strings.Repeat("\x01", 1000) // six times as long in JSON, to fill the socket's buffers soon
+	s := start(t, chattest.Scripted(t, []string{"<|flood|>", flood, flood}), Options{ClientTimeout: 200 * time.Millisecond})
+	const body = `{"prompt": "<|flood|>", "stream": true, "logprobs": 1}`
+	for name, sent := range map[string]string{"stops sending": body[:5], "stops reading": body} {
+		client, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.url, "http://"))
+		require.NoError(t, err)
+		_, err = fmt.Fprintf(client, "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), sent)
+		require.NoError(t, err, name)
+		require.Eventually(t, func() bool { return len(s.admitted) == 1 }, time.Minute, time.Millisecond, name)
+		s.await(0, 0)
+		require.NoError(t, client.Close())
+	}
+	_, metrics := s.call("/metrics", nil)
+	assert.Contains(t, metrics, `status="499"`)
+}
+
+func TestServeDrains(t *testing.T) {
+	for _, drain := range []time.Duration{time.Minute, time.Millisecond} {
+		s := start(t, scriptedModel(t), Options{Parallel: 1, Drain: drain})
+		listener, err := Listen(t.Context(), "127.0.0.1:0", "")
+		require.NoError(t, err)
+		s.url = "http://" + listener.Addr().String()
+		ctx, stop := context.WithCancel(t.Context())
+		served := make(chan error, 1)
+		go func() { served <- s.Serve(ctx, listener) }()
+
+		free := s.occupy()
+		inProgress := s.open(chatPath, say("sunny", "stream", true))
+		stop()
+		if drain == time.Millisecond {
+			assert.ErrorContains(t, <-served, "cut off")
+			free()
+			s.await(0, 0)
+			continue
+		}
+		require.Eventually(t, func() bool {
+			_, err := fetch(t.Context(), s.url+"/health", nil)
+			return err != nil
+		}, time.Minute, time.Millisecond)
+		free()
+		text, err := readText(inProgress)
+		require.NoError(t, err)
+		assert.Equal(t, "It is sunny.", text)
+		assert.NoError(t, <-served)
+	}
+}
+
+func TestALongPrefillDoesNotFreezeAnotherStream(t *testing.T) {
+	s := start(t, scriptedModel(t), Options{})
+	lines := bufio.NewScanner(s.open(chatPath, say("forever", "stream", true)).Body)
+	require.True(t, lines.Scan())
+	const prompt = 2000
+	long := s.open(chatPath, say(strings.Repeat("x", prompt), "stream", true))
+	finished := make(chan error, 1)
+	go func() {
+		_, err := readText(long)
+		finished <- err
+	}()
+	chunks := 0
+	for len(finished) == 0 && lines.Scan() {
+		chunks += min(len(lines.Bytes()), 1)
+	}
+	require.NoError(t, <-finished)
+	assert.Greater(t, chunks, prompt/128)
+}
+
+// A job is a request and the text that it gets alone.
+type job struct {
+	path string
+	body object
+	want string
+}
+
+// mixedJobs returns varied requests, and their answers from a server that has no company and no cache.
+func mixedJobs(t *testing.T, m *model.Model, count int) []job {
+	t.Helper()
+	alone := start(t, m, Options{Session: model.SessionOptions{NoReuse: true, NoSpeculation: true}})
+	jobs := make([]job, count)
+	for i := range jobs {
+		text := strings.Repeat("shared ", i%5*4) + fmt.Sprint(i)
+		j := job{path: chatPath, body: say(text, "seed", i, "max_tokens", 8+i%16, "stream", i%2 == 0, "reasoning_effort", "none")}
+		switch i % 5 {
+		case 1:
+			j.path, j.body["prompt"] = "/v1/completions", text
+		case 2:
+			j.body["response_format"] = object{"type": "json_object"}
+		case 3:
+			j.body["reasoning_effort"], j.body["reasoning_budget"] = "low", 2
+		case 4:
+			j.body["tools"], j.body["logprobs"] = []object{{"function": object{"name": "f"}}}, true
+		}
+		response := alone.open(j.path, j.body)
+		require.Equal(t, http.StatusOK, response.StatusCode)
+		var err error
+		j.want, err = readText(response)
+		require.NoError(t, err)
+		jobs[i] = j
+	}
+	return jobs
+}
+
+func TestConcurrentClientsGetTheTextTheyWouldAlone(t *testing.T) {
+	for _, architecture := range []string{"qwen3", "qwen35"} {
+		m := chattest.Random(t, architecture, chattest.Thinking)
+		s := start(t, m, Options{})
+		var clients sync.WaitGroup
+		for _, j := range mixedJobs(t, m, 10) {
+			clients.Go(func() {
+				got, err := fetch(t.Context(), s.url+j.path, j.body)
+				assert.NoError(t, err)
+				assert.Equal(t, j.want, got)
+			})
+		}
+		clients.Wait()
+	}
+}

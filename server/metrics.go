@@ -1,0 +1,64 @@
+package server
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"prism/chat"
+)
+
+type metrics struct {
+	handler                    http.Handler
+	requests                   *prometheus.CounterVec
+	prompt, cached, completion prometheus.Counter
+	prefill, decode, queued    prometheus.Histogram
+}
+
+func newMetrics(s *Server) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("prism_", registry))
+	counter := func(name, help string) prometheus.Counter {
+		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	seconds := func(name, help string) prometheus.Histogram {
+		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.01, 3, 12)})
+	}
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "requests_running", Help: "Replies being generated."},
+		func() float64 { return float64(len(s.running)) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "requests_waiting", Help: "Requests admitted and not generating."},
+		func() float64 { return float64(max(len(s.admitted)-len(s.running), 0)) })
+	return &metrics{
+		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests: factory.NewCounterVec(prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered."},
+			[]string{"route", "status"}),
+		prompt:     counter("prompt_tokens_total", "Prompt tokens of finished replies."),
+		cached:     counter("cached_tokens_total", "Prompt tokens that did not need reading again."),
+		completion: counter("completion_tokens_total", "Generated tokens of finished replies."),
+		queued:     seconds("queue_seconds", "Time spent waiting for a place."),
+		prefill:    seconds("prefill_seconds", "Time from getting a place to the first token."),
+		decode:     seconds("decode_seconds", "Time from the first token to the last."),
+	}
+}
+
+func (m *metrics) serve(x *exchange) error {
+	m.handler.ServeHTTP(x.writer, x.request)
+	return nil
+}
+
+func (m *metrics) countRequest(route string, status int) {
+	m.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
+}
+
+func (m *metrics) countReply(u chat.Usage) {
+	m.prompt.Add(float64(u.PromptTokens))
+	m.cached.Add(float64(u.CachedTokens))
+	m.completion.Add(float64(u.CompletionTokens))
+	m.prefill.Observe(u.Prefill.Seconds())
+	m.decode.Observe(u.Decode.Seconds())
+}

@@ -1,0 +1,166 @@
+//go:build models
+
+package server
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/hub"
+	"prism/model"
+)
+
+func officialClient(t *testing.T, m *model.Model) openai.Client {
+	t.Helper()
+	s := start(t, m, Options{Name: "tiny", APIKey: "key", Session: model.SessionOptions{Context: 1024}})
+	return openai.NewClient(option.WithBaseURL(s.url+"/v1"), option.WithAPIKey("key"), option.WithMaxRetries(0))
+}
+
+func user(text string) openai.ChatCompletionNewParams {
+	return openai.ChatCompletionNewParams{Model: "any", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(text)}}
+}
+
+// completers get a reply whole, and by adding up a stream.
+func completers(t *testing.T, client openai.Client) map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion {
+	t.Helper()
+	return map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion{
+		"whole": func(params openai.ChatCompletionNewParams) openai.ChatCompletion {
+			completion, err := client.Chat.Completions.New(t.Context(), params)
+			require.NoError(t, err)
+			return *completion
+		},
+		"streamed": func(params openai.ChatCompletionNewParams) openai.ChatCompletion {
+			params.StreamOptions.IncludeUsage = openai.Bool(true)
+			var sum openai.ChatCompletionAccumulator
+			stream := client.Chat.Completions.NewStreaming(t.Context(), params)
+			for stream.Next() {
+				require.True(t, sum.AddChunk(stream.Current()))
+			}
+			require.NoError(t, stream.Err())
+			return sum.ChatCompletion
+		},
+	}
+}
+
+func TestOfficialClientChats(t *testing.T) {
+	for name, complete := range completers(t, officialClient(t, scriptedModel(t))) {
+		params := user("hello")
+		params.Logprobs, params.TopLogprobs = openai.Bool(true), openai.Int(2)
+		got := complete(params)
+		choice := got.Choices[0]
+		assert.Equal(t, []string{"tiny", "Hi there 👋", "stop"}, []string{got.Model, choice.Message.Content, choice.FinishReason}, name)
+		assert.EqualValues(t, 10, got.Usage.CompletionTokens, name)
+		assert.EqualValues(t, 4, got.Usage.CompletionTokensDetails.ReasoningTokens, name)
+
+		var spelled []byte
+		for _, token := range choice.Logprobs.Content {
+			assert.InDelta(t, 0, token.Logprob, 1e-3)
+			assert.Len(t, token.TopLogprobs, 2)
+			for _, b := range token.Bytes {
+				spelled = append(spelled, byte(b))
+			}
+		}
+		assert.Equal(t, choice.Message.Content, string(spelled), name)
+	}
+}
+
+func TestOfficialClientLoopsThroughATool(t *testing.T) {
+	for name, complete := range completers(t, officialClient(t, scriptedModel(t))) {
+		params := user("weather")
+		params.Tools = []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{
+			Name: "sky", Parameters: object{"type": "object", "properties": object{"city": object{"type": "string"}}},
+		})}
+		first := complete(params)
+		require.Equal(t, "tool_calls", first.Choices[0].FinishReason, name)
+		require.Len(t, first.Choices[0].Message.ToolCalls, 1, name)
+		call := first.Choices[0].Message.ToolCalls[0]
+		assert.Equal(t, "sky", call.Function.Name, name)
+		assert.JSONEq(t, `{"city": "Oslo"}`, call.Function.Arguments, name)
+
+		params.Messages = append(params.Messages, first.Choices[0].Message.ToParam(), openai.ToolMessage("sunny", call.ID))
+		second := complete(params)
+		assert.Equal(t, "It is sunny.", second.Choices[0].Message.Content, name)
+		assert.GreaterOrEqual(t, second.Usage.PromptTokensDetails.CachedTokens, first.Usage.PromptTokens-1, name)
+	}
+}
+
+func TestOfficialClientGetsStructuredOutput(t *testing.T) {
+	for name, complete := range completers(t, officialClient(t, scriptedModel(t))) {
+		params := user("hello")
+		params.Seed = openai.Int(1)
+		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
+			Name: "age", Strict: openai.Bool(true), Schema: json.RawMessage(`{"type": "object", "additionalProperties": false,
+				"properties": {"age": {"type": "integer", "minimum": 40, "maximum": 42}}, "required": ["age"]}`),
+		}}
+		var got struct{ Age int }
+		require.NoError(t, json.Unmarshal([]byte(complete(params).Choices[0].Message.Content), &got), name)
+		assert.InDelta(t, 41, got.Age, 1, name)
+	}
+}
+
+func TestOfficialClientCompletesTextListsModelsAndSeesErrors(t *testing.T) {
+	client := officialClient(t, scriptedModel(t))
+	completion, err := client.Completions.New(t.Context(), openai.CompletionNewParams{
+		Prompt: openai.CompletionNewParamsPromptUnion{OfString: openai.String("<|sunny|>")}, Logprobs: openai.Int(1),
+	})
+	require.NoError(t, err)
+	assert.Equal(t, "It is sunny.", completion.Choices[0].Text)
+	assert.Equal(t, []string{"It is", " sunny."}, completion.Choices[0].Logprobs.Tokens)
+	assert.Equal(t, []int64{9, 14}, completion.Choices[0].Logprobs.TextOffset)
+
+	models, err := client.Models.List(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "tiny", models.Data[0].ID)
+
+	params := user(strings.Repeat("x", 2000))
+	_, wholeErr := client.Chat.Completions.New(t.Context(), params)
+	for _, err := range []error{wholeErr, client.Chat.Completions.NewStreaming(t.Context(), params).Err()} {
+		var refusal *openai.Error
+		require.ErrorAs(t, err, &refusal)
+		assert.Equal(t, []any{400, "context_length_exceeded", "invalid_request_error"}, []any{refusal.StatusCode, refusal.Code, refusal.Type})
+	}
+}
+
+// realModel can answer a question, but its template has no tools.
+func realModel(t *testing.T) *model.Model {
+	t.Helper()
+	path, err := hub.Resolve(t.Context(), "HuggingFaceTB/SmolLM2-135M-Instruct", hub.Options{})
+	require.NoError(t, err)
+	m, err := model.Open(t.Context(), path, model.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, m.Close()) })
+	return m
+}
+
+func TestOfficialClientWithARealModel(t *testing.T) {
+	for name, complete := range completers(t, officialClient(t, realModel(t))) {
+		params := user("What is the capital of France?")
+		params.Temperature, params.MaxCompletionTokens = openai.Float(0), openai.Int(40)
+		assert.Contains(t, complete(params).Choices[0].Message.Content, "Paris", name)
+
+		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
+			Name: "place", Schema: json.RawMessage(`{"properties": {"capital": {"enum": ["Berlin", "Paris"]}}, "required": ["capital"]}`),
+		}}
+		assert.JSONEq(t, `{"capital": "Paris"}`, complete(params).Choices[0].Message.Content, name)
+	}
+}
+
+func TestOfficialPythonClient(t *testing.T) {
+	python := os.Getenv("PRISM_TEST_PYTHON")
+	if python == "" {
+		t.Skip("PRISM_TEST_PYTHON is not set")
+	}
+	options := Options{APIKey: "key"}
+	command := exec.CommandContext(t.Context(), python, "testdata/client.py", start(t, realModel(t), options).url, start(t, scriptedModel(t), options).url)
+	command.Env = append(os.Environ(), "no_proxy=127.0.0.1")
+	output, err := command.CombinedOutput()
+	assert.NoError(t, err, string(output))
+}

@@ -1,0 +1,154 @@
+package server
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"prism/internal/chattest"
+	"prism/model"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const chatPath = "/v1/chat/completions"
+
+// scriptedModel answers each of a few one-word messages in its own way.
+func scriptedModel(t testing.TB) *model.Model {
+	t.Helper()
+	return chattest.Scripted(t,
+		[]string{"<|hello|>", "<think>", "Greet", " back.", "</think>", "\n\n", "Hi", " there ", "\xf0\x9f", "\x91\x8b"},
+		[]string{"<|hello-off|>", "Hey"},
+		[]string{"<|weather|>", "<tool_call>", "\n{\"name\": \"sky\", ", "\"arguments\": {\"city\": \"Oslo\"}}\n", "</tool_call>"},
+		[]string{"<|sunny|>", "It is", " sunny."},
+		[]string{"<|forever|>", "and on ", "and on "},
+	)
+}
+
+type testServer struct {
+	*Server
+	t   testing.TB
+	url string
+}
+
+func start(t testing.TB, m *model.Model, o Options) *testServer {
+	t.Helper()
+	s, err := New(m, o)
+	require.NoError(t, err)
+	listening := httptest.NewServer(s)
+	t.Cleanup(func() {
+		listening.CloseClientConnections()
+		listening.Close()
+	})
+	return &testServer{s, t, listening.URL}
+}
+
+// say returns a chat request with one message and more fields.
+func say(text string, fields ...any) object {
+	body := object{"messages": []object{{"role": "user", "content": text}}}
+	for i := 0; i < len(fields); i += 2 {
+		body[fields[i].(string)] = fields[i+1]
+	}
+	return body
+}
+
+// newRequest makes a GET for a nil body, and otherwise a POST of a string as it is or of a value as JSON.
+func newRequest(ctx context.Context, url string, body any) *http.Request {
+	method, data := http.MethodPost, []byte(nil)
+	switch body := body.(type) {
+	case nil:
+		method = http.MethodGet
+	case string:
+		data = []byte(body)
+	default:
+		data, _ = json.Marshal(body)
+	}
+	request, _ := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(data))
+	return request
+}
+
+func (s *testServer) do(request *http.Request) *http.Response {
+	s.t.Helper()
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = response.Body.Close() })
+	return response
+}
+
+func (s *testServer) open(path string, body any) *http.Response {
+	s.t.Helper()
+	return s.do(newRequest(s.t.Context(), s.url+path, body))
+}
+
+func (s *testServer) call(path string, body any) (status int, text string) {
+	s.t.Helper()
+	response := s.open(path, body)
+	data, err := io.ReadAll(response.Body)
+	require.NoError(s.t, err)
+	return response.StatusCode, string(data)
+}
+
+// result is what tests look at in a reply or a chunk, of either route.
+type result struct {
+	Choices []struct {
+		Text           string
+		Message, Delta struct {
+			Content   string
+			Reasoning string `json:"reasoning_content"`
+		}
+		Finish string `json:"finish_reason"`
+	}
+	Usage struct {
+		Prompt     int `json:"prompt_tokens"`
+		Completion int `json:"completion_tokens"`
+	}
+	Timings map[string]float64
+	Error   struct{ Message, Type, Code, Param string }
+}
+
+func (r result) text() string {
+	if len(r.Choices) == 0 {
+		return ""
+	}
+	return r.Choices[0].Text + r.Choices[0].Message.Content + r.Choices[0].Delta.Content
+}
+
+func (s *testServer) result(path string, body any, wantStatus int) (r result) {
+	s.t.Helper()
+	status, text := s.call(path, body)
+	require.Equal(s.t, wantStatus, status, text)
+	require.NoError(s.t, json.Unmarshal([]byte(text), &r))
+	return r
+}
+
+// readText returns the text of a reply, streamed or whole, as far as it arrives.
+func readText(response *http.Response) (string, error) {
+	var text strings.Builder
+	lines := bufio.NewScanner(response.Body)
+	for lines.Scan() {
+		var r result
+		if json.Unmarshal(bytes.TrimPrefix(lines.Bytes(), []byte("data: ")), &r) == nil {
+			text.WriteString(r.text() + r.Error.Message)
+		}
+	}
+	return text.String(), lines.Err()
+}
+
+// fetch is for other goroutines than the test's.
+func fetch(ctx context.Context, url string, body any) (string, error) {
+	response, err := http.DefaultClient.Do(newRequest(ctx, url, body))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	return readText(response)
+}
