@@ -56,4 +56,13 @@ static bool supports_vectors(int64_t isa) {
 
 #endif
 
-int64_t prism_supports(int64_t isa) { return isa == PRISM_SCALAR || supports_vectors(isa); }
+// The answers are kept, because a virtual machine takes tens of microseconds over each cpuid.
+int64_t prism_supports(int64_t isa) {
+    static unsigned known;
+    unsigned supported = __atomic_load_n(&known, __ATOMIC_RELAXED);
+    if (!supported) {
+        for (int i = PRISM_SCALAR; i <= PRISM_NEON; i++) supported |= (i == PRISM_SCALAR || supports_vectors(i)) << i;
+        __atomic_store_n(&known, supported, __ATOMIC_RELAXED);
+    }
+    return isa >= PRISM_SCALAR && isa <= PRISM_NEON && (supported >> isa & 1);
+}

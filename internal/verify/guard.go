@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/bits"
 	"os"
@@ -26,6 +27,18 @@ type guardedMemory struct {
 type guardedBlock struct {
 	region     []byte
 	start, end int
+	junk       byte
+}
+
+func (b guardedBlock) size() int { return len(b.region) - os.Getpagesize() }
+
+func (b guardedBlock) damage() error {
+	for _, margin := range [][]byte{b.region[b.start-marginBytes : b.start], b.region[b.end:b.size()]} {
+		if bytes.Count(margin, []byte{b.junk}) != len(margin) {
+			return fmt.Errorf("memory next to a block of %d bytes was overwritten", b.end-b.start)
+		}
+	}
+	return nil
 }
 
 func (m *guardedMemory) Alloc(bytes int) ([]byte, error) { return m.alloc(bytes, blockAlign) }
@@ -44,7 +57,7 @@ func (m *guardedMemory) alloc(bytes, align int) ([]byte, error) {
 	}
 	start := (size - bytes) / align * align
 	fillBytes(region[start-marginBytes:size], m.junk)
-	m.live[&region[start]] = guardedBlock{region, start, start + bytes}
+	m.live[&region[start]] = guardedBlock{region, start, start + bytes, m.junk}
 	return region[start : start+bytes : start+bytes], nil
 }
 
@@ -63,26 +76,27 @@ func (m *guardedMemory) Free(block []byte) {
 	}
 	b := m.live[&block[0]]
 	delete(m.live, &block[0])
-	size := len(b.region) - os.Getpagesize()
-	for _, margin := range [][]byte{b.region[b.start-marginBytes : b.start], b.region[b.end:size]} {
-		if bytes.Count(margin, []byte{m.junk}) != len(margin) {
-			m.damage = fmt.Errorf("memory next to a block of %d bytes was overwritten", len(block))
-		}
-	}
-	m.spare[size] = append(m.spare[size], b.region)
+	m.damage = cmp.Or(m.damage, b.damage())
+	m.spare[b.size()] = append(m.spare[b.size()], b.region)
 }
 
-// freeAll frees every block, and reports any write to a margin since it was last called.
-func (m *guardedMemory) freeAll() (damage error) {
+// inspect reports a write to the margin of any block since the last freeAll.
+func (m *guardedMemory) inspect() error {
+	for _, b := range m.live {
+		m.damage = cmp.Or(m.damage, b.damage())
+	}
+	return m.damage
+}
+
+func (m *guardedMemory) freeAll() {
 	for _, b := range m.live {
 		m.Free(b.region[b.start:b.end])
 	}
-	damage, m.damage = m.damage, nil
-	return damage
+	m.damage = nil
 }
 
 func (m *guardedMemory) close() {
-	_ = m.freeAll()
+	m.freeAll()
 	for _, regions := range m.spare {
 		for _, region := range regions {
 			unmapGuarded(region)

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 )
@@ -69,7 +70,7 @@ func (k kernel) cases(seed uint64) []Case {
 
 func (k kernel) build(c Case) (*problem, error) {
 	index := slices.IndexFunc(k.generators, func(g generator) bool { return g.name == c.Generator })
-	if index < 0 || c.Number < 0 {
+	if index < 0 || c.Number < 0 || c.Number > math.MaxInt32 {
 		return nil, fmt.Errorf("%s has no case %d of a generator %q", k.name, c.Number, c.Generator)
 	}
 	d := newDraw(c)

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"math"
 
 	"prism"
@@ -140,10 +139,6 @@ func projection(input *operand, targets ...*target) *problem {
 		}
 		return nil
 	}}
-}
-
-func (t *trial) pack(w *weights) (*prism.Matrix, error) {
-	return t.pool.NewMatrix(t.ctx, t.memory, w.MatrixSpec, bytes.NewReader(w.data))
 }
 
 func (t *target) lowRanks(in *trial, batch span) (terms []prism.LowRank) {

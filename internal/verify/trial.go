@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -37,6 +38,7 @@ type trial struct {
 	isa    prism.ISA
 	pool   *prism.Pool
 	memory *guardedMemory
+	packed *matrices
 
 	laidOut []layout
 	results []result
@@ -57,13 +59,14 @@ type result struct {
 // run returns the first fault. first is the problem's first trial on this path, or nil if this is it.
 func (t *trial) run(p *problem, junk byte, first *trial) (err error) {
 	t.memory.junk = junk
+	defer t.memory.freeAll()
 	if t.pool, err = prism.OpenPool(prism.PoolOptions{Threads: t.threads, ISA: t.isa, Memory: t.memory}); err != nil {
 		return setupError{err}
 	}
 	t.Runner = t.pool.NewRunner()
 	err = p.run(t)
 	t.pool.Close()
-	if err = cmp.Or(t.err, t.Err(), err, t.collect(), t.memory.freeAll()); err != nil {
+	if err = cmp.Or(t.err, t.Err(), err, t.collect(), t.memory.inspect(), t.packed.memory.inspect()); err != nil {
 		return err
 	}
 	for i, r := range t.results {
@@ -149,4 +152,33 @@ func inBatches(rows int, call func(t *trial, batch span)) *problem {
 		}
 		return nil
 	}}
+}
+
+// matrices are those of one problem on one path. Packing costs more than multiplying, so trials share two copies:
+// one packed by a single thread, and one by several over other junk.
+type matrices struct {
+	memory guardedMemory
+	copies map[matrixCopy]*prism.Matrix
+}
+
+type matrixCopy struct {
+	weights  *weights
+	threaded bool
+}
+
+func (m *matrices) clear() {
+	m.memory.freeAll()
+	m.copies = nil
+}
+
+func (t *trial) pack(w *weights) (_ *prism.Matrix, err error) {
+	m, key := t.packed, matrixCopy{w, t.threads > 1}
+	if m.copies == nil {
+		m.copies = map[matrixCopy]*prism.Matrix{}
+	}
+	if m.copies[key] == nil {
+		m.memory.junk = t.memory.junk
+		m.copies[key], err = t.pool.NewMatrix(t.ctx, &m.memory, w.MatrixSpec, bytes.NewReader(w.data))
+	}
+	return m.copies[key], err
 }

@@ -56,6 +56,7 @@ type checker struct {
 	options Options
 	paths   paths
 	memory  guardedMemory
+	packed  matrices
 	journal *journal
 }
 
@@ -72,6 +73,7 @@ func run(ctx context.Context, options Options, kernels []kernel) (_ *Report, err
 	}
 	defer c.journal.close()
 	defer c.memory.close()
+	defer c.packed.memory.close()
 
 	start, budget := time.Now(), ctx
 	if options.Budget > 0 {
@@ -144,13 +146,14 @@ func (c *checker) checkCase(ctx context.Context, p *problem, result *Result) err
 	if !result.unfinished() {
 		return nil
 	}
+	defer c.packed.clear()
 	var first *trial
 	for i, s := range p.schedules {
 		failure := &Failure{Case: p.origin, Model: c.options.Model, Path: result.Path, Threads: s.threads, Batches: s.batching}
 		if err := c.journal.begin(failure); err != nil {
 			return err
 		}
-		t := &trial{ctx: ctx, schedule: s, isa: result.isa, memory: &c.memory}
+		t := &trial{ctx: ctx, schedule: s, isa: result.isa, memory: &c.memory, packed: &c.packed}
 		err := t.run(p, junkBytes[i%len(junkBytes)], first)
 		if ctx.Err() != nil {
 			return nil
