@@ -39,6 +39,8 @@ static void write_outputs(const product *p, const prism_target *target, const st
             int64_t first = (first_panel + panel) * panel_rows, count = MIN(panel_rows, target->matrix.rows - first);
             float *restrict totals = done->totals + (panel * tokens + token) * panel_rows;
             float *restrict out = row_at(&target->output, p->first_token + token) + first;
+            // The hardware does not foresee the jump to another token's row.
+            if (token + 2 < tokens) prefetch_range(out, 2 * target->output.stride * sizeof *out, count * sizeof *out);
             if (target->bias)
                 for (int64_t i = 0; i < count; i++) totals[i] += target->bias[first + i];
             if (target->accumulate) {
