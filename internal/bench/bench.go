@@ -4,6 +4,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -31,8 +32,8 @@ type Options struct {
 // Validate reports sizes that make no sense.
 func (o Options) Validate() error {
 	switch {
-	case min(o.Prompt, o.Generate, o.Depth) < 0:
-		return errors.New("a number of tokens is negative")
+	case min(o.Prompt, o.Generate, o.Depth) < 0, max(o.Prompt, o.Generate, o.Depth) > math.MaxInt32:
+		return errors.New("a number of tokens is negative or too large")
 	case o.Prompt == 0 && o.Generate == 0:
 		return errors.New("there is nothing to time: both parts have 0 tokens")
 	case o.Runs < 1:
@@ -63,8 +64,8 @@ func Run(ctx context.Context, m *model.Model, options Options) (result Result, e
 		return Result{}, err
 	}
 	defer func() { _ = session.Close() }()
-	if longest := max(options.Prompt, options.Generate); longest > session.Context()-options.Depth {
-		return Result{}, &model.ContextError{Needed: options.Depth + longest, Context: session.Context()}
+	if needed := options.Depth + max(options.Prompt, options.Generate); needed > session.Context() {
+		return Result{}, &model.ContextError{Needed: needed, Context: session.Context()}
 	}
 	info := m.Info()
 	t := timer{Options: options, session: session, vocabulary: int32(info.Vocabulary), random: rand.New(rand.NewPCG(1, 1))}
