@@ -47,26 +47,34 @@ static const void *readable_slab(const attention_job *j, attention_state *state,
     return state->decoded;
 }
 
-INLINE vfloat greater(vfloat a, vfloat b) { return choose(a > b, a, b); }
+static void hide_future(float *scores, int64_t visible) {
+    for (int i = 0; i < SLAB; i += LANES)
+        store(scores + i, choose(lane_numbers() + i < (int32_t)visible, load(scores + i), splat(-INFINITY)));
+}
 
-// Turns a query's scores for a page into weights, of which the first `visible` count.
-INLINE void soften(attention_state *state, int64_t q, int64_t visible) {
-    float *scores = state->scores[q];
-    if (visible < SLAB)
-        for (int i = 0; i < SLAB; i += LANES)
-            store(scores + i, choose(lane_numbers() + i < (int32_t)visible, load(scores + i), splat(-INFINITY)));
-    vfloat top = splat(state->top_scores[q]);
-    UNROLLED_FOR (int i = 0; i < SLAB; i += LANES) top = greater(load(scores + i), top);
-    UNROLLED_FOR (int bit = 0; bit < LANE_BITS; bit++) top = greater(top, (vfloat)swap_lanes((vint)top, 1 << bit));
-    state->keep[q] = top[0] == state->top_scores[q] ? 1 : exponential(state->top_scores[q] - top)[0];
-    state->top_scores[q] = top[0];
-    vfloat sum = state->weight_sums[q] * state->keep[q];
-    UNROLLED_FOR (int i = 0; i < SLAB; i += LANES) {
-        vfloat weights = exponential(load(scores + i) - top);
-        store(scores + i, weights);
-        sum += weights;
+// Turns the scores for a page into weights, for up to LANES queries. Each step is done for all of them before the next,
+// because one query's steps each wait for the one before.
+static void soften(attention_state *state, int64_t first, int64_t count) {
+    vint tops[LANES] = {0};
+    for (int64_t q = 0; q < count; q++) {
+        vfloat top = load(state->scores[first + q]);
+        UNROLLED_FOR (int i = LANES; i < SLAB; i += LANES) top = greater(top, load(state->scores[first + q] + i));
+        tops[q] = (vint)top;
     }
-    state->weight_sums[q] = sum;
+    transpose(tops);
+    vfloat before = load_some(state->top_scores + first, count), top = before;
+    UNROLLED_FOR (int i = 0; i < LANES; i++) top = greater(top, (vfloat)tops[i]);
+    store_some(state->top_scores + first, top, count);
+    store_some(state->keep + first, exponential(before - top), count);
+    for (int64_t q = first; q < first + count; q++) {
+        vfloat sum = state->weight_sums[q] * state->keep[q], shift = splat(state->top_scores[q]);
+        UNROLLED_FOR (int i = 0; i < SLAB; i += LANES) {
+            vfloat weights = exponential(load(state->scores[q] + i) - shift);
+            store(state->scores[q] + i, weights);
+            sum += weights;
+        }
+        state->weight_sums[q] = sum;
+    }
 }
 
 static float *outputs_of(const attention_job *j, attention_state *state, int64_t slab, int64_t q) {
@@ -92,8 +100,9 @@ static void attend_page(const attention_job *j, const query_block *b, attention_
                               .overwrite = slab == 0,
                               .next = head + j->layout.values_at + slab * slab_bytes});
     }
-    for (int64_t q = skip; q < b->count; q++)
-        soften(state, q, seen >= SLAB ? SLAB : seen + (b->first + q) / j->sharing);
+    for (int64_t q = skip; seen < SLAB && q < b->count; q++)
+        hide_future(state->scores[q], seen + (b->first + q) / j->sharing);
+    for (int64_t q = skip; q < b->count; q += LANES) soften(state, q, MIN(LANES, b->count - q));
     int64_t depth = MIN(SLAB, seen + (b->first + b->count - 1) / j->sharing);
     for (int64_t slab = 0; slab < j->layout.value_slabs; slab++)
         mix(type, &(mix_args){.out = outputs_of(j, state, slab, skip),

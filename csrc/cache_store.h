@@ -66,6 +66,11 @@ static void store_task(const void *job, int64_t begin, int64_t end, int64_t thre
         int64_t head = unit % a->cache.heads;
         for (int64_t i = 0; i < s->row_count; i++) {
             int64_t position = s->position + i, row = s->first_row + i;
+            // The hardware does not foresee the jump to another token's row.
+            if (i + 4 < s->row_count) {
+                prefetch_range(head_at(&a->keys, row + 4, head), 0, a->keys.width * sizeof(float));
+                prefetch_range(head_at(&a->values, row + 4, head), 0, a->values.width * sizeof(float));
+            }
             store_token(&a->cache, &layout, cached_head(&a->cache, &layout, s, position / PRISM_PAGE_TOKENS, head),
                         position % PRISM_PAGE_TOKENS, head_at(&a->keys, row, head), head_at(&a->values, row, head));
         }

@@ -74,18 +74,13 @@ static inline float *row_at(const prism_rows *rows, int64_t row) { return head_a
 
 // These take an offset that may lead past the buffer, where forming a pointer would be undefined. They must be inlined:
 // gcc deletes calls of a function that only prefetches.
-INLINE void prefetch_near(const void *base, int64_t offset, int bytes) {
+INLINE void prefetch_lines(const void *base, int64_t offset, int bytes) {
     UNROLLED_FOR (int i = 0; i < bytes; i += CACHE_LINE)
         __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 3);
 }
 
-INLINE void prefetch_far(const void *base, int64_t offset, int bytes) {
-    UNROLLED_FOR (int i = 0; i < bytes; i += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 2);
-}
-
 INLINE void prefetch_range(const void *base, int64_t offset, int64_t bytes) {
-    for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_near(base, offset + i, CACHE_LINE);
+    for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_lines(base, offset + i, CACHE_LINE);
 }
 
 // How far ahead a stream of weights is fetched: enough to cover memory's latency at its full rate.

@@ -33,7 +33,7 @@ INLINE void mix_tile(enum element type, const mix_args *m, int64_t row, int rows
     // Later tiles fetch lines that are already here, which is cheaper than a branch.
     const void *ahead = m->next && row == 0 ? m->next : m->slab;
     for (int64_t d = 0; d < m->depth; d++) {
-        prefetch_far(ahead, (d * SLAB + column) * element_bytes(type), MIX_VECTORS * LANES * element_bytes(type));
+        prefetch_lines(ahead, (d * SLAB + column) * element_bytes(type), MIX_VECTORS * LANES * element_bytes(type));
         vfloat values[MIX_VECTORS];
         UNROLLED_FOR (int v = 0; v < MIX_VECTORS; v++)
             values[v] = load_element(type, m->slab, d * SLAB + column + v * LANES);

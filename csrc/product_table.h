@@ -122,7 +122,7 @@ INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *t
         UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) sum[t][v] = w->start[v];
     // Unrolled, this loop is slower.
     _Pragma("GCC unroll 1") for (int s = 0; s < f.steps; s++) {
-        if (tokens == TABLE_TOKENS) prefetch_near(tables, (f.steps + s) * tokens * TABLE_BYTES, tokens * TABLE_BYTES);
+        if (tokens == TABLE_TOKENS) prefetch_lines(tables, (f.steps + s) * tokens * TABLE_BYTES, tokens * TABLE_BYTES);
         table_step steps[TABLE_VECTORS];
         UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
             steps[v] = (table_step){w->steps[s][v].index, has_signs(f) ? w->steps[s][v].sign : splat_int(0x01010101)};
@@ -167,7 +167,7 @@ INLINE void multiply_tables(table_format f, const strip *work) {
         int64_t fetch = ahead.panel * work->panel_bytes + ahead.group * group_bytes;
         int64_t fetch_end = ahead.panel < panels ? fetch + group_bytes : 0;
         if (tokens == 1) {
-            if (fetch_end) prefetch_near(work->weights, fetch, group_bytes);
+            if (fetch_end) prefetch_lines(work->weights, fetch, group_bytes);
             table_lone(f, blocks, tables, scales->scale, *totals);
             continue;
         }

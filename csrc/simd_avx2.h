@@ -5,6 +5,7 @@
 enum { PANEL_VECTORS = 2, TILE_TOKENS = 4, SPARE_REGISTERS = 0, MIX_VECTORS = 2, MIX_ROWS = 6 };
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vfloat greater(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 INLINE vint larger(vint a, vint b) { return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 INLINE vfloat load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 INLINE void store_half(void *p, vfloat v) { _mm_storeu_si128(p, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }

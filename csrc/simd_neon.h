@@ -15,6 +15,7 @@ enum {
 };
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+INLINE vfloat greater(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
 INLINE vint larger(vint a, vint b) { return vmaxq_s32(a, b); }
 INLINE vfloat load_half(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
 INLINE void store_half(void *p, vfloat v) { vst1_u8(p, vreinterpret_u8_f16(vcvt_f16_f32(v))); }

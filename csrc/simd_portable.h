@@ -13,6 +13,7 @@ enum {
 };
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+INLINE vfloat greater(vfloat a, vfloat b) { return choose(a > b, a, b); }
 INLINE vint larger(vint a, vint b) { return choose_int(a > b, a, b); }
 
 INLINE vint load_shorts(const void *p) {

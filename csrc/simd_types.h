@@ -2,6 +2,7 @@
 //
 //   fused(a, b, c)            a · b + c
 //   load_half, store_half, load_bfloat, load_bytes, store_bytes    LANES narrow values, converted
+//   greater(a, b)             the maximum of floats, NaN if b is
 //   larger(a, b)              the maximum of integers
 //   look_up(table, indices)   a byte of a 16-byte table for each byte
 //   load_inputs(x, step)      what dot4 needs to see the four input bytes number `step` in every lane

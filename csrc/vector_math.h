@@ -90,20 +90,21 @@ static inline void transpose_rows(const void *rows, int64_t row_bytes, int words
     }
 }
 
-// eˣ within two units of the last place. It is exactly 1 at 0, 0 below -87 and e⁸⁸ above 88, and keeps a NaN.
+// eˣ for x up to 88, within two units of the last place. It is exactly 1 at 0 and 0 below -88, and keeps a NaN.
 INLINE vfloat exponential(vfloat x) {
-    vint vanishes = x < -87.0f;
-    x = choose(x > 88.0f, splat(88.0f), x);
-    vint power = nearest_int(x * 1.44269504f);
+    // Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
+    const float shifter = 12582912.0f + 127;
+    x = greater(splat(-88.0f), x);
+    vfloat shifted = fused(x, splat(1.44269504f), splat(shifter)), power = shifted - shifter;
     // ln 2 in two parts; the first has few enough bits that its product is exact.
-    vfloat r = fused(to_float(power), splat(2.12194440e-4f), fused(to_float(power), splat(-0.693359375f), x));
+    vfloat r = fused(power, splat(2.12194440e-4f), fused(power, splat(-0.693359375f), x));
     const float taylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
     vfloat series = splat(1.0f / 5040);
     UNROLLED_FOR (int i = 0; i < 7; i++) series = fused(series, r, splat(taylor[i]));
-    return (vfloat)((vint)(series * (vfloat)(((vuint)power + 127) << 23)) & ~vanishes);
+    return series * (vfloat)((vuint)shifted << 23);
 }
 
-INLINE vfloat sigmoid(vfloat x) { return 1.0f / (1.0f + exponential(-x)); }
+INLINE vfloat sigmoid(vfloat x) { return 1.0f / (1.0f + exponential(-greater(splat(-88.0f), x))); }
 
 static inline float dot_product(const float *a, const float *b, int64_t count) {
     vfloat sums[4] = {0};
