@@ -95,6 +95,9 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkLength(p.tokens); err != nil {
+		return nil, err
+	}
 	if o.Grammar, err = f.grammar(o); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -105,22 +108,26 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 // PrepareRaw is like Prepare for tokens to continue as they are, with no template. The reply is all [Text].
 func (a *Assistant) PrepareRaw(tokens []int32, o Options) (*Request, error) {
 	o.Tools = nil
-	if err := o.Validate(); err != nil {
+	if err := cmp.Or(o.Validate(), a.checkLength(tokens)); err != nil {
 		return nil, err
 	}
 	r := &Request{assistant: a, prompt: prompt{tokens: tokens, phase: inAnswer}, options: o}
 	return r.check(nil)
 }
 
+func (a *Assistant) checkLength(prompt []int32) error {
+	if len(prompt) == 0 {
+		return fmt.Errorf("%w: the prompt is empty", ErrInvalid)
+	}
+	if needed := len(prompt) + 1; needed > a.Context() {
+		return &model.ContextError{Needed: needed, Context: a.Context()}
+	}
+	return nil
+}
+
 // check settles the sampling options, and refuses now what the model would refuse later.
 func (r *Request) check(reasoning *sample.Reasoning) (*Request, error) {
 	a, o := r.assistant, r.options
-	if needed := len(r.prompt.tokens) + 1; needed > a.Context() {
-		return nil, &model.ContextError{Needed: needed, Context: a.Context()}
-	}
-	if len(r.prompt.tokens) == 0 {
-		return nil, fmt.Errorf("%w: the prompt is empty", ErrInvalid)
-	}
 	r.sampling = a.model.Info().Sampling(r.prompt.phase != inAnswer)
 	if o.Sampling != nil {
 		o.Sampling(&r.sampling)

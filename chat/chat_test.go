@@ -164,6 +164,8 @@ func TestPrepareRefuses(t *testing.T) {
 	for want, o := range map[string]Options{
 		"effort":                 {Effort: "extreme"},
 		"matches none":           {Tools: shell, ToolChoice: ToolChoice{Name: "missing"}},
+		"1024 tools":             {Tools: make([]Tool, maxTools+1)},
+		"JSON values":            {TemplateArgs: map[string]any{"a": make([]int, 300_000)}},
 		"no name":                {Tools: []Tool{{}}},
 		"not":                    {Tools: []Tool{{Name: "f", Strict: true, Parameters: pattern}}},
 		"outside the vocabulary": {Sampling: func(o *sample.Options) { o.LogitBias = map[int32]float32{1 << 20: 1} }},

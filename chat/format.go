@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ardanlabs/jinja"
-
 	"prism/chat/internal/template"
 	"prism/sample"
 	"prism/tokenize"
@@ -89,40 +87,6 @@ func (f *format) render(ctx context.Context, messages []Message, o Options) (str
 		return "", fmt.Errorf("rendering the model's chat template: %w", err)
 	}
 	return text, nil
-}
-
-func (f *format) variables(messages []Message, o Options) (map[string]jinja.Value, error) {
-	variables := map[string]jinja.Value{"tools": jinja.None(), "documents": jinja.None()}
-	if id, ok := f.tokenizer.BOS(); ok {
-		variables["bos_token"] = jinja.NewString(f.tokenizer.Spelling(id))
-	}
-	if id, ok := f.tokenizer.EOS(); ok {
-		variables["eos_token"] = jinja.NewString(f.tokenizer.Spelling(id))
-	}
-	if thinking := o.thinking(); thinking != ThinkingDefault {
-		variables["enable_thinking"] = jinja.NewBool(thinking == ThinkingOn)
-	}
-	if effort := o.Effort.nearest(f.efforts); effort != "" {
-		variables["reasoning_effort"] = jinja.NewString(string(effort))
-	}
-	variables["add_generation_prompt"] = jinja.NewBool(true)
-
-	messages, err := normalize(messages, f.lateSystem)
-	if err != nil {
-		return nil, err
-	}
-	for name, value := range o.TemplateArgs {
-		if variables[name], err = f.jsonValue(value); err != nil {
-			return nil, fmt.Errorf("template argument %.40q: %w", name, err)
-		}
-	}
-	if len(o.Tools) > 0 {
-		if variables["tools"], err = listValue(o.Tools, f.toolValue); err != nil {
-			return nil, fmt.Errorf("tools: %w", err)
-		}
-	}
-	variables["messages"], err = listValue(messages, f.messageValue)
-	return variables, err
 }
 
 // A prompt is a conversation, ready for the model.

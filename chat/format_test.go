@@ -204,6 +204,7 @@ func TestThinkingOffClosesABlockThatTheTemplateAlwaysOpens(t *testing.T) {
 func TestInvalidConversations(t *testing.T) {
 	f := testFormat(t, "{{ raise_exception('no assistant first') if messages[0].role == 'assistant' }}")
 	for want, messages := range map[string][]Message{
+		"20000 messages":     make([]Message, maxMessages+1),
 		"no messages":        nil,
 		`role "robot"`:       {{Role: "robot"}},
 		"no assistant first": {{Role: RoleAssistant}},

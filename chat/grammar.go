@@ -5,10 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ardanlabs/jinja"
 
 	"prism/sample"
+)
+
+// These are large, and a request may need them thousands of times.
+var (
+	anyObject = sync.OnceValue(sample.JSONObject)
+	anyValue  = sync.OnceValue(func() *sample.Grammar { return sample.TextUntil(valueEnd) })
 )
 
 // grammar returns the form that the answer must have, tool calls included, or nil if it is free.
@@ -84,7 +91,7 @@ func jsonCallGrammar(schemas *toolSchemas, tool Tool) (*sample.Grammar, error) {
 		return nil, err
 	}
 	if err != nil || string(tool.Parameters) == "{}" {
-		arguments = sample.JSONObject()
+		arguments = anyObject()
 	}
 	return sample.Sequence(sample.Text("\n"+`{"name": `+quote(tool.Name)+`, "arguments": `), arguments, sample.Text("}\n")), nil
 }
@@ -101,7 +108,7 @@ func xmlCallGrammar(schemas *toolSchemas, tool Tool) (*sample.Grammar, error) {
 			return nil, fmt.Errorf("parameter %.40q: %w", name, err)
 		}
 		if err != nil {
-			value = sample.TextUntil(valueEnd)
+			value = anyValue()
 		}
 		parameter := sample.Sequence(sample.Text(parameterOpen+name+">\n"), value)
 		if !parameters.requires(name) {
@@ -130,7 +137,7 @@ func xmlValueGrammar(asJSON *sample.Grammar, parameters *schema, name string) (*
 		}
 		listed := literals(node)
 		if len(listed) == 0 && slices.ContainsFunc(items(member(node, "type")), jinja.NewString("string").Equals) {
-			return sample.TextUntil(valueEnd), nil
+			return anyValue(), nil
 		}
 		for _, literal := range listed {
 			if literal.IsString() {
@@ -139,7 +146,7 @@ func xmlValueGrammar(asJSON *sample.Grammar, parameters *schema, name string) (*
 		}
 	}
 	if len(choices) == 0 {
-		return sample.TextUntil(valueEnd), nil
+		return anyValue(), nil
 	}
 	return sample.Choice(choices...), nil
 }

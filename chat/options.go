@@ -8,7 +8,10 @@ import (
 	"prism/sample"
 )
 
-const maxTopLogProbs = 20
+const (
+	maxTopLogProbs = 20
+	maxTools       = 1024
+)
 
 // Options shapes a reply. The zero value asks for the model's ordinary answer.
 type Options struct {
@@ -127,6 +130,8 @@ func (o Options) Validate() error {
 		err = errors.New("a number of tokens is negative")
 	case o.TopLogProbs < 0 || o.TopLogProbs > maxTopLogProbs:
 		err = fmt.Errorf("the number of top log-probabilities must be from 0 to %d", maxTopLogProbs)
+	case len(o.Tools) > maxTools:
+		err = fmt.Errorf("there are over %d tools", maxTools)
 	case o.ToolChoice.forced() && len(o.callable()) == 0:
 		err = errors.New("the tool choice matches none of the tools")
 	default:

@@ -17,7 +17,7 @@ import (
 type schema struct{ root jinja.Value }
 
 func parseSchema(data []byte) *schema {
-	root, err := template.FromJSON(data, func(s string) string { return s })
+	root, err := new(template.Decoder).Decode(data)
 	if err != nil {
 		return nil
 	}

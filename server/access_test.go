@@ -75,6 +75,10 @@ func TestBodiesAreCapped(t *testing.T) {
 		request.ContentLength = declared
 		assert.Equal(t, 413, handle(s, request, "127.0.0.1:1").Code)
 	}
+	braces := strings.Repeat("{},", maxObjects)
+	for body, want := range map[string]int{`{"content": "", "a": [` + braces + `1]}`: 413, `{"content": "\"` + braces + `"}`: 200} {
+		assert.Equal(t, want, handle(s, newRequest(t.Context(), "http://localhost/tokenize", body), "127.0.0.1:1").Code)
+	}
 }
 
 func TestLogsAndMetricsCountRequestsWithoutQuotingThem(t *testing.T) {

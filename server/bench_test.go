@@ -93,8 +93,9 @@ func BenchmarkRoutes(b *testing.B) {
 		{"chat", chatPath, say("Hello", "max_tokens", 1)},
 		{"chat-large", chatPath, say(prose)},
 		{"chat-specials", chatPath, say(strings.Repeat("<think>", 450_000))},
-		{"chat-messages", chatPath, object{"messages": slices.Repeat([]object{{"role": "user"}}, 480_000)}},
-		{"chat-tools", chatPath, say("Hello", "tool_choice", "required", "tools", slices.Repeat([]object{tool}, 100_000))},
+		{"chat-messages", chatPath, object{"messages": slices.Repeat([]object{{"role": "user", "content": prose[:300]}}, 20_000)}},
+		{"chat-tools", chatPath, say("Hello", "tool_choice", "required", "tools", slices.Repeat([]object{tool}, 1024))},
+		{"chat-objects", chatPath, object{"messages": slices.Repeat([]object{{}}, 2_500_000)}},
 		{"chat-values", chatPath, say("Hello", "max_tokens", 1, "chat_template_kwargs", object{"a": make([]int, 4_000_000)})},
 	} {
 		b.Run(c.name, func(b *testing.B) {

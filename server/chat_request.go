@@ -22,9 +22,9 @@ type chatRequest struct {
 			Strict      bool             `json:"strict"`
 		} `json:"function"`
 	} `json:"tools"`
-	ToolChoice        toolChoice     `json:"tool_choice"`
-	ParallelToolCalls *bool          `json:"parallel_tool_calls"`
-	Functions         oneOrMany[any] `json:"functions"`
+	ToolChoice        toolChoice `json:"tool_choice"`
+	ParallelToolCalls *bool      `json:"parallel_tool_calls"`
+	Functions         []struct{} `json:"functions"`
 
 	LogProbs    bool `json:"logprobs"`
 	TopLogProbs int  `json:"top_logprobs"`

@@ -14,7 +14,11 @@ import (
 	"time"
 )
 
-const maxBodyBytes = 8 << 20
+const (
+	maxBodyBytes = 8 << 20
+	// maxObjects bounds the memory of a decoded body, since two bytes can make a struct.
+	maxObjects = 100_000
+)
 
 // An exchange is one request and its response. No read or write waits on the client for longer than timeout.
 type exchange struct {
@@ -53,21 +57,20 @@ func (x *exchange) expectMethod(method string) error {
 
 // decode reads the request's JSON body into v. Unknown fields are ignored.
 func (x *exchange) decode(v any) error {
-	tooLarge := &apiError{
-		status: http.StatusRequestEntityTooLarge, code: "request_too_large",
-		message: fmt.Sprintf("the request body is over %d bytes", maxBodyBytes),
-	}
 	if x.request.ContentLength > maxBodyBytes {
-		return tooLarge
+		return tooLarge(maxBodyBytes, "bytes")
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(x.writer, x.request.Body, maxBodyBytes))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return tooLarge
+		return tooLarge(maxBodyBytes, "bytes")
 	}
 	if err != nil {
 		return badRequest("", "reading the request body: %v", err)
 	}
 	_ = x.control.SetReadDeadline(time.Time{})
+	if countObjects(body) > maxObjects {
+		return tooLarge(maxObjects, "JSON objects")
+	}
 
 	err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), v)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -77,6 +80,26 @@ func (x *exchange) decode(v any) error {
 		return badRequest("", "the request body is not JSON in UTF-8: %v", err)
 	}
 	return err
+}
+
+func tooLarge(limit int, unit string) error {
+	message := fmt.Sprintf("the request body has over %d %s", limit, unit)
+	return &apiError{status: http.StatusRequestEntityTooLarge, code: "request_too_large", message: message}
+}
+
+func countObjects(body []byte) (count int) {
+	inString := false
+	for i := 0; i < len(body); i++ {
+		switch char := body[i]; {
+		case char == '\\':
+			i++
+		case char == '"':
+			inString = !inString
+		case char == '{' && !inString:
+			count++
+		}
+	}
+	return count
 }
 
 // write sends data at once. If the client does not take it, the exchange is cancelled.

@@ -26,7 +26,7 @@ func TestAWholeReply(t *testing.T) {
 	assert.JSONEq(t, `{"id": "chatcmpl-", "object": "chat.completion", "model": "prism",
 		"choices": [{"index": 0, "finish_reason": "tool_calls", "logprobs": null, "message": {"role": "assistant", "content": null,
 			"tool_calls": [{"id": "call_", "type": "function", "function": {"name": "sky", "arguments": "{\"city\": \"Oslo\"}"}}]}}],
-		"usage": {"prompt_tokens": 83, "completion_tokens": 5, "total_tokens": 88,
+		"usage": {"prompt_tokens": 84, "completion_tokens": 5, "total_tokens": 89,
 			"prompt_tokens_details": {"cached_tokens": 0}, "completion_tokens_details": {"reasoning_tokens": 0}}}`,
 		s.steady(say("weather", "tools", skyTool)))
 }

@@ -21,16 +21,16 @@ import (
 	"prism/model"
 )
 
-// run sends the job. If leave is set, the client hangs up at a random moment.
-func (j job) run(t *testing.T, url string, leave bool, random *rand.Rand) (left bool) {
+// run sends the job. If patience is not 0, the client hangs up after that long.
+func (j job) run(t *testing.T, url string, patience time.Duration) (left bool) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if leave {
-		defer time.AfterFunc(time.Duration(random.Int64N(int64(20*time.Millisecond))), cancel).Stop()
+	if patience > 0 {
+		defer time.AfterFunc(patience, cancel).Stop()
 	}
 	got, err := fetch(ctx, url+j.path, j.body)
-	if leave && err != nil {
+	if patience > 0 && err != nil {
 		assert.ErrorIs(t, err, context.Canceled)
 		assert.True(t, strings.HasPrefix(j.want, got), "%q does not start %q", got, j.want)
 		return true
@@ -52,7 +52,7 @@ func TestSoak(t *testing.T) {
 	const clients, rounds, perRound, cacheBytes = 16, 5, 400, 32 << 20
 	m := chattest.RandomWith(t, "qwen35", chattest.Thinking, model.Options{CacheBytes: cacheBytes})
 	jobs := mixedJobs(t, m, 100)
-	s := start(t, m, Options{})
+	s := start(t, m, Options{Parallel: clients / 2})
 	http.DefaultClient.CloseIdleConnections()
 	idle := goleak.IgnoreCurrent()
 
@@ -64,8 +64,14 @@ func TestSoak(t *testing.T) {
 		for client := range clients {
 			group.Go(func() {
 				random := rand.New(rand.NewPCG(uint64(round), uint64(client)))
+				usual := 50 * time.Millisecond
 				for n := sent.Add(1); n <= perRound; n = sent.Add(1) {
-					if jobs[random.IntN(len(jobs))].run(t, s.url, n%3 == 0, random) {
+					j, began := jobs[random.IntN(len(jobs))], time.Now()
+					// Spread over a request's usual time, hang-ups hit the queue, prefill and decoding.
+					if n%3 != 0 {
+						j.run(t, s.url, 0)
+						usual = time.Since(began)
+					} else if j.run(t, s.url, 1+time.Duration(random.Int64N(int64(usual)))) {
 						left.Add(1)
 					}
 				}

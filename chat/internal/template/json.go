@@ -10,29 +10,44 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-// FromJSON decodes a JSON value as Python's json.loads does, with keys in the order written. Each string
-// and key passes through edit.
-func FromJSON(data []byte, edit func(string) string) (jinja.Value, error) {
-	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
-		return jinja.None(), err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	return decode(decoder, edit, 0)
+const maxValues = 250_000
+
+// A Decoder reads JSON as Python's json.loads does, with keys in the order written. A value takes far more
+// memory than its text, so their number is limited over all that one Decoder reads.
+type Decoder struct {
+	// Edit, if set, changes each string and key.
+	Edit   func(string) string
+	values int
 }
 
-func decode(decoder *json.Decoder, edit func(string) string, depth int) (jinja.Value, error) {
-	token, err := decoder.Token()
+// Decode returns the value of a JSON text.
+func (d *Decoder) Decode(data []byte) (jinja.Value, error) {
+	if !json.Valid(data) {
+		return jinja.None(), errors.New("it is not valid JSON")
+	}
+	tokens := json.NewDecoder(bytes.NewReader(data))
+	tokens.UseNumber()
+	return d.value(tokens, 0)
+}
+
+func (d *Decoder) value(tokens *json.Decoder, depth int) (jinja.Value, error) {
+	if d.values++; d.values > maxValues {
+		return jinja.None(), fmt.Errorf("there are over %d JSON values", maxValues)
+	}
+	token, err := tokens.Token()
 	if err != nil {
 		return jinja.None(), err
 	}
 	switch token := token.(type) {
 	case string:
-		return jinja.NewString(edit(token)), nil
+		if d.Edit != nil {
+			token = d.Edit(token)
+		}
+		return jinja.NewString(token), nil
 	case json.Number:
 		return decodeNumber(token), nil
 	case json.Delim:
-		return decodeContainer(decoder, token, edit, depth+1)
+		return d.container(tokens, token, depth+1)
 	default:
 		return jinja.FromGoValue(token), nil
 	}
@@ -52,19 +67,19 @@ func decodeNumber(n json.Number) jinja.Value {
 	})
 }
 
-func decodeContainer(decoder *json.Decoder, opener json.Delim, edit func(string) string, depth int) (jinja.Value, error) {
+func (d *Decoder) container(tokens *json.Decoder, opener json.Delim, depth int) (jinja.Value, error) {
 	if depth > maxNesting {
 		return jinja.None(), fmt.Errorf("JSON nests over %d deep", maxNesting)
 	}
 	var items []jinja.Value
-	for decoder.More() {
-		item, err := decode(decoder, edit, depth)
+	for tokens.More() {
+		item, err := d.value(tokens, depth)
 		if err != nil {
 			return item, err
 		}
 		items = append(items, item)
 	}
-	if _, err := decoder.Token(); err != nil || opener == '[' {
+	if _, err := tokens.Token(); err != nil || opener == '[' {
 		return jinja.NewList(items), err
 	}
 	object := jinja.NewDict()

@@ -53,7 +53,7 @@ func render(ctx context.Context, source string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	values, err := FromJSON([]byte(variables), strings.Clone)
+	values, err := new(Decoder).Decode([]byte(variables))
 	if err != nil {
 		return "", err
 	}
