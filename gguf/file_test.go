@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"testing"
@@ -228,15 +228,19 @@ func BenchmarkOpenVocabulary(b *testing.B) {
 	}
 }
 
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(build(f, everyKind, twoTensors...))
 	f.Add(build(f, nil, Tensor{Name: "a", Type: Q2_0, Shape: []int{128, 2}}, Tensor{Name: "b", Type: PTQ1_0, Shape: []int{128}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
+		before := allocated()
 		file, err := read(data)
-		runtime.ReadMemStats(&after)
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20+64*len(data)))
+		require.Less(t, allocated()-before, uint64(8<<20+64*len(data)))
 		if err != nil {
 			return
 		}

@@ -2,7 +2,7 @@ package hub
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // It is how git names a file, and all that the hub lists for small ones.
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -41,6 +41,9 @@ func (s *store) fetch(ctx context.Context, l *listing, name string) (string, err
 	}
 	defer unlock()
 	if !s.holds(ctx, blob, f) {
+		if err := ctx.Err(); err != nil { // An interrupted check says nothing about the blob.
+			return "", err
+		}
 		if err := s.download(ctx, l, f); err != nil {
 			return "", fmt.Errorf("download %s: %w", name, err)
 		}
@@ -64,7 +67,7 @@ func (s *store) holds(ctx context.Context, path string, f remoteFile) bool {
 
 // download keeps what has arrived in a partial file, from which a later call continues.
 func (s *store) download(ctx context.Context, l *listing, f remoteFile) error {
-	if err := s.claim(ctx, f); err != nil {
+	if err := s.claim(f); err != nil {
 		return err
 	}
 	blob := s.shared.blob(f.Hash)
@@ -90,10 +93,7 @@ func (s *store) download(ctx context.Context, l *listing, f remoteFile) error {
 }
 
 // claim records that prism downloads f, and drops unfinished downloads of its earlier versions.
-func (s *store) claim(ctx context.Context, f remoteFile) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+func (s *store) claim(f remoteFile) error {
 	return s.updateRecord(func(r *record) {
 		for blob, name := range r.Downloads {
 			if name == f.Name && blob != f.Hash && os.Remove(s.shared.blob(blob)+partialSuffix) == nil {
@@ -123,8 +123,8 @@ func newTransfer(f remoteFile, file *os.File, progress func(Progress)) *transfer
 
 func (t *transfer) resetHash() {
 	t.sum, t.done = sha256.New(), 0
-	if len(t.Hash) == 2*sha1.Size {
-		t.sum = sha1.New() //nolint:gosec // See the import.
+	if len(t.Hash) == 2*sha1.Size { // Small files are listed only by the id that git gives them.
+		t.sum = sha1.New()
 		_, _ = fmt.Fprintf(t.sum, "blob %d\x00", t.Size)
 	}
 }

@@ -30,7 +30,7 @@ const (
 	templateFile        = "chat_template.jinja"
 )
 
-const maxTextBytes = 128 << 20
+const maxTextBytes = 64 << 20
 
 // SettingsFiles lists the files besides the weights that a conversion reads if they exist.
 func SettingsFiles() []string {

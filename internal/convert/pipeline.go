@@ -1,13 +1,31 @@
 package convert
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-// A stage is a normalizer, pre-tokenizer or post-processor in tokenizer.json, or a sequence of them.
+// maxPipelineBytes is needed because a stage takes far more memory than its shortest text.
+const maxPipelineBytes = 64 << 10
+
+// A pipeline is the normalizer, pre-tokenizer or post-processor of tokenizer.json, as a flat list.
+type pipeline []*stage
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *pipeline) UnmarshalJSON(text []byte) error {
+	if len(text) > maxPipelineBytes {
+		return fmt.Errorf("a normalizer, pre_tokenizer or post_processor is over the limit of %d KiB", maxPipelineBytes>>10)
+	}
+	var root *stage
+	err := json.Unmarshal(text, &root)
+	*p = root.flatten()
+	return err
+}
+
+// A stage is one step of a pipeline, or a sequence of them.
 type stage struct {
 	Type          string   `json:"type"`
 	Normalizers   []*stage `json:"normalizers"`
@@ -71,7 +89,7 @@ var preNames = map[string]string{
 func (t *tokenizer) identify() error {
 	var steps []string
 	byteLevel := false
-	for _, s := range t.PreTokenizer.flatten() {
+	for _, s := range t.PreTokenizer {
 		steps = append(steps, s.describe())
 		byteLevel = byteLevel || s.Type == "ByteLevel"
 	}
@@ -81,7 +99,7 @@ func (t *tokenizer) identify() error {
 	if t.pre = preNames[strings.Join(steps, ", ")]; t.pre == "" {
 		return errors.New("its pre_tokenizer is not that of Qwen2, Qwen3.5, Llama 3, SmolLM or GPT-2")
 	}
-	for _, s := range t.Normalizer.flatten() {
+	for _, s := range t.Normalizer {
 		if s.Type != "NFC" || !strings.HasPrefix(t.pre, "qwen") {
 			return fmt.Errorf("normalizer %.40q is not supported with the %s pre-tokenizer", s.Type, t.pre)
 		}
@@ -91,7 +109,7 @@ func (t *tokenizer) identify() error {
 
 // framing returns the tokens that the post-processor puts before and after a text.
 func (t *tokenizer) framing() (before, after spelling) {
-	for _, s := range t.PostProcessor.flatten() {
+	for _, s := range t.PostProcessor {
 		if len(s.Single) > 1 {
 			return s.Single[0].SpecialToken.ID, s.Single[len(s.Single)-1].SpecialToken.ID
 		}

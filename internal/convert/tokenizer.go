@@ -27,9 +27,9 @@ type tokenizer struct {
 		Merges json.RawMessage `json:"merges"`
 	} `json:"model"`
 	Added         []addedToken `json:"added_tokens"`
-	Normalizer    *stage       `json:"normalizer"`
-	PreTokenizer  *stage       `json:"pre_tokenizer"`
-	PostProcessor *stage       `json:"post_processor"`
+	Normalizer    pipeline     `json:"normalizer"`
+	PreTokenizer  pipeline     `json:"pre_tokenizer"`
+	PostProcessor pipeline     `json:"post_processor"`
 
 	settings struct {
 		Added    map[int]addedToken `json:"added_tokens_decoder"`
