@@ -70,7 +70,7 @@ MODEL must then be F16, BF16 or Q8_0.`,
 	flags.Float64Var(&q.goal.MinDecode, "min-decode", 0, "least predicted decoding speed, in `TOKENS_PER_SECOND`")
 	flags.IntVar(&q.goal.MaxStates, "max-states", quantize.DefaultMaxStates, "most partial plans that the search may hold")
 	flags.StringVar(&q.check, "check", "", "compare the plan in a quantized `FILE` with a fresh search")
-	flags.IntVarP(&q.threads, "threads", "t", 0, "threads (default: the physical cores)")
+	flags.IntVarP(&q.threads, "threads", "t", 0, "number of threads (default: the physical cores)")
 	flags.BoolVar(&q.asJSON, "json", false, "print the result as JSON")
 	cmd.MarkFlagsOneRequired("budget", "type", "frontier", "check")
 	cmd.MarkFlagsMutuallyExclusive("budget", "type", "check")
@@ -116,10 +116,8 @@ func (q *quantizeCommand) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	for _, input := range []string{path, q.textPath, q.heldOutPath, q.saved} {
-		if quantize.SameFile(q.output, input) {
-			return fmt.Errorf("-o would replace the input %s; write to another file", input)
-		}
+	if err := protectInputs(q.output, []string{path, q.textPath, q.heldOutPath, q.saved}); err != nil {
+		return err
 	}
 	q.progress = terminal.NewProgress(os.Stderr)
 	defer q.progress.Clear()
@@ -151,13 +149,13 @@ func (q *quantizeCommand) measure(ctx context.Context) (*quantize.Measurements, 
 	if err := q.source.CheckBudget(cmp.Or(q.goal.Budget, math.MaxInt64)); err != nil {
 		return nil, err
 	}
-	calibration, err := readText(ctx, q.textPath)
+	calibration, err := readProse(ctx, q.textPath)
 	if err != nil {
 		return nil, err
 	}
 	var heldOut *string
 	if q.heldOutPath != "" {
-		text, err := readText(ctx, q.heldOutPath)
+		text, err := readProse(ctx, q.heldOutPath)
 		if err != nil {
 			return nil, err
 		}
@@ -225,28 +223,27 @@ func (q *quantizeCommand) write(ctx context.Context, plan quantize.Plan, m *quan
 	if err := q.source.Write(ctx, q.output, plan, q.goal, m); err != nil {
 		return err
 	}
-	report, err := q.source.Report(ctx, q.output, plan, m, q.text)
+	result, err := q.source.Report(ctx, q.output, plan, m, q.text)
 	if err != nil {
-		return fmt.Errorf("%s is complete, but was not judged on the held-out text: %w", q.output, err)
+		return fmt.Errorf("%s is complete, but could not be evaluated: %w", q.output, err)
 	}
 	q.progress.Clear()
 	if q.asJSON {
-		return printJSON(report)
+		return printJSON(result)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
-	line("wrote\t%s, %s bytes (%s)", q.output, humanize.Comma(report.Bytes), humanize.Bytes(uint64(report.Bytes)))
-	line("plan\t%s", report.Plan)
-	for _, share := range report.Types {
-		line("%v\t%s in %d of %d tensors", share.Type, humanize.Bytes(uint64(share.Bytes)), share.Tensors, len(plan))
+	var r report
+	r.add("wrote", "%s, %s bytes (%s)", q.output, humanize.Comma(result.Bytes), byteSize(result.Bytes))
+	r.add("plan", "%s", result.Plan)
+	for _, share := range result.Types {
+		r.add(share.Type, "%s in %d of %d tensors", byteSize(share.Bytes), share.Tensors, len(plan))
 	}
-	if p := report.Predicted; p != nil {
-		line("predicted\tKL %.5f, prefill %.1f and decode %.1f tokens/s", p.KL, p.Prefill, p.Decode)
+	if p := result.Predicted; p != nil {
+		r.add("predicted", "KL %.5f; at most %.1f tokens/s of prefill and %.1f of decode", p.KL, p.Prefill, p.Decode)
 	}
-	if h := report.HeldOut; h != nil {
-		line("measured\tKL %.5f, same top token at %.1f%% of %d held-out positions", h.KL, 100*h.Agreement, h.Tokens)
+	if h := result.HeldOut; h != nil {
+		r.add("measured", "KL %.5f; the same top token at %.1f%% of %d held-out positions", h.KL, 100*h.Agreement, h.Tokens)
 	}
-	return table.Flush()
+	return r.print()
 }
 
 func (q *quantizeCommand) printFrontier(ctx context.Context) error {
@@ -267,7 +264,7 @@ func (q *quantizeCommand) printFrontier(ctx context.Context) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(table, "size\tbytes\tKL\tprefill tokens/s\tdecode tokens/s\t")
 	for _, p := range shown {
-		_, _ = fmt.Fprintf(table, "%s\t%d\t%.5f\t%.1f\t%.1f\t\n", humanize.Bytes(uint64(p.Bytes)), p.Bytes, p.KL, p.Prefill, p.Decode)
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%.5f\t%.1f\t%.1f\t\n", byteSize(p.Bytes), p.Bytes, p.KL, p.Prefill, p.Decode)
 	}
 	return table.Flush()
 }

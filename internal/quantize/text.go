@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"slices"
-	"strings"
 
 	"prism/tokenize"
 )
@@ -37,29 +35,32 @@ func (s *Source) NewText(calibration string, heldOut *string, limit int) (*Text,
 	if limit < MinTokens {
 		return nil, fmt.Errorf("%d tokens are too few to calibrate on; allow at least %d", limit, MinTokens)
 	}
-	ids := tokenizer.Encode(tidy(calibration))
+	ids := tokenizer.Encode(calibration)
 	if len(ids) < MinTokens {
 		return nil, fmt.Errorf("the calibration text has %d tokens; it needs at least %d, and 8,000 or more work best", len(ids), MinTokens)
 	}
 	size := min(windowTokens, s.info.Context, limit, len(ids)/heldOutEvery)
-	text := &Text{calibration: windows(tokenizer, ids, size)}
+	used := windows(tokenizer, ids, size)
+	var unseen [][]int32
 	if heldOut == nil {
-		all := text.calibration
-		text.calibration = nil
-		for group := range slices.Chunk(all, heldOutEvery) {
-			kept := min(len(group), heldOutEvery-1)
-			text.calibration, text.heldOut = append(text.calibration, group[:kept]...), append(text.heldOut, group[kept:]...)
-		}
-		text.heldOut = spread(text.heldOut, max(1, limit/heldOutEvery/size))
-	} else if text.heldOut = spread(windows(tokenizer, tokenizer.Encode(tidy(*heldOut)), size), limit/size); len(text.heldOut) == 0 {
+		used, unseen = holdOut(used)
+		unseen = spread(unseen, max(1, limit/heldOutEvery/size))
+	} else if unseen = windows(tokenizer, tokenizer.Encode(*heldOut), size); len(unseen) == 0 {
 		return nil, fmt.Errorf("the held-out text is shorter than one window of %d tokens", size)
 	}
-	text.calibration = spread(text.calibration, limit/size)
-	return text, nil
+	return &Text{spread(used, limit/size), spread(unseen, limit/size)}, nil
 }
 
-// tidy removes the differences that editors make, so that they change neither the result nor the text's hash.
-func tidy(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) }
+func holdOut(all [][]int32) (used, unseen [][]int32) {
+	for i, window := range all {
+		if (i+1)%heldOutEvery == 0 {
+			unseen = append(unseen, window)
+		} else {
+			used = append(used, window)
+		}
+	}
+	return used, unseen
+}
 
 // windows cuts ids into whole windows, each beginning as the model's inputs do.
 func windows(tokenizer *tokenize.Tokenizer, ids []int32, size int) (all [][]int32) {

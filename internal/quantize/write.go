@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"prism/gguf"
@@ -51,9 +50,6 @@ func (s *Source) Size(plan Plan) (int64, error) {
 // Write saves the model with the plan's types, whole or not at all, and records the goal that the plan came from.
 // Without measurements, all columns count alike.
 func (s *Source) Write(ctx context.Context, path string, plan Plan, goal Goal, m *Measurements) error {
-	if SameFile(path, s.path) {
-		return fmt.Errorf("%s is the source; write to another file", path)
-	}
 	return atomicfile.Write(path, func(w io.Writer) error {
 		done := 0
 		return gguf.Write(w, s.metadata(plan, goal), plan.apply(s.file.Tensors), func(w io.Writer, out gguf.Tensor) error {
@@ -79,13 +75,6 @@ func (s *Source) writeTensor(ctx context.Context, w io.Writer, t gguf.Tensor, to
 		_, err = w.Write(data)
 	}
 	return err
-}
-
-// SameFile reports whether two paths lead to one existing file.
-func SameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // Recorded returns the plan of a file that Write made, and its goal. It fails if the stored hash is not the plan's.
