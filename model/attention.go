@@ -10,7 +10,8 @@ import (
 type attention struct {
 	query, key, value  *linear
 	queryNorm, keyNorm *vector // nil in architectures without them
-	gated              bool    // each head's query is followed by a gate on its output
+	queryWidth         int
+	gated              bool // each head's query is followed by a gate on its output
 	pairing            prism.Pairing
 }
 
@@ -20,10 +21,11 @@ func (b *binder) attention(prefix string) *attention {
 		queryWidth *= 2
 	}
 	a := &attention{
-		query: b.linear(prefix+"attn_q", b.Width, queryWidth),
-		key:   b.linear(prefix+"attn_k", b.Width, b.KVHeads*b.HeadSize),
-		value: b.linear(prefix+"attn_v", b.Width, b.KVHeads*b.HeadSize),
-		gated: b.gated,
+		query:      b.linear(prefix+"attn_q", b.Width, queryWidth),
+		key:        b.linear(prefix+"attn_k", b.Width, b.KVHeads*b.HeadSize),
+		value:      b.linear(prefix+"attn_v", b.Width, b.KVHeads*b.HeadSize),
+		queryWidth: queryWidth,
+		gated:      b.gated,
 	}
 	if b.headNorms {
 		a.queryNorm = b.vector(prefix+"attn_q_norm.weight", b.HeadSize)
@@ -37,7 +39,7 @@ func (b *binder) attention(prefix string) *attention {
 
 func (a *attention) forward(s *step, normed prism.Rows, slot int, last bool) prism.Rows {
 	size := s.HeadSize
-	q, k, v := s.rows(a.query.matrix.Rows()), s.rows(s.KVHeads*size), s.rows(s.KVHeads*size)
+	q, k, v := s.rows(a.queryWidth), s.rows(s.KVHeads*size), s.rows(s.KVHeads*size)
 	s.project(normed, into{a.query, q}, into{a.key, k}, into{a.value, v})
 
 	heads := q.Heads(q.Width() / s.Heads)

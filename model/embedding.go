@@ -9,8 +9,6 @@ import (
 	"prism/gguf"
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // An embedding stays in the file, since a step needs only a few of its rows.
 type embedding struct {
 	tensor    gguf.Tensor
@@ -21,16 +19,12 @@ type embedding struct {
 
 func (e *embedding) load(ctx context.Context, data io.ReaderAt) error {
 	const slabBytes = 256 << 10
-	rowBytes := e.tensor.RowBytes()
-	slab := make([]byte, max(slabBytes/rowBytes, 1)*rowBytes)
-	e.data, e.checksums = data, make([]uint32, 0, e.tensor.Rows())
+	rows := sumRows(e.tensor, data)
+	slab := make([]byte, max(slabBytes/rows.rowBytes, 1)*rows.rowBytes)
+	e.data, e.checksums = data, rows.checksums
 	for offset := int64(0); offset < e.tensor.Size() && ctx.Err() == nil; offset += int64(len(slab)) {
-		slab = slab[:min(int64(len(slab)), e.tensor.Size()-offset)]
-		if _, err := data.ReadAt(slab, offset); err != nil {
+		if _, err := rows.ReadAt(slab[:min(int64(len(slab)), e.tensor.Size()-offset)], offset); err != nil {
 			return tensorError(e.tensor, err)
-		}
-		for at := 0; at < len(slab); at += rowBytes {
-			e.checksums = append(e.checksums, crc32.Checksum(slab[at:at+rowBytes], castagnoli))
 		}
 	}
 	return ctx.Err()

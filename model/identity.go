@@ -2,9 +2,12 @@ package model
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
-	"hash"
+	"hash/crc32"
 	"io"
+	"maps"
+	"slices"
 
 	"prism"
 	"prism/gguf"
@@ -47,31 +50,46 @@ func (id identity) accept(other identity) error {
 	return nil
 }
 
-// fingerprint tells models apart without reading them whole. Training moves nearly every weight, so a few samples
-// of each tensor separate fine-tunes of one base.
-func fingerprint(file *gguf.File, c *Config) ([sha256.Size]byte, error) {
-	digest := sha256.New()
-	_, _ = fmt.Fprintln(digest, *c)
+// hashWeights tells models apart by their configuration and every weight, from checksums taken while loading.
+func (m *Model) hashWeights() [sha256.Size]byte {
+	w, digest := m.weights, sha256.New()
+	_, _ = fmt.Fprintln(digest, m.info.Config, w.embedding.tensor.Type, digestOf(w.embedding.checksums))
 	for _, key := range rotationKeys {
-		_, _ = fmt.Fprintln(digest, file.Metadata[rotationPrefix+key])
+		_, _ = fmt.Fprintln(digest, m.file.Metadata[rotationPrefix+key])
 	}
-	for _, t := range file.Tensors {
-		if err := hashSamples(digest, t, file.Data(t)); err != nil {
-			return [sha256.Size]byte{}, err
-		}
+	for _, name := range slices.Sorted(maps.Keys(w.linears)) {
+		_, _ = fmt.Fprintln(digest, name, w.linears[name].tensor.Type, w.linears[name].digest)
 	}
-	return [sha256.Size]byte(digest.Sum(nil)), nil
+	for _, v := range w.vectors {
+		_, _ = fmt.Fprintln(digest, v.tensor.Name, digestOf(v.values))
+	}
+	return [sha256.Size]byte(digest.Sum(nil))
 }
 
-func hashSamples(digest hash.Hash, t gguf.Tensor, data io.ReaderAt) error {
-	const samples, sampleBytes = 4, 1024
-	_, _ = fmt.Fprintln(digest, t.Name, t.Type, t.Shape)
-	sample := make([]byte, min(sampleBytes, t.Size()))
-	for i := range int64(samples) {
-		if _, err := data.ReadAt(sample, (t.Size()-int64(len(sample)))*i/(samples-1)); err != nil {
-			return tensorError(t, err)
-		}
-		digest.Write(sample)
+func digestOf[T uint32 | float32](values []T) [sha256.Size]byte {
+	data, _ := binary.Append(nil, binary.LittleEndian, values) // fails only for other types
+	return sha256.Sum256(data)
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// A rowSummer notes the checksum of each row of a tensor that is read through it, while the bytes are in the CPU's
+// cache anyway. Reads must be of whole rows.
+type rowSummer struct {
+	data      io.ReaderAt
+	rowBytes  int
+	checksums []uint32
+}
+
+func sumRows(t gguf.Tensor, data io.ReaderAt) rowSummer {
+	return rowSummer{data, t.RowBytes(), make([]uint32, t.Rows())}
+}
+
+func (r rowSummer) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := r.data.ReadAt(p, offset)
+	checksums := r.checksums[offset/int64(r.rowBytes):]
+	for i := range n / r.rowBytes {
+		checksums[i] = crc32.Checksum(p[i*r.rowBytes:][:r.rowBytes], castagnoli)
 	}
-	return nil
+	return n, err
 }

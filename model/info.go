@@ -51,7 +51,7 @@ type Info struct {
 	Threads int
 
 	// WeightBytes is the memory that the weights take, which is also what a decode step reads. An embedding that is
-	// not the output head stays in the file. From [Inspect] it is an upper bound.
+	// not the output head stays in the file. From [Inspect] it is an estimate.
 	WeightBytes int64
 	// TokenBytes is a session's state for each token, and SessionBytes the most that it needs besides.
 	TokenBytes, SessionBytes int64

@@ -95,9 +95,10 @@ func (m *Model) start(read func() error) (_ *Model, err error) {
 	if err := read(); err != nil {
 		return nil, err
 	}
-	if err := m.planMemory(); err != nil {
+	if err := cmp.Or(m.planMemory(), m.checkFit()); err != nil {
 		return nil, err
 	}
+	m.fingerprint = m.hashWeights()
 	m.frequencies = m.info.RoPE.frequencies(m.weights.divisors.values)
 	m.store = store{budget: m.info.StateBytes, all: map[*block]struct{}{}}
 	m.prefixes = prefixCache{store: &m.store, budget: m.info.CacheBytes}
@@ -112,12 +113,9 @@ func (m *Model) read(ctx context.Context) error {
 	var others errgroup.Group
 	matrices, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	others.Go(func() (err error) {
+	others.Go(func() error {
 		if err := m.readTokenizer(); err != nil {
 			giveUp()
-			return err
-		}
-		if m.fingerprint, err = fingerprint(m.file, &m.info.Config); err != nil {
 			return err
 		}
 		return m.weights.embedding.load(ctx, m.file.Data(m.weights.embedding.tensor))

@@ -48,7 +48,7 @@ func TestLoadRefusesAndChangesNothing(t *testing.T) {
 		return data
 	}
 	from := func(m *Model, options SessionOptions) []byte { return saved(t, newSession(t, m, options, 1)) }
-	fineTune := changed(t, hybridModel, func(d *draftFile) { d.data["blk.2.ffn_up.weight"][0]++ })
+	fineTune := changed(t, hybridModel, func(d *draftFile) { d.data["blk.2.ffn_up.weight"][5000] ^= 1 })
 	for want, files := range map[error][][]byte{
 		ErrDamaged: {
 			nil, []byte("notes"), readFile(t, denseModel), good[:40], good[:len(good)-1], append(slices.Clone(good), 0),

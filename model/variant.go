@@ -3,7 +3,6 @@ package model
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"maps"
 	"slices"
 
@@ -31,41 +30,34 @@ func (m *Model) Variant(ctx context.Context, replacements map[string]Encoding) (
 	variant.parent, variant.tokenizer, variant.vocabulary = m, m.tokenizer, m.vocabulary
 	variant.weights.embedding = m.weights.embedding
 	for name, l := range variant.weights.linears {
-		l.tensor, l.matrix = m.weights.linears[name].tensor, m.weights.linears[name].matrix
+		*l = *m.weights.linears[name]
 	}
 	return variant.start(func() error {
-		digest := sha256.New()
-		digest.Write(m.fingerprint[:])
 		for _, name := range slices.Sorted(maps.Keys(replacements)) {
-			t, err := variant.replace(ctx, name, replacements[name])
-			if err == nil {
-				err = hashSamples(digest, t, bytes.NewReader(replacements[name].Data))
-			}
-			if err != nil {
+			if err := variant.replace(ctx, name, replacements[name]); err != nil {
 				return err
 			}
 		}
-		variant.fingerprint = [sha256.Size]byte(digest.Sum(nil))
 		return nil
 	})
 }
 
-func (m *Model) replace(ctx context.Context, name string, e Encoding) (gguf.Tensor, error) {
+func (m *Model) replace(ctx context.Context, name string, e Encoding) error {
 	t, _ := m.file.Tensor(name)
 	l, data := m.weights.linears[name], bytes.NewReader(e.Data)
 	if l == nil && name != embeddingName {
-		return t, invalid("the model has no matrix %q", name)
+		return invalid("the model has no matrix %q", name)
 	}
 	t.Type = e.Type
 	if block := t.Type.BlockWeights(); block == 0 || t.Columns()%block != 0 || t.Size() != data.Size() {
-		return t, invalid("%d bytes of %v do not encode %q, of shape %v", data.Size(), t.Type, name, t.Shape)
+		return invalid("%d bytes of %v do not encode %q, of shape %v", data.Size(), t.Type, name, t.Shape)
 	}
 	if name == embeddingName {
 		m.weights.embedding.tensor = t
 		if err := m.weights.embedding.load(ctx, data); err != nil || l == nil {
-			return t, err
+			return err
 		}
 	}
 	l.tensor = t
-	return t, m.loadMatrix(ctx, l, data)
+	return m.loadMatrix(ctx, l, data)
 }

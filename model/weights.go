@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"math"
@@ -31,18 +32,22 @@ type weights struct {
 
 // A linear is a matrix with whatever applies around it.
 type linear struct {
-	tensor   gguf.Tensor
 	matrix   *prism.Matrix
 	bias     *vector
 	rotation *prism.Rotation
+	tensor   gguf.Tensor
+	digest   [sha256.Size]byte
 }
 
-// A vector is a small tensor that is kept as float32. An optional one that the file lacks has nil values.
+// A vector is a small tensor that is kept as float32.
 type vector struct {
 	tensor     gguf.Tensor
 	values     []float32
 	transposed bool
 }
+
+// absent stands for every optional vector that the file lacks.
+var absent = &vector{}
 
 // A binder matches a file's tensors with the ones its configuration calls for, and remembers the first fault.
 type binder struct {
@@ -113,7 +118,7 @@ func (b *binder) vector(name string, shape ...int) *vector {
 
 func (b *binder) optionalVector(name string, length int) *vector {
 	if _, ok := b.file.Tensor(name); !ok {
-		return &vector{}
+		return absent
 	}
 	return b.vector(name, length)
 }
@@ -122,7 +127,7 @@ func (l *linear) spec(exact bool) prism.MatrixSpec {
 	return prism.MatrixSpec{Type: l.tensor.Type, Rows: l.tensor.Rows(), Columns: l.tensor.Columns(), Exact: exact}
 }
 
-// bytes returns the memory that the weights take, or the most they can take if they are not loaded yet.
+// bytes returns the memory that the weights take, or usually take if they are not loaded yet.
 func (w *weights) bytes(isa prism.ISA, exact bool) (total int64, err error) {
 	for _, v := range w.vectors {
 		total += 4 * int64(v.tensor.Weights())
@@ -140,7 +145,9 @@ func (w *weights) bytes(isa prism.ISA, exact bool) (total int64, err error) {
 }
 
 func (m *Model) loadMatrix(ctx context.Context, l *linear, data io.ReaderAt) (err error) {
-	l.matrix, err = m.pool.NewMatrix(ctx, &m.arena, l.spec(m.options.Exact), data)
+	rows := sumRows(l.tensor, data)
+	l.matrix, err = m.pool.NewMatrix(ctx, &m.arena, l.spec(m.options.Exact), rows)
+	l.digest = digestOf(rows.checksums)
 	return tensorError(l.tensor, err)
 }
 
