@@ -58,13 +58,11 @@ func (f *modelFlags) registerSession(cmd *cobra.Command) {
 	flags.Float32Var(&f.loraScale, "lora-scale", 1, "strength of the adapters")
 }
 
-// registerContext adds the flag for a session's length.
-func (f *modelFlags) registerContext(cmd *cobra.Command) {
+// registerGeneration adds all the flags, for a command that generates text.
+func (f *modelFlags) registerGeneration(cmd *cobra.Command) {
+	f.register(cmd)
+	f.registerSession(cmd)
 	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0, "most tokens in the context (default: the model's, cut to fit in memory)")
-}
-
-// registerSpeculation adds the flag for speculative decoding.
-func (f *modelFlags) registerSpeculation(cmd *cobra.Command) {
 	const usage = "guess tokens from the history and check several in a step; on unless --speculate=false"
 	cmd.Flags().BoolFunc("speculate", usage, func(value string) error {
 		on, err := strconv.ParseBool(value)

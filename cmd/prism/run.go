@@ -53,10 +53,7 @@ progress and timings go to standard error.`,
 	flags.BoolVar(&c.endless, "ignore-eos", false, "never choose a token that ends the reply")
 	flags.BoolVarP(&c.quiet, "quiet", "q", false, "print no reasoning and no timings")
 	c.reply.register(cmd)
-	c.model.register(cmd)
-	c.model.registerContext(cmd)
-	c.model.registerSpeculation(cmd)
-	c.model.registerSession(cmd)
+	c.model.registerGeneration(cmd)
 	root.AddCommand(cmd)
 }
 

@@ -49,10 +49,7 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 	flags.IntVar(&c.options.Queue, "queue", server.DefaultQueue, "most requests that wait; more are answered 503")
 	flags.DurationVar(&c.options.Drain, "drain", server.DefaultDrain, "how long requests in progress may take after a signal")
 	c.reply.register(cmd)
-	c.model.register(cmd)
-	c.model.registerContext(cmd)
-	c.model.registerSpeculation(cmd)
-	c.model.registerSession(cmd)
+	c.model.registerGeneration(cmd)
 	root.AddCommand(cmd)
 }
 
