@@ -43,7 +43,7 @@ func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) error {
 		case chat.Progress:
 			p.Progress(event.Done, event.Total)
 		case chat.Dropped:
-			p.Note("The context is full: forgot the oldest %s.", english.Plural(event.Turns, "turn", ""))
+			p.Note("The context is full: forgot %s.", english.Plural(event.Turns, "old turn", "old turns"))
 		case chat.Reasoning:
 			if reasoned = !p.Quiet; reasoned {
 				err = p.stream(p.writeNote, string(event))
