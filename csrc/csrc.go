@@ -3,6 +3,7 @@
 // Package csrc compiles the C kernels. Package prism is their Go interface.
 package csrc
 
-// #cgo CFLAGS: -O3 -std=c11
+// // Full debugging information would double the time that the first build takes.
+// #cgo CFLAGS: -O3 -g1 -std=c11
 // #cgo !windows LDFLAGS: -lm -lpthread
 import "C"
