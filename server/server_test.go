@@ -76,15 +76,18 @@ func newRequest(ctx context.Context, url string, body any) *http.Request {
 	return request
 }
 
-func (s *testServer) do(request *http.Request) *http.Response {
+// An answer is a response whose body is closed when the test ends.
+type answer struct{ *http.Response }
+
+func (s *testServer) do(request *http.Request) answer {
 	s.t.Helper()
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
-	return response
+	return answer{response}
 }
 
-func (s *testServer) open(path string, body any) *http.Response {
+func (s *testServer) open(path string, body any) answer {
 	s.t.Helper()
 	return s.do(newRequest(s.t.Context(), s.url+path, body))
 }
@@ -131,7 +134,7 @@ func (s *testServer) result(path string, body any, wantStatus int) (r result) {
 }
 
 // readText returns the text of a reply, streamed or whole, as far as it arrives.
-func readText(response *http.Response) (string, error) {
+func readText(response answer) (string, error) {
 	var text strings.Builder
 	lines := bufio.NewScanner(response.Body)
 	for lines.Scan() {
@@ -150,5 +153,5 @@ func fetch(ctx context.Context, url string, body any) (string, error) {
 		return "", err
 	}
 	defer func() { _ = response.Body.Close() }()
-	return readText(response)
+	return readText(answer{response})
 }
