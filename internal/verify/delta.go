@@ -73,7 +73,7 @@ func deltaProblem(d *draw, s deltaStyle, chunkwise bool) *problem {
 	heads := keyHeads * d.length("sharing", 1, min(3, caseWork/(keyHeads*keySize*valueSize*s.rows.to)))
 	spans, rows := sequenceRows(d, s.rows.from, s.rows.to)
 	in, output := newDelta(d, s, rows, keyHeads, heads, keySize, valueSize), d.rows("output", rows, heads, valueSize, nil)
-	sequences := carry(d, spans, prism.DeltaStateLen(heads, keySize, valueSize), gaussian)
+	sequences := carry(d, spans, prism.DeltaStateLen(heads, keySize, valueSize), paddedState(keySize, valueSize))
 	if s.poisoned {
 		d.poison(inTurn(d, in.queries, in.keys, in.values, in.alpha, in.beta), spans[0].from+d.index(spans[0].count()))
 	}
@@ -92,6 +92,19 @@ func deltaProblem(d *draw, s deltaStyle, chunkwise bool) *problem {
 	})
 	p.batchesRound = chunkwise
 	return p
+}
+
+// paddedState has zeros where the last slab of a head has no value dimension. They must stay zeros.
+func paddedState(keySize, valueSize int) filler {
+	slabs := (valueSize + stateSlab - 1) / stateSlab
+	return func(d *draw, row int, state []float32) {
+		gaussian(d, row, state)
+		for i := range state {
+			if i/(keySize*stateSlab)%slabs*stateSlab+i%stateSlab >= valueSize {
+				state[i] = 0
+			}
+		}
+	}
 }
 
 // deltaStep is one token's inputs to one head.
@@ -144,9 +157,6 @@ func (in *delta) expect(output *operand, s carried, start []float64, head int) {
 			drift = step.decay*drift + kept*step.decayError + rounding*(kept+step.rate*math.Abs(step.values[column])) + float64(size)*flushed
 			want, bound := output.expect(s.rows.from+i, head)
 			want[column], bound[column] = dot(state, step.query), 2*drift*math.Sqrt(dot(step.query, step.query))+float64(size)*flushed
-		}
-		if column >= in.values.width {
-			drift = math.Inf(1) // padding
 		}
 		for i := range state {
 			wantState[first+i*stateSlab], stateBound[first+i*stateSlab] = state[i], drift

@@ -37,8 +37,8 @@ func exactBytes(d *draw, _ int, values []float32) {
 }
 
 // exactRuns is the same for low-bit products. The input that sets the scale is alone in its run, and no other run
-// outgrows it. Successive rows move the gaps that this leaves.
-func exactRuns(w *weights) filler {
+// outgrows it. Any four successive rows leave no weight without an input.
+func exactRuns(d *draw, w *weights) filler {
 	mask, spacing := ^0, lowBitGroup/2
 	if w.hasCode3() {
 		mask = ^1 // tables that hold twice an input have twice the step
@@ -46,15 +46,18 @@ func exactRuns(w *weights) filler {
 	if w.Type == gguf.Q1_0 {
 		spacing = lowBitGroup // one-bit weights have no smaller groups, and their runs span 64
 	}
+	shift := d.IntN(lowBitGroup)
 	return func(d *draw, row int, values []float32) {
+		anchor := shift + row
 		for group := range slices.Chunk(values, lowBitGroup) {
+			anchor = (anchor + 21) % (lowBitGroup / 2)
 			step := pick[float32](d, 0x1p-4, 0x1p-5)
 			for i := range group {
-				if group[i] = 0; i%4 != row%4 {
+				if group[i] = 0; i%4 != anchor%4 {
 					group[i] = step * d.sign() * float32((10+d.IntN(16))&mask)
 				}
 			}
-			for i := 4*d.IntN(16) + row%4; i < len(group); i += spacing {
+			for i := anchor; i < len(group); i += spacing {
 				for mate := i % longStride; mate < len(group); mate += longStride {
 					group[mate] = 0
 				}
@@ -65,9 +68,9 @@ func exactRuns(w *weights) filler {
 }
 
 // exactInputs round to themselves on every path.
-func exactInputs(w *weights) filler {
+func exactInputs(d *draw, w *weights) filler {
 	if w.lowBit {
-		return exactRuns(w)
+		return exactRuns(d, w)
 	}
 	return exactBytes
 }

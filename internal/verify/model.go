@@ -62,7 +62,7 @@ func (m *modelFile) tensor(d *draw) *problem {
 		d.err = err
 	}
 	output := d.rows(tensor.Name, 4, 1, rows, nil)
-	p := projection(d.rows("input", output.count, 1, w.Columns, exactInputs(w)), &target{weights: w, output: output, exactInputs: true})
+	p := projection(d.rows("input", output.count, 1, w.Columns, exactInputs(d, w)), &target{weights: w, output: output, exactInputs: true})
 	return &problem{run: func(t *trial) error {
 		if err := p.run(t); err != nil {
 			return fmt.Errorf("%s: %w", tensor.Name, err)

@@ -95,7 +95,7 @@ func (p product) exactly(d *draw, tokens int) *problem {
 func exactProduct(d *draw, w *weights, tokens int) *problem {
 	target := newTarget(d, w, tokens)
 	target.exactInputs = true
-	return projection(d.rows("input", tokens, 1, w.Columns, exactInputs(w)), target)
+	return projection(d.rows("input", tokens, 1, w.Columns, exactInputs(d, w)), target)
 }
 
 func (p product) everyByte(d *draw) *problem {
