@@ -1,3 +1,4 @@
 #define KERNEL_SET prism_neon_kernels
 #include "simd_neon.h"
 #include "kernels.h"
+END_TARGET
