@@ -13,7 +13,8 @@ import (
 type kernel struct {
 	name        string
 	generators  []generator
-	fastestOnly bool // too slow to repeat on paths that this machine will not use
+	model       string // the file that it reads, if any
+	fastestOnly bool   // too slow to repeat on paths that this machine will not use
 }
 
 type generator struct {
@@ -31,6 +32,7 @@ type problem struct {
 	batchesRound bool
 
 	origin Case
+	model  string
 }
 
 func allKernels() []kernel {
@@ -81,7 +83,7 @@ func (k kernel) build(c Case) (*problem, error) {
 	if p.schedules == nil {
 		p.schedules = everySchedule
 	}
-	p.origin = c
+	p.origin, p.model = c, k.model
 	p.origin.Sizes = d.sizes
 	return p, nil
 }

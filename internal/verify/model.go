@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"prism"
@@ -11,7 +12,7 @@ import (
 )
 
 const (
-	// sampleWeights is about how much of a tensor meets the reference.
+	// sampleWeights is the most of a tensor that meets the reference.
 	sampleWeights = 1 << 17
 	modelTokens   = 80 // more than a page of the cache
 	// divergenceLimit is far above rounding and far below nonsense, in nats.
@@ -34,6 +35,10 @@ func openModel(path string) (*modelFile, error) {
 	if _, err := model.Inspect(path, model.Options{}); err != nil {
 		return nil, err
 	}
+	path, err := filepath.Abs(path) // for replay files
+	if err != nil {
+		return nil, err
+	}
 	file, err := gguf.Open(path)
 	if err != nil {
 		return nil, err
@@ -46,18 +51,19 @@ func (m *modelFile) close() { _ = m.file.Close() }
 
 func (m *modelFile) kernels() []kernel {
 	return []kernel{
-		{name: "model-tensors", generators: []generator{{"tensor", len(m.matrices), m.tensor}}},
-		{name: "model-batching", generators: []generator{{"text", 1, m.batching}}, fastestOnly: true},
-		{name: "model-divergence", generators: []generator{{"text", 1, m.divergence}}, fastestOnly: true},
+		{name: "model-tensors", model: m.path, generators: []generator{{"tensor", len(m.matrices), m.tensor}}},
+		{name: "model-batching", model: m.path, generators: []generator{{"text", 1, m.batching}}, fastestOnly: true},
+		{name: "model-divergence", model: m.path, generators: []generator{{"text", 1, m.divergence}}, fastestOnly: true},
 	}
 }
 
 // tensor multiplies a stretch of one matrix's rows.
 func (m *modelFile) tensor(d *draw) *problem {
 	tensor := inTurn(d, m.matrices...)
-	rows := min(tensor.Rows(), max(sampleWeights/tensor.Columns(), 1))
+	columns := min(tensor.Columns(), sampleWeights)
+	rows := min(tensor.Rows(), sampleWeights/columns)
 	first := d.length("first-row", 0, tensor.Rows()-rows)
-	w := newWeights(prism.MatrixSpec{Type: tensor.Type, Rows: rows, Columns: tensor.Columns()})
+	w := newWeights(prism.MatrixSpec{Type: tensor.Type, Rows: rows, Columns: columns})
 	if _, err := m.file.Data(tensor).ReadAt(w.data, int64(first*tensor.RowBytes())); err != nil {
 		d.err = err
 	}

@@ -50,7 +50,9 @@ func (d *draw) vector(name string, length int, fill filler) *operand {
 // output makes junk in the shape of the first input, or picks an input to be overwritten.
 func (d *draw) output(inputs ...*operand) *operand {
 	if d.flip() {
-		return pick(d, inputs...)
+		o := pick(d, inputs...)
+		o.name = "output over " + o.name
+		return o
 	}
 	return d.rows("output", inputs[0].count, inputs[0].heads, inputs[0].width, nil)
 }

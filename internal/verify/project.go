@@ -1,21 +1,16 @@
 package verify
 
 import (
-	"math"
-
 	"prism"
 	"prism/gguf"
 )
 
 // projectKernels check what a projection does around its products.
 func projectKernels() []kernel {
-	floats := product{weights: gguf.F32}
 	return []kernel{
 		{name: "project-large", generators: []generator{{"tall", 2, tallProduct}, {"wide", 4, wideProduct}}},
 		{name: "project-mixed", generators: []generator{{"layouts", 6, mixedTargets}}},
-		{name: "project-rotation", generators: []generator{
-			{"gaussian", 20, rotatedProduct(floats, gaussian)}, {"extreme", 2, rotatedProduct(floats, extreme)},
-		}},
+		{name: "project-rotation", generators: []generator{{"gaussian", 24, rotatedProduct(gaussian)}, {"extreme", 2, rotatedProduct(extreme)}}},
 		{name: "project-adapter", generators: []generator{{"gaussian", 12, adaptedProduct}}},
 	}
 }
@@ -74,11 +69,12 @@ func mixedTargets(d *draw) *problem {
 	return projection(d.rows("input", tokens, 1, columns, probes), targets...)
 }
 
-func rotatedProduct(p product, fill filler) func(*draw) *problem {
+// rotatedProduct has float weights, which add no rounding of the input to the bound.
+func rotatedProduct(fill filler) func(*draw) *problem {
 	return func(d *draw) *problem {
 		tokens := d.length("tokens", 1, 12)
 		block, columns := rotationShape(d)
-		t := newTarget(d, p.matrix(d, 24, columns, randomBytes, similarScale), tokens)
+		t := newTarget(d, product{weights: gguf.F32}.matrix(d, 24, columns, randomBytes, similarScale), tokens)
 		t.rotation = newRotation(d, columns, block)
 		t.addAdapters(d, d.IntN(2))
 		return projection(d.rows("input", tokens, 1, columns, fill), t)
@@ -149,70 +145,4 @@ func (t *target) lowRanks(in *trial, batch span) (terms []prism.LowRank) {
 		})
 	}
 	return terms
-}
-
-func (t *target) expectProduct(input *operand) {
-	w := t.weights
-	r := rounding{w, t.exactInputs, w.hasCode3()}
-	inputs, slacks := make([][]float64, input.count), make([][]float64, input.count)
-	for token := range input.count {
-		x, noise := t.rotation.apply(input.at(token, 0))
-		inputs[token], slacks[token] = x, r.slack(x, noise)
-	}
-	// A product of two scales may be flushed before it meets a sum of levels.
-	underflow := float64(w.Columns) * flushed * topLevel * topLevel
-	decoder, values, sizes := w.decoder(), make([]float64, w.Columns), make([]float64, w.Columns)
-	for row := range w.Rows {
-		decoder.row(row, values, sizes)
-		for token := range input.count {
-			want, bound := t.output.expect(token, 0)
-			want[row], bound[row] = dot(values, inputs[token]), dot(sizes, slacks[token])+underflow
-		}
-	}
-}
-
-// expectAdditions adds the bias, what the output held, and the adapters' terms.
-func (t *target) expectAdditions(input *operand) {
-	for token := range input.count {
-		want, bound := t.output.expect(token, 0)
-		add := func(values []float64, factor, factorError float64) {
-			for i, value := range values {
-				want[i] += factor * value
-				bound[i] += factorError*math.Abs(value) + 2*unit*(math.Abs(want[i])+math.Abs(factor*value)+bound[i])
-			}
-		}
-		if t.bias != nil {
-			add(t.bias.at(0, 0), 1, 0)
-		}
-		if t.output.values != nil {
-			add(t.output.at(token, 0), 1, 0)
-		}
-		for _, a := range t.adapters {
-			for rank := 0; rank < a.down.count && token >= a.rows.from && token < a.rows.to; rank++ {
-				x, down, scale := input.at(token, 0), a.down.at(rank, 0), float64(a.scale)
-				add(a.up.at(rank, 0), scale*dot(down, x), math.Abs(scale)*dotError(down, x))
-			}
-		}
-	}
-}
-
-func dot(a, b []float64) float64 {
-	var even, odd float64
-	b = b[:len(a)]
-	for i := 1; i < len(a); i += 2 {
-		even, odd = even+a[i-1]*b[i-1], odd+a[i]*b[i]
-	}
-	if last := len(a) - 1; last%2 == 0 {
-		even += a[last] * b[last]
-	}
-	return even + odd
-}
-
-// dotError bounds the error of a float32 dot product, summed in any order and then scaled.
-func dotError(a, b []float64) float64 {
-	var size float64
-	for i := range a {
-		size += math.Abs(a[i] * b[i])
-	}
-	return float64(len(a)+4) * (unit*size + flushed)
 }

@@ -101,11 +101,12 @@ func selectKernels(kernels []kernel, options Options) ([]kernel, error) {
 	if _, err := path.Match(glob, ""); err != nil {
 		return nil, fmt.Errorf("kernel pattern %q: %w", glob, err)
 	}
+	match := path.Match
 	if options.Replay != nil {
-		glob = options.Replay.Kernel
+		glob, match = options.Replay.Kernel, func(want, name string) (bool, error) { return name == want, nil }
 	}
 	kernels = slices.DeleteFunc(kernels, func(k kernel) bool {
-		matches, _ := path.Match(glob, k.name)
+		matches, _ := match(glob, k.name)
 		return !matches
 	})
 	if len(kernels) == 0 {
@@ -149,7 +150,7 @@ func (c *checker) checkCase(ctx context.Context, p *problem, result *Result) err
 	defer c.packed.clear()
 	var first *trial
 	for i, s := range p.schedules {
-		failure := &Failure{Case: p.origin, Model: c.options.Model, Path: result.Path, Threads: s.threads, Batches: s.batching}
+		failure := &Failure{Case: p.origin, Model: p.model, Path: result.Path, Threads: s.threads, Batches: s.batching}
 		if err := c.journal.begin(failure); err != nil {
 			return err
 		}
