@@ -5,13 +5,14 @@
 #include "common.h"
 #pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
 #define END_TARGET _Pragma("clang attribute pop")
-#define WITH_DOTPROD
 #else
+#ifndef __ARM_FEATURE_DOTPROD
+#pragma GCC target("arch=armv8.2-a+dotprod")
+#endif
 // gcc schedules before it allocates registers, which hoists every load of a tile and then spills them.
 #pragma GCC optimize("no-schedule-insns", "fp-contract=off")
 #include <arm_neon.h>
 #define END_TARGET
-#define WITH_DOTPROD ".arch_extension dotprod\n\t"
 #endif
 
 #define LANES 4
@@ -52,7 +53,7 @@ INLINE vint look_up(const uint8_t table[16], vint indices) {
 INLINE vint load_inputs(const uint8_t *x, int step) { return load_int(x + step / 4 * VECTOR_BYTES); }
 
 // Assembly, because older compilers offer the intrinsic only to a whole program built for the extension.
-#define SDOT(lane) __asm__(WITH_DOTPROD "sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sum) : "w"(w), "w"(x))
+#define SDOT(lane) __asm__("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sum) : "w"(w), "w"(x))
 
 INLINE vint dot4(vint sum, vint w, vint x, int step) {
     switch (step % 4) {
