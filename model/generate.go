@@ -104,6 +104,7 @@ func (g *generation) open() (err error) {
 	if !slices.ContainsFunc(r.Boundaries, func(b int) bool { return b > len(r.Prompt)-recentTokens }) {
 		g.mark(length)
 	}
+	g.segment.appointment = appointment{} // the pause before a request says nothing of its pace
 	room := g.options.Context - length
 	g.limit = length + min(cmp.Or(r.MaxTokens, room), room)
 	g.reserved = min(g.limit, length+reservedReply)
