@@ -6,6 +6,7 @@ enum {
     STRIP_TOTALS = 1 << 16, // the most outputs of a strip
     STRIP_WORK = 1 << 30,   // its most multiplications: a few milliseconds, so that an abort is prompt
     LEAST_WORK = 1 << 17,   // and its least: a microsecond or two, the cost of handing it to another core
+    STEADY_WORK = 1 << 20,  // what repays starting a new stream of weights, if every thread still gets a strip
     ROUND_COLUMNS = 512,    // a unit of rounding; a multiple of every group
     MOST_TARGETS = 8,
 };
@@ -93,7 +94,9 @@ static void multiply_block(const op_context *context, product *p) {
     int64_t outputs = tokens * layout->panel_rows;
     int64_t most_work = layout->round ? STRIP_WORK : STRIP_WORK / 8;
     int64_t most = MAX(MIN(STRIP_TOTALS / outputs, most_work / (outputs * columns)), 1);
-    prism_parallel(context, panels, MIN(CEIL_DIV(LEAST_WORK, outputs * columns), most), most, multiply_task, p);
+    int64_t least = MIN(CEIL_DIV(STEADY_WORK, outputs * columns), CEIL_DIV(panels, context->threads));
+    least = MAX(least, CEIL_DIV(LEAST_WORK, outputs * columns));
+    prism_parallel(context, panels, MIN(least, most), most, multiply_task, p);
 }
 
 static const weight_layout *layout_of(const op_context *context, const prism_target *target) {

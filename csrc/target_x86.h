@@ -18,10 +18,10 @@
 
 // gcc for Windows keeps the stack aligned to only 16 bytes, yet spills wider vectors with aligned moves.
 #if defined(_WIN32) && !defined(__clang__)
-#define UNALIGNED(from, to) __asm__(".macro " #from " operands:vararg\n" #to " \\operands\n.endm");
-UNALIGNED(vmovaps, vmovups)
-UNALIGNED(vmovapd, vmovupd)
-UNALIGNED(vmovdqa, vmovdqu)
-UNALIGNED(vmovdqa32, vmovdqu32)
-UNALIGNED(vmovdqa64, vmovdqu64)
+#define REPLACE_MOVE(from, to) __asm__(".macro " #from " operands:vararg\n" #to " \\operands\n.endm");
+REPLACE_MOVE(vmovaps, vmovups)
+REPLACE_MOVE(vmovapd, vmovupd)
+REPLACE_MOVE(vmovdqa, vmovdqu)
+REPLACE_MOVE(vmovdqa32, vmovdqu32)
+REPLACE_MOVE(vmovdqa64, vmovdqu64)
 #endif
