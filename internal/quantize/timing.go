@@ -14,10 +14,12 @@ import (
 )
 
 const (
-	// timedBytes is larger than most caches, since decoding reads a model's weights from memory.
-	timedBytes = 96 << 20
-	// timedPrefillRows is enough for a product to run at its full speed.
-	timedPrefillRows = 64
+	// decodeBytes is larger than most caches, since decoding reads a model's weights from memory.
+	decodeBytes = 96 << 20
+	// Prefill is bound by arithmetic, and reaches its full speed with this many tokens and weights for each thread.
+	prefillTokens, prefillWeights = 64, 2 << 20
+	// timedRuns are short and many, so that one of them escapes other programs.
+	timedRuns = 15
 )
 
 // rate is the seconds that one weight adds to a token.
@@ -35,8 +37,7 @@ func (s *Source) measureTimes(ctx context.Context, m *Measurements) error {
 		return err
 	}
 	defer pool.Close()
-	matrices := s.measured()
-	rates := map[prism.MatrixSpec]rate{}
+	matrices, rates := s.measured(), map[prism.MatrixSpec]rate{}
 	for i, t := range matrices {
 		s.progress("timing the types", i, len(matrices))
 		if t.Name == embeddingName && !s.info.Tied {
@@ -44,14 +45,13 @@ func (s *Source) measureTimes(ctx context.Context, m *Measurements) error {
 		}
 		for _, typ := range s.choices(t) {
 			spec := prism.MatrixSpec{Type: typ, Columns: t.Columns()}
-			spec.Rows = max(1, min(int(s.info.Parameters)/spec.Columns, timedBytes/typ.RowBytes(spec.Columns)))
 			if _, known := rates[spec]; !known {
-				if rates[spec], err = timeProduct(ctx, pool, spec); err != nil {
+				if rates[spec], err = s.timeType(ctx, pool, spec); err != nil {
 					return err
 				}
 			}
 			option := m.Tensors[t.Name].Options[typ.String()]
-			option.Decode, option.Prefill = rates[spec].decode*float64(t.Weights()), 0
+			option.Decode = rates[spec].decode * float64(t.Weights())
 			if _, inLayer := layerOf(t.Name); inLayer { // prefill needs the head for its last token only
 				option.Prefill = rates[spec].prefill * float64(t.Weights())
 			}
@@ -62,34 +62,42 @@ func (s *Source) measureTimes(ctx context.Context, m *Measurements) error {
 	return nil
 }
 
-func timeProduct(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec) (rate, error) {
-	input := make([]float32, timedPrefillRows*spec.Columns)
-	for i := range input {
-		input[i] = float32(math.Sin(float64(i)))
+// timeType uses matrices no larger than the model, which may well fit in a cache.
+func (s *Source) timeType(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec) (r rate, err error) {
+	modelRows := int(s.info.Parameters) / spec.Columns
+	spec.Rows = max(1, min(modelRows, prefillWeights*pool.Threads()/spec.Columns))
+	if r.prefill, err = timeProduct(ctx, pool, spec, prefillTokens); err != nil {
+		return r, err
+	}
+	spec.Rows = max(1, min(modelRows, decodeBytes/spec.Type.RowBytes(spec.Columns)))
+	r.decode, err = timeProduct(ctx, pool, spec, 1)
+	return r, err
+}
+
+// timeProduct returns the seconds for each weight and token, in the fastest run.
+func timeProduct(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec, tokens int) (float64, error) {
+	values := make([]float32, tokens*spec.Columns)
+	for i := range values {
+		values[i] = float32(math.Sin(float64(i)))
 	}
 	row := make([]byte, spec.Type.RowBytes(spec.Columns))
 	if spec.Type.BlockWeights() == 1 {
-		gguf.Encode(spec.Type, row, input[:spec.Columns])
-	} else if _, err := encoder.Encode(spec.Type, row, input[:spec.Columns], encoder.Uniform(spec.Columns)); err != nil {
-		return rate{}, err
+		gguf.Encode(spec.Type, row, values[:spec.Columns])
+	} else if _, err := encoder.Encode(spec.Type, row, values[:spec.Columns], encoder.Uniform(spec.Columns)); err != nil {
+		return 0, err
 	}
 	var arena prism.Arena
 	defer arena.Close()
 	matrix, err := pool.NewMatrix(ctx, &arena, spec, bytes.NewReader(bytes.Repeat(row, spec.Rows)))
 	if err != nil {
-		return rate{}, err
+		return 0, err
 	}
-	runner, output := pool.NewRunner(), make([]float32, timedPrefillRows*spec.Rows)
-	// The fastest run is the one least disturbed by other programs.
-	fastest := func(runs, tokens int) float64 {
-		least := math.Inf(1)
-		for range runs {
-			start := time.Now()
-			runner.Project(prism.NewRows(input, tokens, spec.Columns), prism.Target{Matrix: matrix, Output: prism.NewRows(output, tokens, spec.Rows)})
-			least = min(least, time.Since(start).Seconds())
-		}
-		return least / float64(tokens*spec.Rows*spec.Columns)
+	input, output := prism.NewRows(values, tokens, spec.Columns), prism.NewRows(make([]float32, tokens*spec.Rows), tokens, spec.Rows)
+	runner, fastest := pool.NewRunner(), math.Inf(1)
+	for range timedRuns {
+		start := time.Now()
+		runner.Project(input, prism.Target{Matrix: matrix, Output: output})
+		fastest = min(fastest, time.Since(start).Seconds())
 	}
-	measured := rate{prefill: fastest(2, timedPrefillRows), decode: fastest(9, 1)}
-	return measured, runner.Err()
+	return fastest / float64(tokens*spec.Rows*spec.Columns), runner.Err()
 }
