@@ -22,9 +22,9 @@ var (
 // Types lists the packings that Repack writes.
 func Types() []gguf.Type { return []gguf.Type{gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0} }
 
-// Repack writes the weights in src to dst as another type, and checks that every one decodes to the value it had.
-// They must be whole blocks of both types. Between PQ2_0 and the other two of Types, the stored scales and codes
-// are carried over as they are, so that going back restores the bytes.
+// Repack writes the weights in src to dst as one of Types, and checks that every block reads back as it was.
+// They must be whole blocks of both types. Among Types, the stored scales and codes are carried over as they are,
+// so that going back restores the bytes.
 func Repack(to gguf.Type, dst []byte, from gguf.Type, src []byte) error {
 	run := max(from.BlockWeights(), to.BlockWeights())
 	want, got := make([]float32, run), make([]float32, run)
@@ -32,8 +32,13 @@ func Repack(to gguf.Type, dst []byte, from gguf.Type, src []byte) error {
 	for in := range slices.Chunk(src, from.RowBytes(run)) {
 		out := dst[:size]
 		dst = dst[size:]
+		if run == groupWeights && carry(to, out, from, in) {
+			continue
+		}
 		gguf.Decode(from, want, in)
-		if !carry(to, out, from, in, got) {
+		if from == to {
+			copy(out, in)
+		} else {
 			gguf.Encode(to, out, want)
 		}
 		gguf.Decode(to, got, out)
@@ -44,38 +49,14 @@ func Repack(to gguf.Type, dst []byte, from gguf.Type, src []byte) error {
 	return nil
 }
 
-// carry moves one group of 128 weights without going through their values, if it can.
-func carry(to gguf.Type, out []byte, from gguf.Type, in []byte, scratch []float32) bool {
-	switch [2]gguf.Type{from, to} {
-	case [2]gguf.Type{to, to}:
-		copy(out, in)
-	case [2]gguf.Type{gguf.PQ2_0, gguf.Q2_0}:
-		copy(out, in[:18])
-		copy(out[18:], in[:2])
-		copy(out[20:], in[18:])
-	case [2]gguf.Type{gguf.Q2_0, gguf.PQ2_0}:
-		copy(out, in[:18])
-		copy(out[18:], in[20:])
-		return [2]byte(in) == [2]byte(in[18:])
-	case [2]gguf.Type{gguf.PQ2_0, gguf.PTQ1_0}, [2]gguf.Type{gguf.PTQ1_0, gguf.PQ2_0}:
-		// With a scale of 1 the values are the codes, whatever the real scale's size or sign.
-		var unscaled [34]byte
-		copy(unscaled[:], in)
-		copy(scaleOf(from, unscaled[:]), []byte{0x00, 0x3C})
-		gguf.Decode(from, scratch, unscaled[:])
-		gguf.Encode(to, out, scratch)
-		copy(scaleOf(to, out), scaleOf(from, in))
-	default:
+// carry moves a group without going through its values, and reports whether that worked.
+func carry(to gguf.Type, out []byte, from gguf.Type, in []byte) bool {
+	var g, back group
+	if !g.read(from, in) {
 		return false
 	}
-	return true
-}
-
-func scaleOf(t gguf.Type, block []byte) []byte {
-	if t == gguf.PTQ1_0 {
-		return block[26:28]
-	}
-	return block[:2]
+	g.write(to, out)
+	return back.read(to, out) && back == g
 }
 
 // cause explains why a run of weights did not survive.
