@@ -39,9 +39,10 @@ func exactBytes(d *draw, _ int, values []float32) {
 // exactRuns is the same for low-bit products. The input that sets the scale is alone in its run, and no other run
 // outgrows it. Any four successive rows leave no weight without an input.
 func exactRuns(d *draw, w *weights) filler {
-	mask, spacing := ^0, lowBitGroup/2
+	least, mask, steps, spacing := 10, ^0, []float32{0x1p-4, 0x1p-5}, lowBitGroup/2
 	if w.hasCode3() {
-		mask = ^1 // tables that hold twice an input have twice the step
+		// Tables of pairs hold twice an input, so their step is two and the odd one rounds. The rest must dwarf that.
+		least, mask, steps = 48, ^1, steps[:1]
 	}
 	if w.Type == gguf.Q1_0 {
 		spacing = lowBitGroup // one-bit weights have no smaller groups, and their runs span 64
@@ -51,10 +52,10 @@ func exactRuns(d *draw, w *weights) filler {
 		anchor := shift + row
 		for group := range slices.Chunk(values, lowBitGroup) {
 			anchor = (anchor + 21) % (lowBitGroup / 2)
-			step := pick[float32](d, 0x1p-4, 0x1p-5)
+			step := pick(d, steps...)
 			for i := range group {
 				if group[i] = 0; i%4 != anchor%4 {
-					group[i] = step * d.sign() * float32((10+d.IntN(16))&mask)
+					group[i] = step * d.sign() * float32((least+d.IntN(16))&mask)
 				}
 			}
 			for i := anchor; i < len(group); i += spacing {

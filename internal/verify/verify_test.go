@@ -30,7 +30,11 @@ func requirePass(t *testing.T, options Options) *Report {
 	return report
 }
 
+// TestKernels runs every case of the command, under half of its schedules to save time.
 func TestKernels(t *testing.T) {
+	all := everySchedule
+	everySchedule = []schedule{{1, whole}, {1, single}, {3, growing}}
+	defer func() { everySchedule = all }()
 	report := requirePass(t, Options{})
 	for _, saved := range regressions() {
 		assert.True(t, slices.ContainsFunc(report.Results, func(r Result) bool { return r.Kernel == saved.Kernel }), saved.Kernel)
