@@ -73,6 +73,9 @@ func flipOneBit(d *draw, w *weights) {
 	before, after := make([]float32, w.Rows*w.Columns), make([]float32, w.Rows*w.Columns)
 	gguf.Decode(w.Type, before, w.data)
 	least := max(slices.Max(before), -slices.Min(before)) / 200
+	if w.hasCode3() {
+		least *= 40 // one input in 64 rounds, so only a whole level is sure to show
+	}
 	for {
 		at, bit := d.IntN(len(w.data)), byte(1)<<d.IntN(6)
 		w.data[at] ^= bit
