@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -170,13 +169,7 @@ func (q *quantizeCommand) measure(ctx context.Context) (*quantize.Measurements, 
 	case q.saved == "":
 		return q.source.Measure(ctx, q.text)
 	}
-	m, err := q.source.LoadMeasurements(ctx, q.saved, q.text)
-	if errors.Is(err, fs.ErrNotExist) {
-		if m, err = q.source.Measure(ctx, q.text); err == nil {
-			err = m.Save(q.saved)
-		}
-	}
-	return m, err
+	return q.source.MeasureOnce(ctx, q.text, q.saved)
 }
 
 func (q *quantizeCommand) writeUniform(ctx context.Context) error {

@@ -30,7 +30,7 @@ func (s *Source) load(ctx context.Context, path string) (*model.Model, error) {
 
 // calibrate takes the whole text through one layer at a time, so that only one layer's covariances exist at once.
 func (s *Source) calibrate(ctx context.Context, reference *model.Model, text *Text) (*Measurements, error) {
-	m := &Measurements{Tensors: map[string]MeasuredTensor{}, metrics: map[string]encoder.PackedMetric{}}
+	m := &Measurements{Tensors: map[string]measuredTensor{}, metrics: map[string]encoder.PackedMetric{}}
 	passes := tokenPasses(text.calibration)
 	for layer := range s.info.Layers + 1 {
 		observed := observer{source: s}
@@ -135,7 +135,7 @@ func (o *observer) record(ctx context.Context, m *Measurements) error {
 	for i, in := range o.inputs {
 		m.metrics[in.tensors[0]] = metrics[i]
 		for _, name := range in.tensors {
-			m.Tensors[name] = MeasuredTensor{Metric: in.tensors[0]}
+			m.Tensors[name] = measuredTensor{Metric: in.tensors[0]}
 		}
 	}
 	return err

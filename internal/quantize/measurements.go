@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -22,8 +23,8 @@ const (
 	indexName           = "measurements.json"
 	// maxIndexBytesPerTensor is several times what a tensor's entry takes.
 	maxIndexBytesPerTensor = 8 << 10
-	// maxMeasure bounds a loss in nats and a time in seconds.
-	maxMeasure = 1e3
+	// maxKL is far beyond a ruined model's, and keeps sums from overflowing.
+	maxKL = 100
 )
 
 // Measurements holds what a text showed about a source. Saved, it is a zip archive of this struct as JSON
@@ -32,25 +33,18 @@ type Measurements struct {
 	Version int                       `json:"version"`
 	Source  string                    `json:"source_sha256"`
 	Text    string                    `json:"text_sha256"`
-	Machine string                    `json:"machine"`
-	Tensors map[string]MeasuredTensor `json:"tensors"`
+	Tensors map[string]measuredTensor `json:"tensors"`
+	// Rates is keyed by machine, then by rateKey.
+	Rates map[string]map[string]rate `json:"seconds_per_weight"`
 
 	metrics map[string]encoder.PackedMetric
 }
 
-// MeasuredTensor is one matrix's measurements.
-type MeasuredTensor struct {
+type measuredTensor struct {
 	// Metric names the statistics of the matrix's input, which others may share. An embedding table has none.
 	Metric string `json:"metric,omitempty"`
-	// Options is keyed by the type's name.
-	Options map[string]MeasuredOption `json:"options"`
-}
-
-// MeasuredOption is what one type for one matrix adds to each token.
-type MeasuredOption struct {
-	KL      float64 `json:"kl"`
-	Prefill float64 `json:"prefill_seconds"`
-	Decode  float64 `json:"decode_seconds"`
+	// KL is the divergence that each type adds, by the type's name.
+	KL map[string]float64 `json:"kl"`
 }
 
 func (m *Measurements) metric(tensor string) encoder.PackedMetric {
@@ -61,13 +55,40 @@ func (m *Measurements) metric(tensor string) encoder.PackedMetric {
 }
 
 // cost leaves Bytes zero. A tensor that was not measured costs nothing.
-func (m *Measurements) cost(tensor string, typ gguf.Type) pareto.Cost {
-	o := m.Tensors[tensor].Options[typ.String()]
-	return pareto.Cost{Loss: int64(o.KL * unitsPerOne), Time: int64(o.Decode * unitsPerOne), Extra: int64(o.Prefill * unitsPerOne)}
+func (s *Source) cost(m *Measurements, t gguf.Tensor, typ gguf.Type) pareto.Cost {
+	if !s.isMeasured(t) {
+		return pareto.Cost{}
+	}
+	c := pareto.Cost{Loss: int64(m.Tensors[t.Name].KL[typ.String()] * unitsPerOne)}
+	r, work := m.Rates[s.machine()][rateKey(t, typ)], float64(t.Weights())*unitsPerOne
+	if t.Name != embeddingName || s.info.Tied { // otherwise it is only looked up
+		c.Time = int64(r.Decode * work)
+	}
+	if _, inLayer := layerOf(t.Name); inLayer { // prefill needs the head for its last token only
+		c.Extra = int64(r.Prefill * work)
+	}
+	return c
 }
 
-// Save writes the measurements to a file, whole or not at all.
-func (m *Measurements) Save(path string) error {
+// MeasureOnce is like Measure, but keeps the result in a file. It refuses a file made from another source or text,
+// and adds times to one that has none for these kernels and this number of threads.
+func (s *Source) MeasureOnce(ctx context.Context, text *Text, path string) (*Measurements, error) {
+	m, err := s.loadMeasurements(ctx, text, path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		m, err = s.Measure(ctx, text)
+	case err == nil && !s.hasRates(m):
+		err = s.measureRates(ctx, m)
+	default:
+		return m, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m, m.save(path)
+}
+
+func (m *Measurements) save(path string) error {
 	index, err := json.Marshal(m)
 	if err != nil {
 		return err
@@ -89,9 +110,7 @@ func (m *Measurements) Save(path string) error {
 	})
 }
 
-// LoadMeasurements reads a saved file, and refuses one made from another source or text.
-// Times taken with other kernels or another number of threads are taken again.
-func (s *Source) LoadMeasurements(ctx context.Context, path string, text *Text) (*Measurements, error) {
+func (s *Source) loadMeasurements(ctx context.Context, text *Text, path string) (*Measurements, error) {
 	archive, err := zip.OpenReader(path)
 	if errors.Is(err, zip.ErrFormat) {
 		return nil, fmt.Errorf("%s is not a measurements file, or is cut short; name another file", path)
@@ -107,10 +126,7 @@ func (s *Source) LoadMeasurements(ctx context.Context, path string, text *Text) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; delete it or name another file to measure again", path, err)
 	}
-	if m.Machine != s.machine() {
-		err = s.measureTimes(ctx, m)
-	}
-	return m, err
+	return m, nil
 }
 
 func (s *Source) readMeasurements(archive *zip.Reader, source, text string) (*Measurements, error) {
@@ -139,12 +155,11 @@ func (s *Source) readMeasurements(archive *zip.Reader, source, text string) (*Me
 	return m, nil
 }
 
-// readTensor checks a matrix's options and loads its metric.
+// readTensor checks a matrix's losses and loads its metric.
 func (s *Source) readTensor(archive *zip.Reader, m *Measurements, t gguf.Tensor) (err error) {
 	entry := m.Tensors[t.Name]
 	for _, typ := range s.choices(t) {
-		o, ok := entry.Options[typ.String()]
-		if !ok || min(o.KL, o.Prefill, o.Decode) < 0 || max(o.KL, o.Prefill, o.Decode) > maxMeasure {
+		if kl, ok := entry.KL[typ.String()]; !ok || kl < 0 || kl > maxKL {
 			return fmt.Errorf("the measurement for %v is missing or out of range", typ)
 		}
 	}

@@ -80,25 +80,27 @@ func TestBudgetsHoldToTheByte(t *testing.T) {
 func TestSpeedFloor(t *testing.T) {
 	s := randomSource(t, smallShape(), gguf.Q8_0)
 	_, m := measure(t, s)
-	for _, tensor := range m.Tensors {
-		for name, option := range tensor.Options {
-			option.Decode = 0.002
-			if name == "Q4_0" {
-				option.Decode = 0.001
-			}
-			tensor.Options[name] = option
+	for key := range m.Rates[s.machine()] {
+		m.Rates[s.machine()][key] = rate{Decode: 2e-7}
+		if strings.HasPrefix(key, "Q4_0") {
+			m.Rates[s.machine()][key] = rate{Decode: 1e-7}
 		}
 	}
-	// The 15 matrices take 30 ms, less 1 ms for each that is Q4_0.
-	plan, err := s.Search(t.Context(), m, Goal{MinDecode: 1 / 0.0255})
-	require.NoError(t, err)
-	counts := map[gguf.Type]int{}
-	for _, typ := range plan {
-		counts[typ]++
+	fastest := 0.0 // seconds, with Q4_0 throughout
+	for _, tensor := range s.measured() {
+		fastest += 1e-7 * float64(tensor.Weights())
 	}
-	require.Equal(t, map[gguf.Type]int{gguf.F32: 5, gguf.Q4_0: 5, gguf.Q8_0: 10}, counts)
-	_, err = s.Search(t.Context(), m, Goal{MinDecode: 70})
-	require.ErrorContains(t, err, "predicted to reach 66.67")
+	for _, slack := range []float64{1.001, 1.5, 2.001} {
+		plan, err := s.Search(t.Context(), m, Goal{MinDecode: 1 / (slack * fastest)})
+		require.NoError(t, err)
+		report, err := s.Report(t.Context(), s.path, plan, m, nil)
+		require.NoError(t, err)
+		seconds := 1 / report.Predicted.Decode
+		require.LessOrEqual(t, seconds, slack*fastest)
+		require.Greater(t, seconds, 0.9*slack*fastest, "the time allowed is spent on precision")
+	}
+	_, err := s.Search(t.Context(), m, Goal{MinDecode: 1.001 / fastest})
+	require.ErrorContains(t, err, fmt.Sprintf("predicted to reach %.4g", 1/fastest))
 	_, err = s.Frontier(t.Context(), m, Goal{MinDecode: 1, MaxStates: 20})
 	require.ErrorContains(t, err, "over the limit of 20; raise --max-states")
 }
@@ -131,25 +133,29 @@ func TestGroupsByRoleAndDepth(t *testing.T) {
 
 func TestSavedMeasurements(t *testing.T) {
 	s := randomSource(t, smallShape(), gguf.F16)
-	text, m := measure(t, s)
+	text, err := s.NewText(prose, nil, MinTokens)
+	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "measurements")
-	require.NoError(t, m.Save(path))
+	m, err := s.MeasureOnce(t.Context(), text, path)
+	require.NoError(t, err)
 
-	loaded, err := s.LoadMeasurements(t.Context(), path, text)
+	// Other threads add their own times, and leave the rest as it was.
+	wider := open(t, s.path, Options{Threads: 2})
+	retimed, err := wider.MeasureOnce(t.Context(), text, path)
+	require.NoError(t, err)
+	require.True(t, wider.hasRates(retimed))
+	m.Rates[wider.machine()] = retimed.Rates[wider.machine()]
+	loaded, err := s.MeasureOnce(t.Context(), text, path)
 	require.NoError(t, err)
 	require.Equal(t, m, loaded)
 
-	retimed, err := open(t, s.path, Options{Threads: 2}).LoadMeasurements(t.Context(), path, text)
-	require.NoError(t, err)
-	require.Contains(t, retimed.Machine, "2 threads")
-
 	other, err := s.NewText("Dark"+prose, nil, MinTokens)
 	require.NoError(t, err)
-	_, err = s.LoadMeasurements(t.Context(), path, other)
+	_, err = s.MeasureOnce(t.Context(), other, path)
 	require.ErrorContains(t, err, "other text")
-	_, err = randomSource(t, smallShape(), gguf.BF16).LoadMeasurements(t.Context(), path, text)
+	_, err = randomSource(t, smallShape(), gguf.BF16).MeasureOnce(t.Context(), text, path)
 	require.ErrorContains(t, err, "another model file")
-	_, err = s.LoadMeasurements(t.Context(), s.path, text)
+	_, err = s.MeasureOnce(t.Context(), text, s.path)
 	require.ErrorContains(t, err, "not a measurements file")
 }
 
@@ -159,7 +165,7 @@ func FuzzMeasurements(f *testing.F) {
 	s := randomSource(f, shape, gguf.F16)
 	_, m := measure(f, s)
 	for name, tensor := range m.Tensors {
-		m.Tensors[name] = MeasuredTensor{Options: tensor.Options}
+		m.Tensors[name] = measuredTensor{KL: tensor.KL}
 	}
 	index, err := json.Marshal(m)
 	require.NoError(f, err)
@@ -172,7 +178,7 @@ func FuzzMeasurements(f *testing.F) {
 		require.NoError(t, w.Close())
 		archive, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
 		require.NoError(t, err)
-		if loaded, err := s.readMeasurements(archive, m.Source, m.Text); err == nil {
+		if loaded, err := s.readMeasurements(archive, m.Source, m.Text); err == nil && s.hasRates(loaded) {
 			_, err := s.Search(t.Context(), loaded, Goal{Budget: s.file.Size / 2})
 			require.NoError(t, err)
 		}

@@ -44,10 +44,10 @@ func (s *Source) Report(ctx context.Context, path string, plan Plan, m *Measurem
 	for _, share := range info.Types {
 		r.Types = append(r.Types, Share{share.Type.String(), share.Tensors, share.Bytes})
 	}
-	if m != nil && m.Machine != "" {
+	if m != nil && m.Rates != nil {
 		sum := pareto.Cost{Bytes: r.Bytes}
-		for name, typ := range plan {
-			sum = sum.Add(m.cost(name, typ))
+		for _, t := range s.file.Tensors {
+			sum = sum.Add(s.cost(m, t, plan[t.Name]))
 		}
 		r.Predicted = new(predictionOf(sum))
 	}

@@ -161,7 +161,7 @@ func (s *Source) decisions(m *Measurements) ([]pareto.Decision, error) {
 	for i, t := range s.file.Tensors {
 		decisions[i].Name = t.Name
 		for _, typ := range s.choices(t) {
-			cost := m.cost(t.Name, typ)
+			cost := s.cost(m, t, typ)
 			cost.Bytes = header + padded(gguf.Tensor{Type: typ, Shape: t.Shape})
 			decisions[i].Options = append(decisions[i].Options, pareto.Option{Name: typ.String(), Cost: cost})
 		}

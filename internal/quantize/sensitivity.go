@@ -44,7 +44,7 @@ func (s *Source) Measure(ctx context.Context, text *Text) (*Measurements, error)
 	if err := s.measureLosses(ctx, reference, text, m); err != nil {
 		return nil, err
 	}
-	return m, s.measureTimes(ctx, m)
+	return m, s.measureRates(ctx, m)
 }
 
 // group is matrices of one role and similar depth, which are probed together.
@@ -131,10 +131,10 @@ func (s *Source) price(ctx context.Context, m *Measurements, t gguf.Tensor, prob
 		}
 		return err
 	})
-	entry := MeasuredTensor{Metric: m.Tensors[t.Name].Metric, Options: map[string]MeasuredOption{}}
+	entry := measuredTensor{Metric: m.Tensors[t.Name].Metric, KL: map[string]float64{}}
 	for i, typ := range types {
 		relative := errs[i] / max(errs[slices.Index(types, probeType)], 1e-30)
-		entry.Options[typ.String()] = MeasuredOption{KL: min(probed*relative, maxMeasure)}
+		entry.KL[typ.String()] = min(probed*relative, maxKL)
 	}
 	m.Tensors[t.Name] = entry
 	return err

@@ -20,45 +20,60 @@ const (
 	prefillTokens, prefillWeights = 64, 2 << 20
 	// timedRuns are short and many, so that one of them escapes other programs.
 	timedRuns = 15
+	// maxRate is slower than any CPU, and keeps sums from overflowing.
+	maxRate = 1e-5
 )
 
 // rate is the seconds that one weight adds to a token.
-type rate struct{ prefill, decode float64 }
+type rate struct {
+	Prefill float64 `json:"prefill"`
+	Decode  float64 `json:"decode"`
+}
+
+func rateKey(t gguf.Tensor, typ gguf.Type) string { return fmt.Sprintf("%v x %d", typ, t.Columns()) }
 
 // machine names what the times depend on, as far as it can be told.
 func (s *Source) machine() string {
 	return fmt.Sprintf("%s, %v, %d threads", runtime.GOARCH, s.info.ISA, s.info.Threads)
 }
 
-// measureTimes fills in the times of every choice, from one timing for each type and row length.
-func (s *Source) measureTimes(ctx context.Context, m *Measurements) error {
+// hasRates reports whether every choice has a believable rate for this machine.
+func (s *Source) hasRates(m *Measurements) bool {
+	for _, t := range s.measured() {
+		for _, typ := range s.choices(t) {
+			r, ok := m.Rates[s.machine()][rateKey(t, typ)]
+			if !ok || min(r.Prefill, r.Decode) < 0 || max(r.Prefill, r.Decode) > maxRate {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// measureRates times each type at each row length.
+func (s *Source) measureRates(ctx context.Context, m *Measurements) error {
 	pool, err := prism.OpenPool(prism.PoolOptions{Threads: s.info.Threads})
 	if err != nil {
 		return err
 	}
 	defer pool.Close()
-	matrices, rates := s.measured(), map[prism.MatrixSpec]rate{}
-	for i, t := range matrices {
-		s.progress("timing the types", i, len(matrices))
-		if t.Name == embeddingName && !s.info.Tied {
-			continue // only looked up
-		}
+	specs := map[string]prism.MatrixSpec{}
+	for _, t := range s.measured() {
 		for _, typ := range s.choices(t) {
-			spec := prism.MatrixSpec{Type: typ, Columns: t.Columns()}
-			if _, known := rates[spec]; !known {
-				if rates[spec], err = s.timeType(ctx, pool, spec); err != nil {
-					return err
-				}
-			}
-			option := m.Tensors[t.Name].Options[typ.String()]
-			option.Decode = rates[spec].decode * float64(t.Weights())
-			if _, inLayer := layerOf(t.Name); inLayer { // prefill needs the head for its last token only
-				option.Prefill = rates[spec].prefill * float64(t.Weights())
-			}
-			m.Tensors[t.Name].Options[typ.String()] = option
+			specs[rateKey(t, typ)] = prism.MatrixSpec{Type: typ, Columns: t.Columns()}
 		}
 	}
-	m.Machine = s.machine()
+	rates := map[string]rate{}
+	for key, spec := range specs {
+		s.progress("timing the types", len(rates), len(specs))
+		if rates[key], err = s.timeType(ctx, pool, spec); err != nil {
+			return err
+		}
+	}
+	if m.Rates == nil {
+		m.Rates = map[string]map[string]rate{}
+	}
+	m.Rates[s.machine()] = rates
 	return nil
 }
 
@@ -66,11 +81,11 @@ func (s *Source) measureTimes(ctx context.Context, m *Measurements) error {
 func (s *Source) timeType(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec) (r rate, err error) {
 	modelRows := int(s.info.Parameters) / spec.Columns
 	spec.Rows = max(1, min(modelRows, prefillWeights*pool.Threads()/spec.Columns))
-	if r.prefill, err = timeProduct(ctx, pool, spec, prefillTokens); err != nil {
+	if r.Prefill, err = timeProduct(ctx, pool, spec, prefillTokens); err != nil {
 		return r, err
 	}
 	spec.Rows = max(1, min(modelRows, decodeBytes/spec.Type.RowBytes(spec.Columns)))
-	r.decode, err = timeProduct(ctx, pool, spec, 1)
+	r.Decode, err = timeProduct(ctx, pool, spec, 1)
 	return r, err
 }
 
