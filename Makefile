@@ -1,5 +1,6 @@
 PLATFORMS ?= linux/amd64 linux/arm64 windows/amd64 windows/arm64 darwin/arm64
 C_FILES = $(wildcard csrc/*.[ch] examples/c/*.c)
+PYTHON_FILES = $(shell git ls-files "*.py")
 
 .PHONY: build test test-models bench lint format lib dist clean
 
@@ -23,6 +24,10 @@ lint:
 	golangci-lint run
 	CGO_ENABLED=0 golangci-lint run .
 	clang-format --dry-run --Werror $(C_FILES)
+	ruff check --no-cache $(PYTHON_FILES)
+	mypy --cache-dir build/mypy --disallow-untyped-defs --ignore-missing-imports --follow-imports skip $(PYTHON_FILES)
+	shellcheck .ci/run .ci/install scripts/dist
+	actionlint
 
 format:
 	golangci-lint fmt
