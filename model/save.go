@@ -21,7 +21,8 @@ import (
 // recurrent state and a CRC-32C of all that, in little-endian order.
 const (
 	savedMagic = "prismses"
-	// savedVersion changes with the file's layout, that of a page or a recurrent state, or the arithmetic behind them.
+	// savedVersion changes with the layout of the file, a page or a recurrent state. Files of earlier versions must still
+	// load; their tokens are enough to compute the state again.
 	savedVersion = 1
 )
 

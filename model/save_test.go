@@ -1,6 +1,9 @@
 package model
 
 import (
+	"bytes"
+	"compress/gzip"
+	"io"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -72,4 +75,23 @@ func TestLoadRefusesAndChangesNothing(t *testing.T) {
 	}
 	assert.ErrorIs(t, s.Load(t.Context(), t.TempDir()), ErrDamaged)
 	requireHolds(t, s, tokens)
+}
+
+// A file that any release saved must open in every later one. Never regenerate these: add one for each new version.
+func TestSessionsOfEveryVersionLoad(t *testing.T) {
+	files, err := filepath.Glob("testdata/session-v*.gz")
+	require.NoError(t, err)
+	require.Len(t, files, savedVersion)
+	m, tokens := open(t, hybridModel, Options{ISA: prism.Scalar}), []int32{10, 20, 30}
+	for _, name := range files {
+		packed, err := gzip.NewReader(bytes.NewReader(readFile(t, name)))
+		require.NoError(t, err)
+		data, err := io.ReadAll(packed)
+		require.NoError(t, err)
+		s := newSession(t, m, SessionOptions{NoReuse: true})
+		require.NoError(t, s.Load(t.Context(), writeFile(t, data)))
+		require.Equal(t, tokens, s.Tokens())
+		require.NoError(t, s.Feed(t.Context(), 40))
+		assert.InDeltaSlice(t, freshLogits(t, m, append(tokens, 40)), logitsOf(t, s), 0.2)
+	}
 }
