@@ -55,7 +55,8 @@ func mayBeCall(body []byte) bool {
 
 // A callScanner finds the end of a call as its body grows. A value may itself contain </tool_call>.
 type callScanner struct {
-	start             int // of the body, in the parser's text
+	start             int    // of the body, in the parser's text
+	closer            string // the marker that ends it
 	form              callForm
 	scanned           int
 	inString, escaped bool
@@ -84,7 +85,7 @@ func (s *callScanner) scan(body []byte) (n int, ended bool) {
 			s.inString = s.inString != (char == '"' && !s.escaped)
 			s.escaped = s.inString && char == '\\' && !s.escaped
 		}
-		if before, closed := bytes.CutSuffix(body[:s.scanned], []byte(callClose)); closed && s.mayEnd(before) {
+		if before, closed := bytes.CutSuffix(body[:s.scanned], []byte(s.closer)); closed && s.mayEnd(before) {
 			return s.scanned, true
 		}
 	}

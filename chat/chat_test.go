@@ -79,16 +79,16 @@ func TestABudgetClosesEndlessReasoningBetweenCharacters(t *testing.T) {
 }
 
 func TestToolCalls(t *testing.T) {
-	a := scripted(t, []string{"<|go|>", "Sure.\n", jsonCall[:20], jsonCall[20:], "\n" + xmlCall})
+	a := scripted(t, []string{"<|go|>", "Sure.\n", callOpen, jsonCall[len(callOpen):20], jsonCall[20 : len(jsonCall)-len(callClose)], callClose, callOpen})
 	for _, c := range []struct {
 		name    string
 		options Options
 		calls   int
 		finish  Finish
 	}{
-		{"both", Options{}, 2, FinishToolCalls},
+		{"two, and half a third", Options{MaxTokens: 11}, 2, FinishLength},
 		{"single", Options{SingleCall: true}, 1, FinishToolCalls},
-		{"cut off", Options{MaxTokens: 2}, 0, FinishLength},
+		{"cut off", Options{MaxTokens: 3}, 0, FinishLength},
 	} {
 		c.options.Tools = shell
 		done := ask(t, a, "go", c.options)

@@ -109,11 +109,12 @@ func (c *Conversation) answer(ctx context.Context, messages []Message, yield fun
 		yield(nil, err)
 		return
 	}
+	before := c.messages
+	messages = slices.Grow(messages, 1)
+	c.messages = messages
 	if dropped > 0 && !yield(Dropped{dropped}, nil) {
 		return
 	}
-	before := c.messages
-	messages = slices.Grow(messages, 1)
 	var reply transcript
 	for event, err := range request.streamOn(ctx, c.session) {
 		// The messages are right at each event, since any may be the last that the caller reads.

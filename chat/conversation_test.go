@@ -90,3 +90,16 @@ func TestAFullContextDropsTheOldestTurns(t *testing.T) {
 	assert.ErrorAs(t, err, new(*model.ContextError))
 	assert.Equal(t, before, c.Messages())
 }
+
+func TestLeavingAtADroppedEventKeepsTheMessage(t *testing.T) {
+	c := conversation(t, 256)
+	for left := false; !left; {
+		for event, err := range c.Send(t.Context(), "one") {
+			require.NoError(t, err)
+			if _, left = event.(Dropped); left {
+				break
+			}
+		}
+	}
+	assert.Equal(t, User("one"), c.Messages()[len(c.Messages())-1])
+}

@@ -27,7 +27,7 @@ type Token struct {
 	sample.LogProb
 	// Top lists the most probable tokens, best first.
 	Top []sample.LogProb
-	// Answer tells a token of the answer from one of the reasoning.
+	// Answer tells a token of the answer from one of the reasoning, or one that a stop string removed.
 	Answer bool
 }
 

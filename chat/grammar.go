@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ardanlabs/jinja"
-
 	"prism/sample"
 )
 
@@ -99,8 +97,18 @@ func jsonCallGrammar(schemas *toolSchemas, tool Tool) (*sample.Grammar, error) {
 func xmlCallGrammar(schemas *toolSchemas, tool Tool) (*sample.Grammar, error) {
 	parameters := parseSchema(tool.Parameters)
 	parts := []*sample.Grammar{sample.Text("\n" + functionOpen + tool.Name + ">\n")}
+	if keyword := parameters.unenforced(); keyword != "" && tool.Strict {
+		return nil, fmt.Errorf("%w: %s does not apply to this model's arguments as a whole; list them in properties", sample.ErrGrammar, keyword)
+	}
+	if parameters.freeForm() {
+		name, err := sample.GBNF(`root ::= [^<>\n]+`)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, sample.Repeat(sample.Sequence(sample.Text(parameterOpen), name, sample.Text(">\n"), anyValue()), 0, -1))
+	}
 	for _, name := range parameters.names() {
-		value, err := schemas.part(tool, "/properties/"+pointerEscapes.Replace(name))
+		value, err := schemas.part(tool, parameters.pointer+"/properties/"+pointerEscapes.Replace(name))
 		if err == nil {
 			value, err = xmlValueGrammar(value, parameters, name)
 		}
@@ -128,15 +136,16 @@ func xmlValueGrammar(asJSON *sample.Grammar, parameters *schema, name string) (*
 	if types := parameters.typesOf(name); len(types) > 0 && !slices.Contains(types, "string") {
 		return sample.Sequence(asJSON, sample.Text(valueEnd)), nil
 	}
-	var choices []*sample.Grammar
-	for _, node := range parameters.alternatives(name) {
-		for _, keyword := range []string{"minLength", "maxLength"} {
-			if !member(node, keyword).IsUndefined() {
-				return nil, fmt.Errorf("%w: %s does not apply to this model's unquoted strings", sample.ErrGrammar, keyword)
-			}
+	nodes := parameters.alternatives(name)
+	for _, node := range nodes {
+		if keyword := firstKeyword(node, "minLength", "maxLength", "pattern", "format"); keyword != "" {
+			return nil, fmt.Errorf("%w: %s does not apply to this model's unquoted strings", sample.ErrGrammar, keyword)
 		}
+	}
+	var choices []*sample.Grammar
+	for _, node := range nodes {
 		listed := literals(node)
-		if len(listed) == 0 && slices.ContainsFunc(items(member(node, "type")), jinja.NewString("string").Equals) {
+		if len(listed) == 0 && declares(node, "string") {
 			return anyValue(), nil
 		}
 		for _, literal := range listed {
@@ -147,6 +156,9 @@ func xmlValueGrammar(asJSON *sample.Grammar, parameters *schema, name string) (*
 	}
 	if len(choices) == 0 {
 		return anyValue(), nil
+	}
+	if slices.ContainsFunc(nodes, allowsNull) {
+		choices = append(choices, sample.Text("null"+valueEnd), sample.Text("None"+valueEnd))
 	}
 	return sample.Choice(choices...), nil
 }

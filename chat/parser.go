@@ -18,6 +18,7 @@ const (
 // A parser turns the text of a reply into events as it arrives. However the text is cut, they add up to
 // the same message.
 type parser struct {
+	markers
 	phase phase
 	tools []Tool // none means that calls are not looked for
 
@@ -28,11 +29,14 @@ type parser struct {
 	events   []Event
 }
 
-func newParser(start phase, tools []Tool) *parser {
-	return &parser{phase: start, tools: tools, trim: start == inReasoning}
+func newParser(m markers, start phase, tools []Tool) *parser {
+	return &parser{markers: m, phase: start, tools: tools, trim: start == inReasoning}
 }
 
 func (p *parser) reasoning() bool { return p.phase == inReasoning || p.phase == inDoubt }
+
+// pending returns how many bytes of the reply are held.
+func (p *parser) pending() int { return len(p.held) - bytes.Count(p.held, []byte(tokenTag)) }
 
 // feed takes more text. The result is valid until the next call.
 func (p *parser) feed(text string) []Event {
@@ -42,10 +46,11 @@ func (p *parser) feed(text string) []Event {
 	return p.events
 }
 
-// finish settles the text still held. If the reply was cut short, an unfinished call is dropped.
+// finish settles the text still held. If the reply was cut short, an unfinished call is dropped, and one
+// in the reasoning stays reasoning, since the block might yet have closed.
 func (p *parser) finish(cutShort bool) []Event {
 	p.events = p.events[:0]
-	if p.phase == inDoubt && p.opensCall() {
+	if p.phase == inDoubt && !cutShort && p.opensCall() {
 		p.enter(inAnswer, 0)
 		for p.step() {
 		}
@@ -88,7 +93,7 @@ func (p *parser) enter(next phase, n int) bool {
 }
 
 func (p *parser) emit(n int) {
-	switch text := string(p.held[:n]); {
+	switch text := untag(string(p.held[:n])); {
 	case n == 0:
 	case p.reasoning():
 		p.events = append(p.events, Reasoning(text))
@@ -142,36 +147,36 @@ func (p *parser) start() bool {
 	text := bytes.TrimLeft(p.held[p.searched:], blanks)
 	p.searched = len(p.held) - len(text)
 	switch {
-	case !mayStart(text, thinkOpen):
+	case !mayStart(text, p.thinkOpen):
 		return p.enter(inAnswer, 0)
-	case len(text) >= len(thinkOpen):
-		return p.enter(inReasoning, p.searched+len(thinkOpen))
+	case len(text) >= len(p.thinkOpen):
+		return p.enter(inReasoning, p.searched+len(p.thinkOpen))
 	}
 	return false
 }
 
 func (p *parser) reason() bool {
-	if end := p.find(thinkClose); end >= 0 {
+	if end := p.find(p.thinkClose); end >= 0 {
 		p.searched = 0
-		return p.enter(inAnswer, p.emitBefore(end)+len(thinkClose))
+		return p.enter(inAnswer, p.emitBefore(end)+len(p.thinkClose))
 	}
 	if p.phase == inDoubt {
-		p.searched = max(len(p.held)-len(thinkClose), 0)
+		p.searched = max(len(p.held)-len(p.thinkClose), 0)
 		return false
 	}
 	if len(p.tools) == 0 {
-		return p.wait(thinkClose)
+		return p.wait(p.thinkClose)
 	}
-	if at := p.find(callOpen); at >= 0 {
+	if at := p.find(p.callOpen); at >= 0 {
 		p.emitBefore(at)
 		return p.enter(inDoubt, 0)
 	}
-	return p.wait(thinkClose, callOpen)
+	return p.wait(p.thinkClose, p.callOpen)
 }
 
 // opensCall reports whether the held text goes on from its first <tool_call> as a call would.
 func (p *parser) opensCall() bool {
-	_, body, _ := bytes.Cut(p.held, []byte(callOpen))
+	_, body, _ := bytes.Cut(p.held, []byte(p.callOpen))
 	return mayBeCall(body)
 }
 
@@ -180,11 +185,11 @@ func (p *parser) answer() bool {
 		p.emit(len(p.held))
 		return false
 	}
-	at := p.find(callOpen)
+	at := p.find(p.callOpen)
 	if at < 0 {
-		return p.wait(callOpen)
+		return p.wait(p.callOpen)
 	}
-	p.call = callScanner{start: p.emitBefore(at) + len(callOpen)}
+	p.call = callScanner{closer: p.callClose, start: p.emitBefore(at) + len(p.callOpen)}
 	return p.enter(inCall, 0)
 }
 
@@ -195,7 +200,7 @@ func (p *parser) readCall() bool {
 
 // endCall emits the first n held bytes: as a call if they are one, and as text if not.
 func (p *parser) endCall(n int) bool {
-	call, ok := parseCall(string(p.held[p.call.start:n]), p.tools)
+	call, ok := parseCall(untag(string(p.held[p.call.start:n])), p.tools)
 	if !ok {
 		p.emit(n)
 		return p.enter(inAnswer, 0)

@@ -47,7 +47,7 @@ func parse(start phase, tools []Tool, cutShort bool, pieces ...string) (got pars
 			}
 		}
 	}
-	p := newParser(start, tools)
+	p := newParser(spelledMarkers(), start, tools)
 	for _, piece := range pieces {
 		add(p.feed(piece))
 	}
@@ -90,7 +90,8 @@ var replies = []struct {
 	{name: "arguments as a string", reply: `<tool_call>{"name": "sh", "arguments": "{\"n\": 1}"}</tool_call>`, want: calls(`{"n": 1}`)},
 	{name: "malformed", reply: "a <tool_call>{oops}</tool_call> b", want: parsed{text: "a <tool_call>{oops}</tool_call> b"}},
 	{name: "cut short", reply: jsonCall + xmlCall[:45], cutShort: true, want: calls(listing)},
-	{name: "cut short in a block", reply: "<think>a" + jsonCall[:30], cutShort: true, want: parsed{reasoning: "a"}},
+	{name: "cut short in a block", reply: "<think>a" + jsonCall[:30], cutShort: true, want: parsed{reasoning: "a" + jsonCall[:30]}},
+	{name: "cut short after a draft", reply: "<think>a" + jsonCall + " or", cutShort: true, want: parsed{reasoning: "a" + jsonCall + " or"}},
 }
 
 func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
@@ -111,7 +112,7 @@ func TestWithoutToolsACallIsText(t *testing.T) {
 }
 
 func TestTextIsNotHeldBack(t *testing.T) {
-	p := newParser(inReasoning, shell)
+	p := newParser(spelledMarkers(), inReasoning, shell)
 	assert.Equal(t, []Event{Reasoning("a")}, p.feed("a"))
 	assert.Equal(t, []Event{Text("b")}, p.feed("</think>b <tool"))
 	assert.Equal(t, []Event{Text(" <tools")}, p.feed("s"))

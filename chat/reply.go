@@ -3,25 +3,34 @@ package chat
 import (
 	"context"
 	"iter"
+	"math"
 
 	"prism/model"
 	"prism/sample"
-	"prism/tokenize"
 )
 
 // A reply turns one generation's pieces into events.
 type reply struct {
-	options   Options
-	tokenizer *tokenize.Tokenizer
-	parser    *parser
-	stops     *sample.Stops // applied here, not by the model, so that they spare the reasoning and the calls
-	yield     func(Event, error) bool
-	cancel    context.CancelFunc
+	options Options
+	parser  *parser
+	stops   *sample.Stops // applied here, not by the model, so that they spare the reasoning and the calls
+	yield   func(Event, error) bool
+	cancel  context.CancelFunc
 
 	transcript
 	usage     Usage
 	ended     bool // by a stop string or by the one call allowed
 	abandoned bool // by the caller
+
+	tokens   []heldToken
+	length   int // of the text so far, in bytes
+	withheld int // how much of it stops holds or has removed
+}
+
+// A heldToken waits until it is known whether a stop string removes its text.
+type heldToken struct {
+	Token
+	start int // in the reply's text
 }
 
 func (r *Request) streamOn(ctx context.Context, session *model.Session) iter.Seq2[Event, error] {
@@ -31,7 +40,7 @@ func (r *Request) streamOn(ctx context.Context, session *model.Session) iter.Seq
 		o := r.options
 		stops, _ := sample.NewStops(o.Stop) // Prepare has checked them.
 		out := reply{
-			options: o, tokenizer: r.assistant.model.Tokenizer(), parser: newParser(r.prompt.phase, o.callable()),
+			options: o, parser: newParser(markersOf(r.assistant.model.Tokenizer()), r.prompt.phase, o.callable()),
 			stops: stops, yield: yield, cancel: cancel,
 		}
 		out.read(session.Generate(ctx, model.Request{
@@ -56,7 +65,12 @@ func (r *reply) read(pieces iter.Seq2[model.Piece, error]) {
 		cutShort = piece.Finish.CutShort()
 	}
 	r.deliver(r.parser.finish(cutShort))
-	r.sendText(r.stops.Flush())
+	if r.ended {
+		for i := range r.tokens {
+			r.tokens[i].Answer = false
+		}
+	}
+	r.flush()
 
 	done := Done{Message: r.message(), Finish: FinishStop, Usage: r.usage}
 	if cutShort && !r.ended {
@@ -68,14 +82,7 @@ func (r *reply) read(pieces iter.Seq2[model.Piece, error]) {
 }
 
 func (r *reply) take(piece model.Piece) {
-	text := piece.Text
-	if r.tokenizer.Kind(piece.Token) == tokenize.Control {
-		// Some converters mark these as control tokens, which have no text.
-		switch spelling := r.tokenizer.Spelling(piece.Token); spelling {
-		case thinkOpen, thinkClose, callOpen, callClose:
-			text += spelling
-		}
-	}
+	text := r.parser.tag(piece.Token, piece.Text)
 	wasReasoning := r.parser.reasoning()
 	events := r.parser.feed(text)
 
@@ -89,34 +96,60 @@ func (r *reply) take(piece model.Piece) {
 	}
 	if r.options.LogProbs {
 		answer := !reasoning && !r.parser.trim && piece.Finish != model.FinishEnd
-		r.send(Token{sample.LogProb{Token: piece.Token, LogProb: piece.LogProb}, piece.Top, answer}, nil)
+		r.tokens = append(r.tokens, heldToken{Token{sample.LogProb{Token: piece.Token, LogProb: piece.LogProb}, piece.Top, answer}, r.length})
 	}
+	r.length += len(untag(text))
 	r.deliver(events)
 }
 
 func (r *reply) deliver(events []Event) {
-	for _, event := range events {
+	for i, event := range events {
 		if r.ended {
 			return
 		}
-		switch event := event.(type) {
-		case Text:
-			var text []byte
-			text, r.ended = r.stops.Feed([]byte(event))
-			r.sendText(text)
-		case ToolCall:
-			r.sendText(r.stops.Flush())
-			r.send(event, nil)
+		if text, ok := event.(Text); ok {
+			r.deliverText(text, events[i+1:])
+			continue
+		}
+		r.flush()
+		r.send(event, nil)
+		if _, ok := event.(ToolCall); ok {
 			r.ended = r.options.SingleCall || r.options.ToolChoice.Name != ""
-		default:
-			r.send(event, nil)
 		}
 	}
 }
 
-func (r *reply) sendText(text []byte) {
-	if len(text) > 0 {
+// deliverText sends what the stop strings let through, after the tokens that start in it.
+func (r *reply) deliverText(text Text, later []Event) {
+	var passed []byte
+	passed, r.ended = r.stops.Feed([]byte(text))
+	r.withheld += len(text) - len(passed)
+	if len(passed) == 0 {
+		return
+	}
+	end := r.length - r.parser.pending() - r.withheld
+	for _, event := range later {
+		if text, ok := event.(Text); ok {
+			end -= len(text)
+		}
+	}
+	r.sendTokens(end)
+	r.send(Text(passed), nil)
+}
+
+// flush sends all that waits on the stop strings.
+func (r *reply) flush() {
+	r.sendTokens(math.MaxInt)
+	if text := r.stops.Flush(); len(text) > 0 {
 		r.send(Text(text), nil)
+	}
+	r.withheld = 0
+}
+
+// sendTokens sends the held tokens that start before end.
+func (r *reply) sendTokens(end int) {
+	for ; len(r.tokens) > 0 && r.tokens[0].start < end; r.tokens = r.tokens[1:] {
+		r.send(r.tokens[0].Token, nil)
 	}
 }
 

@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -47,8 +48,8 @@ type Options struct {
 }
 
 // Reasoning describes the block in which a model thinks before it answers.
-// Options.Grammar does not bind the block, and the output cannot end inside it
-// while a grammar waits.
+// Options.Grammar does not bind the block, and while a grammar waits, an end
+// token inside it is replaced by Closing.
 type Reasoning struct {
 	// Start and End are the tokens around the block, such as <think> and </think>.
 	Start, End int32
@@ -67,6 +68,16 @@ type Reasoning struct {
 // Defaults returns llama.cpp's defaults, for a model that recommends nothing.
 func Defaults() Options {
 	return Options{Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, PenaltyWindow: defaultPenaltyWindow}
+}
+
+// SetTopP sets TopP as flags and requests mean it: 0 keeps only the best token.
+func (o *Options) SetTopP(p float64) { o.TopP = cmp.Or(p, math.SmallestNonzeroFloat32) }
+
+// SetPenaltyWindow sets PenaltyWindow as flags and requests mean it: 0 turns off the penalties set so far.
+func (o *Options) SetPenaltyWindow(tokens int) {
+	if o.PenaltyWindow = tokens; tokens == 0 {
+		o.RepeatPenalty, o.PresencePenalty, o.FrequencyPenalty = 1, 0, 0
+	}
 }
 
 // Validate reports a value that is out of range, or a grammar that nothing

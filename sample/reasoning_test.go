@@ -39,7 +39,15 @@ func TestReasoning(t *testing.T) {
 		},
 		"a grammar binds the answer only": {
 			Options{Reasoning: reasoning(false, 0), Grammar: Text("x")},
-			[]int32{thinkToken, 'a', endToken, endThinkToken, 'b', 'c', 'd'}, []int32{thinkToken, 'a', 0, endThinkToken, ' ', 'x', endToken},
+			[]int32{thinkToken, 'a', endThinkToken, 'b', 'c', 'd'}, []int32{thinkToken, 'a', endThinkToken, ' ', 'x', endToken},
+		},
+		"an end token closes the block while a grammar waits": {
+			Options{Reasoning: reasoning(true, 0), Grammar: Text("x")},
+			[]int32{'a', endToken, 'b', 'b', 'b', 'b'}, []int32{'a', '\n', endThinkToken, ' ', 'x', endToken},
+		},
+		"an end token stands without a grammar": {
+			Options{Reasoning: reasoning(true, 0)},
+			[]int32{'a', endToken}, []int32{'a', endToken},
 		},
 		"a grammar binds a model that does not think": {
 			Options{Reasoning: reasoning(false, 0), Grammar: Text("xy")},

@@ -134,6 +134,11 @@ func (s *Sampler) next(logits []float32) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
+	if st.position != nil && st.thinking.phase == inside && slices.Contains(s.vocabulary.end, id) {
+		// The model is done thinking, but the grammar still waits for its answer.
+		st.thinking.phase, st.thinking.forced = answering, st.options.Reasoning.Closing
+		return s.next(logits)
+	}
 	if isAnswer := s.followReasoning(id); isAnswer && st.position != nil {
 		s.followGrammar(id)
 	}
@@ -147,13 +152,8 @@ func (s *Sampler) restrict() {
 	switch {
 	case st.thinking.phase == finishingCharacter:
 		s.allowCompletions()
-	case st.position == nil:
+	case st.position == nil, st.thinking.phase == inside:
 		s.allowed.fill()
-	case st.thinking.phase == inside:
-		s.allowed.fill()
-		for _, id := range s.vocabulary.end {
-			s.allowed.remove(id)
-		}
 	default:
 		s.allowGrammar()
 	}

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-
+	"strings"
 	"sync"
 	"time"
 )
@@ -74,7 +74,8 @@ func (x *exchange) decode(v any) error {
 
 	err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), v)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return badRequest(mismatch.Field, "%s cannot be a JSON %.40s", cmp.Or(mismatch.Field, "the request body"), mismatch.Value)
+		field := strings.TrimPrefix(mismatch.Field, "generation.") // The path names embedded structs too.
+		return badRequest(field, "%s cannot be a JSON %.40s", cmp.Or(field, "the request body"), mismatch.Value)
 	}
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return badRequest("", "the request body is not JSON in UTF-8: %v", err)
@@ -154,7 +155,8 @@ func (x *exchange) stream(interval time.Duration) (stop func()) {
 		for ticks := time.Tick(interval); ; {
 			select {
 			case <-ticks:
-				x.write([]byte(": keep-alive\n\n"))
+				// No blank line follows: some clients would take it for an empty event, and fail.
+				x.write([]byte(": keep-alive\n"))
 			case <-done:
 				return
 			}

@@ -55,7 +55,7 @@ func TestASilentStreamSendsHeadersAtOnceAndThenComments(t *testing.T) {
 	response := s.open(chatPath, say("sunny", "stream", true))
 	assert.Equal(t, "text/event-stream", response.Header.Get("Content-Type"))
 	lines := bufio.NewScanner(response.Body)
-	for _, want := range []string{": keep-alive", "", ": keep-alive"} {
+	for _, want := range []string{": keep-alive", ": keep-alive"} {
 		require.True(t, lines.Scan())
 		assert.Equal(t, want, lines.Text())
 	}

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"encoding/json"
-	"math"
 
 	"prism/chat"
 	"prism/sample"
@@ -85,19 +84,16 @@ func (g *generation) options(defaults chat.Options) (o chat.Options, err error) 
 
 func (g *generation) adjust(s *sample.Options) {
 	override(&s.Temperature, g.Temperature)
-	override(&s.TopP, g.TopP)
 	override(&s.TopK, g.TopK)
 	override(&s.MinP, g.MinP)
 	override(&s.RepeatPenalty, g.RepeatPenalty)
-	override(&s.PenaltyWindow, g.RepeatLastN)
 	override(&s.PresencePenalty, g.PresencePenalty)
 	override(&s.FrequencyPenalty, g.FrequencyPenalty)
-	// Two zeros mean something else to the sampler than they do to clients.
-	if g.TopP != nil && *g.TopP == 0 {
-		s.TopP = math.SmallestNonzeroFloat32
+	if g.TopP != nil {
+		s.SetTopP(*g.TopP)
 	}
-	if g.RepeatLastN != nil && *g.RepeatLastN == 0 {
-		s.RepeatPenalty, s.PresencePenalty, s.FrequencyPenalty = 0, 0, 0
+	if g.RepeatLastN != nil {
+		s.SetPenaltyWindow(*g.RepeatLastN)
 	}
 	if g.LogitBias != nil {
 		s.LogitBias = g.LogitBias

@@ -165,3 +165,12 @@ func FuzzRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestATypeErrorNamesTheFieldAsSent(t *testing.T) {
+	s := start(t, scriptedModel(t), Options{})
+	for _, path := range []string{chatPath, "/v1/completions"} {
+		got := s.result(path, `{"max_tokens": "many"}`, 400).Error
+		assert.Equal(t, "max_tokens", got.Param)
+		assert.Equal(t, "max_tokens cannot be a JSON string", got.Message)
+	}
+}

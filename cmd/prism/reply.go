@@ -34,7 +34,7 @@ func (f *replyFlags) register(cmd *cobra.Command) {
 	flags.Int64VarP(&f.seed, "seed", "s", -1, "seed for sampling; -1 is random")
 	flags.Float64Var(&s.Temperature, "temp", 0, "temperature; 0 is greedy (default for this and the other sampling flags: the model's)")
 	flags.IntVar(&s.TopK, "top-k", 0, "sample among this many best tokens; 0 is all")
-	flags.Float64Var(&s.TopP, "top-p", 0, "sample among the best tokens that make up this probability")
+	flags.Float64Var(&s.TopP, "top-p", 0, "sample among the best tokens that make up this probability; 0 is greedy, 1 all")
 	flags.Float64Var(&s.MinP, "min-p", 0, "leave out tokens less probable than this share of the best")
 	flags.Float64Var(&s.RepeatPenalty, "repeat-penalty", 0, "divide the logits of recent tokens by this; 1 is off")
 	flags.Float64Var(&s.PresencePenalty, "presence-penalty", 0, "subtract this from the logit of each recent token")
@@ -65,15 +65,16 @@ func (f *replyFlags) adjust(o *sample.Options) {
 	given := &f.sampling
 	override(f.flags, "temp", &o.Temperature, given.Temperature)
 	override(f.flags, "top-k", &o.TopK, given.TopK)
-	override(f.flags, "top-p", &o.TopP, given.TopP)
 	override(f.flags, "min-p", &o.MinP, given.MinP)
 	override(f.flags, "repeat-penalty", &o.RepeatPenalty, given.RepeatPenalty)
 	override(f.flags, "presence-penalty", &o.PresencePenalty, given.PresencePenalty)
 	override(f.flags, "frequency-penalty", &o.FrequencyPenalty, given.FrequencyPenalty)
-	override(f.flags, "repeat-last-n", &o.PenaltyWindow, given.PenaltyWindow)
 	o.LogitBias = given.LogitBias
-	if f.flags.Changed("repeat-last-n") && given.PenaltyWindow == 0 {
-		o.RepeatPenalty, o.PresencePenalty, o.FrequencyPenalty = 1, 0, 0
+	if f.flags.Changed("top-p") {
+		o.SetTopP(given.TopP)
+	}
+	if f.flags.Changed("repeat-last-n") {
+		o.SetPenaltyWindow(given.PenaltyWindow)
 	}
 	if f.seed != -1 {
 		o.Seed = new(uint64(f.seed))
