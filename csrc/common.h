@@ -18,7 +18,11 @@
 #define INLINE static inline __attribute__((always_inline))
 
 #ifdef __clang__
+#if __has_feature(address_sanitizer) // which takes many minutes to compile the unrolled kernels
+#define UNROLLED_FOR(...) for (__VA_ARGS__)
+#else
 #define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
+#endif
 #pragma clang diagnostic ignored "-Wpass-failed"
 #else
 #define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
