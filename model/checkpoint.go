@@ -15,14 +15,16 @@ type Checkpoint struct {
 
 	mu     sync.Mutex
 	moment *moment // nil once closed
+	state  *snapshot
 }
 
-// Checkpoint captures the session. It copies no state.
+// Checkpoint captures the session. It copies no state, but a hybrid model that has just gone back must rebuild its
+// recurrent state first, and returns a [*MemoryError] if there is no room for that.
 func (s *Session) Checkpoint() (c *Checkpoint, err error) {
 	err = s.use(func() error {
-		m, err := s.capture()
+		state, err := s.state.snapshot()
 		if err == nil {
-			c = &Checkpoint{model: s.model, identity: s.identity, length: m.history.len(), moment: m}
+			c = &Checkpoint{model: s.model, identity: s.identity, length: s.history.len(), moment: s.capture(), state: state}
 		}
 		return err
 	})
@@ -48,6 +50,7 @@ func (s *Session) Restore(c *Checkpoint) error {
 			return err
 		}
 		s.returnTo(c.moment)
+		s.state.adopt(c.state)
 		return nil
 	})
 }
@@ -60,8 +63,8 @@ func (c *Checkpoint) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.moment != nil {
-		c.moment.state.release(&c.model.store, bySession)
-		c.moment = nil
+		c.state.release(&c.model.store, bySession)
+		c.moment, c.state = nil, nil
 	}
 	return nil
 }

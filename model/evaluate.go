@@ -60,9 +60,7 @@ func (t *transaction) evaluate(p *Pass, yield func(Output, error) bool) error {
 	if err := t.checkPass(p); err != nil {
 		return err
 	}
-	if err := t.begin(); err != nil {
-		return err
-	}
+	t.begin()
 	width, start := t.model.info.Width, t.history.len()
 	t.seek(t.history, start)
 	earlier := t.work(t.history)

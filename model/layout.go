@@ -48,8 +48,8 @@ func (l *layout) workingBytes() int64 { return 2*int64(l.pageBytes) + 3*int64(l.
 
 // sessionBytes is the most memory that a session needs to reach a length.
 func (l *layout) sessionBytes(tokens int) int64 {
-	idle := 2*int64(l.recurrentBytes) + int64(l.logBytes)
-	return idle + l.workingBytes() + int64(l.pages(tokens))*int64(l.pageBytes)
+	trail := 2*int64(l.recurrentBytes) + 2*int64(l.logBytes) // the second log is a backup's
+	return trail + l.workingBytes() + int64(l.pages(tokens))*int64(l.pageBytes)
 }
 
 // tokensWithin is the inverse of sessionBytes, up to limit.

@@ -5,6 +5,7 @@
 //
 // With one set of kernels, a sequence's logits are the same bit for bit however it came about: whatever the threads,
 // the batch sizes and the other sessions, and through any rollback, rewind, restore, reuse or speculation.
+// The exception is [SessionOptions.Chunkwise], with which they agree to rounding.
 package model
 
 import (
@@ -100,7 +101,7 @@ func (m *Model) start(read func() error) (_ *Model, err error) {
 	}
 	m.fingerprint = m.hashWeights()
 	m.frequencies = m.info.RoPE.frequencies(m.weights.divisors.values)
-	m.store = store{budget: m.info.StateBytes, all: map[*block]struct{}{}}
+	m.store = store{budget: m.info.StateBytes, limit: m.info.StateBytes + m.info.CacheBytes, all: map[*block]struct{}{}}
 	m.prefixes = prefixCache{store: &m.store, budget: m.info.CacheBytes}
 	m.scheduler.start(m)
 	m.lifetime.free, m.lifetime.idle.L = m.free, &m.lifetime.mu

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -219,4 +220,15 @@ func TestAwkwardNumbersNeverCrash(t *testing.T) {
 		}
 		draft.metadata[name] = original
 	}
+}
+
+func TestClaimedHeadsTakeNoMemory(t *testing.T) {
+	path := changed(t, hybridModel, rotationKey("gdn_v_grouped", true), key("qwen35.ssm.state_size", uint32(1)),
+		key("qwen35.ssm.time_step_rank", uint32(1<<24)), key("qwen35.ssm.inner_size", uint32(1<<24)))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Inspect(path, Options{})
+	runtime.ReadMemStats(&after)
+	assert.ErrorContains(t, err, "needs 16777216 columns")
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20))
 }

@@ -95,6 +95,14 @@ func (c *prefixCache) add(id identity, l *layout, tokens []int32, from *snapshot
 		c.touch(c.prefixes[i])
 		return
 	}
+	// The next prompt may well depart at the last mark, so what merely follows that must not push it out.
+	if mark := c.lastMarkBefore(added); mark != nil && !added.marked {
+		apart := len(mark.pages) - commonPrefix(mark.pages, added.pages)
+		if l.snapshotBytes(added.length)+int64(l.recurrentBytes)+int64(apart)*int64(l.pageBytes) > c.budget {
+			return
+		}
+		c.touch(mark)
+	}
 	added.retain(c.store, byCache)
 	c.prefixes = append(slices.DeleteFunc(c.prefixes, func(p *prefix) bool {
 		superseded := added.continues(p) && (!p.marked || p.length == added.length)
@@ -108,6 +116,15 @@ func (c *prefixCache) add(id identity, l *layout, tokens []int32, from *snapshot
 		c.prefixes[0].release(c.store, byCache)
 		c.prefixes = slices.Delete(c.prefixes, 0, 1)
 	}
+}
+
+func (c *prefixCache) lastMarkBefore(end *prefix) (last *prefix) {
+	for _, p := range c.prefixes {
+		if p.marked && p.length < end.length && (last == nil || p.length > last.length) && end.continues(p) {
+			last = p
+		}
+	}
+	return last
 }
 
 func (p *prefix) continues(other *prefix) bool {

@@ -70,3 +70,24 @@ func TestPrefixCacheLevelsOffAtItsBudget(t *testing.T) {
 		assert.LessOrEqual(t, len(m.store.all), budget/m.layout.pageBytes+mostSpares)
 	}
 }
+
+func TestShortMemoryKeepsTheLastBoundary(t *testing.T) {
+	l := open(t, hybridModel, Options{}).layout
+	for name, options := range map[string]Options{
+		"a cache of one snapshot":  {CacheBytes: l.snapshotBytes(128)},
+		"a cache of two snapshots": {CacheBytes: 2 * l.snapshotBytes(128)},
+		"state for one session":    {StateBytes: l.sessionBytes(128)},
+	} {
+		m, chat, want := open(t, hybridModel, options), randomTokens(1, 100), 0
+		for _, end := range []int{70, 85, 100} {
+			s := newSession(t, m, SessionOptions{})
+			r := seeded(slices.Concat(chat[:end], []int32{290, 291}), 6, 1)
+			for boundary := end; boundary > 0; boundary -= 5 {
+				r.Boundaries = append(r.Boundaries, boundary)
+			}
+			assert.Equal(t, want, generate(t, s, r).Usage.CachedTokens, name)
+			require.NoError(t, s.Close())
+			want = end
+		}
+	}
+}

@@ -125,9 +125,7 @@ func (t *transaction) openPrompt(r *Request, room int) error {
 	if err := cmp.Or(t.checkRoom(start+len(r.Prompt)+room), t.checkTokens(r.Prompt), checkBoundaries(r)); err != nil {
 		return err
 	}
-	if err := t.begin(); err != nil {
-		return err
-	}
+	t.begin()
 	if r.Append {
 		t.seek(t.history.withTokens(r.Prompt...), start)
 	} else {

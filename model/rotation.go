@@ -31,6 +31,7 @@ type rotationReader struct {
 	block    int
 	explicit bool
 	byWidth  map[int]*prism.Rotation // shared, so that matrices with one input rotate it once
+	grouped  *prism.Rotation         // of every ssm_out, if their value heads are grouped
 	byTensor map[string]*prism.Rotation
 }
 
@@ -118,9 +119,7 @@ func (r *rotationReader) readMatrices() {
 			return
 		}
 		if grouped && strings.HasSuffix(name, ".ssm_out.weight") {
-			regrouped := *r.byTensor[name]
-			regrouped.Order = r.config.DeltaNet.groupedOrder()
-			r.byTensor[name] = &regrouped
+			r.regroup(name)
 		}
 	}
 }
@@ -150,6 +149,17 @@ func (r *rotationReader) add(list, name string) {
 	r.check(width%r.block == 0, "block_size", "does not divide the %d columns of %q", width, name)
 	r.check(r.byWidth[width] != nil, "sign_widths", "lacks the %d columns of %q", width, name)
 	r.byTensor[name] = r.byWidth[width]
+}
+
+// regroup checks the tensor's width first, since only that ties the number of heads to the size of the file.
+func (r *rotationReader) regroup(name string) {
+	tensor, _ := r.file.Tensor(name)
+	width := r.config.DeltaNet.valueWidth()
+	r.check(tensor.Columns() == width, "gdn_v_grouped", "needs %d columns in %q, which has %d", width, name, tensor.Columns())
+	if r.err == nil && r.grouped == nil {
+		r.grouped = &prism.Rotation{Block: r.block, Signs: r.byWidth[width].Signs, Order: r.config.DeltaNet.groupedOrder()}
+	}
+	r.byTensor[name] = r.grouped
 }
 
 // groupedOrder lists the value heads key head by key head. The layer produces them with key heads alternating.

@@ -19,7 +19,7 @@ type SessionOptions struct {
 	// Context is the most tokens that the session holds, [Info.DefaultContext] by default. It is cut to the context
 	// that the model was trained on. Memory is taken as tokens arrive.
 	Context int
-	// BatchSize is the most tokens that one step computes, 256 by default. It never changes a result.
+	// BatchSize is the most tokens that one step computes, 256 by default. It changes a result only with Chunkwise.
 	BatchSize int
 	// Adapters apply in order.
 	Adapters []ScaledAdapter

@@ -116,6 +116,13 @@ func TestRecentRewindComputesNothing(t *testing.T) {
 			"prefill":     func(s *Session) { require.NoError(t, s.Feed(t.Context(), randomTokens(7, 131)...)) },
 			"decode":      func(s *Session) { generate(t, s, seeded(randomTokens(7, 20), 47, 1)) },
 			"speculation": func(s *Session) { generate(t, s, repetitive(45)) },
+			"rollback": func(s *Session) {
+				require.NoError(t, s.Feed(t.Context(), randomTokens(7, 70)...))
+				onward := seeded(randomTokens(8, 2), 50, 1)
+				onward.Append = true
+				stopAfter(t, s, onward, 40, false) // far enough to overwrite all of both rings
+				stopAfter(t, s, seeded(randomTokens(9, 40), 5, 1), 2, true)
+			},
 		} {
 			for _, back := range []int{1, 8} {
 				s := newSession(t, m, SessionOptions{NoReuse: true})
@@ -208,6 +215,32 @@ func TestStateBudget(t *testing.T) {
 	stopAfter(t, s, seeded(randomTokens(11, 250), 5, 1), 2, true)
 	assert.Equal(t, tokens, s.Tokens())
 	assert.Equal(t, freshLogits(t, open(t, denseModel, Options{}), tokens), logitsOf(t, s))
+}
+
+func TestCheckpointsAfterRewindsStayInTheBudget(t *testing.T) {
+	budget := open(t, hybridModel, Options{}).layout.sessionBytes(prism.PageTokens)
+	m, tokens := open(t, hybridModel, Options{StateBytes: budget, CacheBytes: -1}), randomTokens(10, 30)
+	s := newSession(t, m, SessionOptions{}, tokens...)
+	var err error
+	for err == nil && s.Len() > 1 {
+		require.NoError(t, s.Rewind(s.Len()-1))
+		_, err = s.Checkpoint()
+		require.LessOrEqual(t, m.MemoryUsage().State, budget)
+	}
+	assert.ErrorAs(t, err, new(*MemoryError))
+}
+
+func TestSparesMakeWayAtTheLimit(t *testing.T) {
+	const unit = 1 << 16
+	s := store{limit: 4 * unit, all: map[*block]struct{}{}}
+	defer s.close()
+	for _, size := range []int{unit, 2 * unit, 3 * unit, 4 * unit} {
+		b, err := s.take(new(int64), size)
+		require.NoError(t, err)
+		s.release(bySession, b)
+		assert.LessOrEqual(t, s.allocated, s.limit)
+	}
+	assert.Len(t, s.all, 1)
 }
 
 func TestMemoryGrowsWithUse(t *testing.T) {

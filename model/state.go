@@ -24,6 +24,7 @@ type state struct {
 	final     []float32
 	finalFrom int
 
+	backup   backup // of the transaction in progress
 	reserved int64
 	target   int         // the length after the step in progress
 	marked   []*snapshot // taken at marks, for the session to collect
@@ -50,6 +51,11 @@ func (s *snapshot) release(store *store, by holder) {
 
 // snapshot freezes the state. The caller must release the result.
 func (s *state) snapshot() (*snapshot, error) {
+	if s.recurrent == nil && s.length > s.anchorAt { // catching up takes a block
+		if err := s.reserveBytes(int64(s.layout.recurrentBytes)); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.catchUp(); err != nil {
 		return nil, err
 	}
@@ -103,7 +109,7 @@ func (s *state) cut(n int) {
 func (s *state) close() {
 	s.cut(0)
 	s.model.store.release(bySession, s.log)
-	s.log, s.final = nil, nil
+	s.log, s.final, s.backup.final = nil, nil, nil
 }
 
 // finalRow returns nil for a row that is not kept.
@@ -122,9 +128,14 @@ func (s *state) finalRow(position int) []float32 {
 func (s *state) reserve(length, snapshots int) error {
 	l := s.layout
 	bytes := l.workingBytes() + int64(snapshots)*int64(l.recurrentBytes) + int64(l.pages(length)-len(s.pages))*int64(l.pageBytes)
-	if s.log == nil {
+	if !s.model.store.exclusive(s.log) {
 		bytes += int64(l.logBytes)
 	}
+	return s.reserveBytes(bytes)
+}
+
+// reserveBytes raises the reservation to at least that many.
+func (s *state) reserveBytes(bytes int64) error {
 	return s.model.store.reserve(&s.reserved, max(bytes-s.reserved, 0))
 }
 

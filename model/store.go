@@ -28,12 +28,14 @@ type block struct {
 // A store hands out the blocks of a model's sessions and keeps their accounts.
 type store struct {
 	budget int64 // for what sessions hold and reserve
+	limit  int64 // for all blocks: spares get what sessions and the prefix cache leave of their budgets
 
-	mu       sync.Mutex
-	held     [2]int64
-	reserved int64
-	spares   []*block
-	all      map[*block]struct{} // nil once closed
+	mu        sync.Mutex
+	held      [2]int64
+	reserved  int64
+	allocated int64
+	spares    []*block
+	all       map[*block]struct{} // nil once closed
 }
 
 // reserve adds bytes to a caller's reservation, on which take then draws.
@@ -56,12 +58,16 @@ func (s *store) take(reservation *int64, size int) (*block, error) {
 	defer s.mu.Unlock()
 	b := s.takeSpare(size)
 	if b == nil {
+		for len(s.spares) > 0 && s.allocated+int64(size) > s.limit {
+			s.freeOldestSpare()
+		}
 		data, err := prism.System.Alloc(size)
 		if err != nil {
 			return nil, err
 		}
 		b = &block{data: data}
 		s.all[b] = struct{}{}
+		s.allocated += int64(size)
 	}
 	drawn := min(*reservation, int64(size))
 	*reservation -= drawn
@@ -113,11 +119,16 @@ func (s *store) release(by holder, blocks ...*block) {
 
 func (s *store) spare(b *block) {
 	if len(s.spares) == mostSpares {
-		oldest := s.takeSpare(len(s.spares[0].data))
-		delete(s.all, oldest)
-		prism.System.Free(oldest.data)
+		s.freeOldestSpare()
 	}
 	s.spares = append(s.spares, b)
+}
+
+func (s *store) freeOldestSpare() {
+	oldest := s.takeSpare(len(s.spares[0].data))
+	delete(s.all, oldest)
+	s.allocated -= int64(len(oldest.data))
+	prism.System.Free(oldest.data)
 }
 
 // exclusive reports whether the caller is a block's only holder, and so may overwrite it.

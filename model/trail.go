@@ -101,6 +101,27 @@ func (s *state) logOf(slot int) prism.Rows {
 	return prism.NewRows(prism.Floats(s.log.data)[slot*logTokens*width:], logTokens, width)
 }
 
+// ownLog makes the log fit to be written: if a backup shares it, the rows in use move to a new one.
+func (s *state) ownLog() error {
+	if s.model.store.exclusive(s.log) {
+		return nil
+	}
+	private, err := s.take(s.layout.logBytes)
+	if err != nil {
+		return err
+	}
+	size := 4 * s.model.info.DeltaNet.inputWidth()
+	for slot := range len(s.layout.slots) - s.layout.cache.Layers {
+		for position := s.anchorAt; position < s.length; position++ {
+			at := (slot*logTokens + position%logTokens) * size
+			copy(private.data[at:at+size], s.log.data[at:])
+		}
+	}
+	s.model.store.release(bySession, s.log)
+	s.log = private
+	return nil
+}
+
 // logInputs records the last of a step's rows for one layer.
 func (s *state) logInputs(slot int, inputs prism.Rows) {
 	log := s.logOf(slot)
@@ -111,11 +132,6 @@ func (s *state) logInputs(slot int, inputs prism.Rows) {
 
 // prepareLegs plans a step's recurrence. Whatever becomes of the step, the anchor and the log can restore its start.
 func (s *state) prepareLegs(marks []int) (err error) {
-	if s.log == nil {
-		if s.log, err = s.take(s.layout.logBytes); err != nil {
-			return err
-		}
-	}
 	if err := s.catchUp(); err != nil {
 		return err
 	}
@@ -126,6 +142,9 @@ func (s *state) prepareLegs(marks []int) (err error) {
 		if err := s.replayAnchor(nextAnchor); err != nil {
 			return err
 		}
+	}
+	if err := s.ownLog(); err != nil {
+		return err
 	}
 	l := leg{from: s.length, before: s.recurrent}
 	for l.to = l.from + 1; l.to <= s.target; l.to++ {

@@ -13,25 +13,20 @@ import (
 // errAbandoned ends a transaction whose consumer stopped reading. Callers never see it.
 var errAbandoned = errors.New("the stream was abandoned")
 
-// A moment is everything that a session can return to.
+// A moment is what a session needs to return to besides its state.
 type moment struct {
 	history history
-	state   *snapshot
 	sampler sample.State
 }
 
-func (s *Session) capture() (*moment, error) {
-	state, err := s.state.snapshot()
-	if err != nil {
-		return nil, err
-	}
-	m := &moment{history: s.history.prefix(s.history.len()), state: state}
+func (s *Session) capture() *moment {
+	m := &moment{history: s.history.prefix(s.history.len())}
 	s.sampler.Snapshot(&m.sampler)
-	return m, nil
+	return m
 }
 
 func (s *Session) returnTo(m *moment) {
-	s.adopt(m.history, m.state)
+	s.history, s.logits = m.history, nil
 	s.sampler.Restore(&m.sampler)
 }
 
@@ -100,14 +95,14 @@ func (t *transaction) outside(call func()) {
 }
 
 // begin notes where to roll back to. Nothing may change before it, and arguments are best checked before it too.
-func (t *transaction) begin() (err error) {
-	t.before, err = t.capture()
-	return err
+func (t *transaction) begin() {
+	t.before = t.capture()
+	t.state.backUp()
 }
 
 func (t *transaction) commit() {
 	if t.before != nil {
-		t.before.state.release(&t.model.store, bySession)
+		t.state.dropBackup()
 		t.before = nil
 		t.share(false)
 	}
@@ -116,28 +111,32 @@ func (t *transaction) commit() {
 func (t *transaction) rollBack() {
 	if t.before != nil {
 		t.returnTo(t.before)
-		t.before.state.release(&t.model.store, bySession)
+		t.state.restoreBackup()
+		t.state.dropBackup()
 	}
 }
 
 // reserve sets memory aside for reaching a length. When that is short it gives up, in turn, the snapshots at marks and
 // the state to roll back to, since both can be computed again from tokens.
 func (t *transaction) reserve(length int) error {
-	if length == t.state.length {
+	if length == t.state.length || t.reserveWithMarks(length) == nil {
 		return nil
 	}
-	if len(t.marks) > 0 && t.state.reserve(length, len(t.marks)) == nil {
-		return nil
+	if kept := t.state.backup.shared.pages; commonPrefix(kept, t.state.pages) < len(kept) {
+		t.state.dropBackup()
 	}
-	t.marks = nil
-	if t.state.reserve(length, 0) == nil {
-		return nil
+	return t.reserveWithMarks(length)
+}
+
+// reserveWithMarks keeps as many of the last marks as fit: the next prompt most likely continues from one of those.
+func (t *transaction) reserveWithMarks(length int) (err error) {
+	for dropped := range len(t.marks) + 1 {
+		if err = t.state.reserve(length, len(t.marks)-dropped); err == nil {
+			t.marks = t.marks[dropped:]
+			break
+		}
 	}
-	if kept := t.before.state; commonPrefix(kept.pages, t.state.pages) < len(kept.pages) {
-		kept.release(&t.model.store, bySession)
-		t.before.state = &snapshot{}
-	}
-	return t.state.reserve(length, 0)
+	return err
 }
 
 // work describes the computation of input, which begins with the history.
