@@ -16,12 +16,16 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const tempSuffix = ".prism-tmp"
+const (
+	tempSuffix = ".prism-tmp"
+	mostLinks  = 64 // more than a system follows
+)
 
 // Write gives fill a temporary file beside path and renames it to path once it is on disk.
 // After an error, path is as it was. It first deletes the temporary files that killed writers left in that folder.
 //
-// As with a shell's redirection, a symbolic link is followed and a device or pipe is written directly.
+// As with a shell's redirection, a symbolic link is followed, a read-only file is refused, and a device or pipe is
+// written directly. A file that is named by a descriptor, such as /dev/stdout, is appended to.
 // A file that is replaced does not become readable to more people.
 func Write(path string, fill func(io.Writer) error) error { return write(path, 0o666, fill) }
 
@@ -29,15 +33,19 @@ func Write(path string, fill func(io.Writer) error) error { return write(path, 0
 func WritePrivate(path string, fill func(io.Writer) error) error { return write(path, 0o600, fill) }
 
 func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil {
-		if !info.Mode().IsRegular() {
-			return writeDirectly(path, fill)
-		}
+	target, isDescriptor := followLinks(path)
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return blame(path, err)
+	case !info.Mode().IsRegular():
+		return writeDirectly(path, os.O_WRONLY, fill)
+	case isDescriptor:
+		return writeDirectly(path, os.O_WRONLY|os.O_APPEND, fill)
+	case info.Mode()&0o222 == 0:
+		return fmt.Errorf("write %s: %w: the file is read-only", path, fs.ErrPermission)
+	default:
 		perm &= info.Mode().Perm() | 0o600
-	}
-	target, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		target = path
 	}
 	dir := filepath.Dir(target)
 	removeAbandoned(dir)
@@ -61,8 +69,29 @@ func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	return nil
 }
 
-func writeDirectly(path string, fill func(io.Writer) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+// followLinks returns where path leads, whether or not a file is there yet. It stops at an open file's descriptor.
+func followLinks(path string) (target string, isDescriptor bool) {
+	for range mostLinks {
+		dir, name := filepath.Split(path)
+		dir, err := filepath.EvalSymlinks(dir + ".")
+		if err != nil {
+			break
+		}
+		if inProc, _ := filepath.Match("/proc/*/fd", dir); inProc || dir == "/dev/fd" {
+			return path, true
+		}
+		if path, err = os.Readlink(path); err != nil {
+			return filepath.Join(dir, name), false
+		}
+		if !filepath.IsAbs(path) {
+			path = dir + string(filepath.Separator) + path // Join would drop a link that ".." follows.
+		}
+	}
+	return path, false
+}
+
+func writeDirectly(path string, flag int, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(path, flag, 0)
 	if err != nil {
 		return blame(path, err)
 	}
