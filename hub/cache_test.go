@@ -131,3 +131,26 @@ func TestKilledConversionIsShownAndCleared(t *testing.T) {
 	assert.Equal(t, path, h.resolve(safetensorsDir))
 	assert.NoFileExists(t, left)
 }
+
+func TestPartlyCachedRepositoryLeavesNoPoorConversion(t *testing.T) {
+	const settings, template = "tokenizer_config.json", "chat_template.jinja"
+	h := newHub(t, safetensorsFiles(t))
+	h.files[template], h.options.Offline = []byte("the template"), true
+	h.downloadWithOtherTool(slices.DeleteFunc(fileNames(safetensorsDir), func(name string) bool { return name == settings || name == template })...)
+	require.ErrorIs(t, h.failure(testRepo), ErrOffline)
+
+	h.downloadWithOtherTool(settings) // This looks like a whole model that has no template.
+	assert.NotContains(t, string(readFile(t, h.resolve(testRepo))), "the template")
+	h.options.Offline = false
+	assert.Contains(t, string(readFile(t, h.resolve(testRepo))), "the template")
+}
+
+func TestTruncatedConversionIsRemade(t *testing.T) {
+	h := newHub(t, safetensorsFiles(t))
+	delete(h.files, "tokenizer_config.json") // Known to be absent, so no reason to need the hub.
+	path := h.resolve(testRepo)
+	whole := readFile(t, path)
+	require.NoError(t, os.Truncate(path, int64(len(whole)/2)))
+	h.options.Offline = true
+	assert.Equal(t, whole, readFile(t, h.resolve(testRepo)))
+}

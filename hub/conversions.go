@@ -136,7 +136,7 @@ func (s *store) conversions() []string {
 func (s *store) findConversion(tag string) (string, bool) {
 	kind, err := conversionType(tag)
 	for _, path := range s.conversions() {
-		if err == nil && isGGUF(path) && tagOf(filepath.Base(path)) == kind.String() {
+		if err == nil && isGGUF(path) && tagOf(filepath.Base(path)) == kind.String() && usable(path) {
 			return path, true
 		}
 	}

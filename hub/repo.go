@@ -12,12 +12,18 @@ import (
 
 // resolve uses the cache if it settles what the tag means, else the hub, else the best that the cache has.
 func (s *store) resolve(ctx context.Context, tag string) (string, error) {
-	known := readRecord(s.own).Models
+	r := readRecord(s.own)
+	known := r.Models
 	if known == nil && tag != "" {
 		known = s.cachedModels()
 	}
 	if path, ok := s.cached(known, tag); ok {
 		return path, nil
+	}
+	// Any other conversion was made without the hub, and may lack what a file that was not cached would have added.
+	conversion, converted := s.findConversion(tag)
+	if converted && len(known) == 0 && filepath.Base(filepath.Dir(conversion)) == r.Fetched {
+		return conversion, nil
 	}
 	l, err := s.list(ctx)
 	if err == nil {
@@ -32,6 +38,9 @@ func (s *store) resolve(ctx context.Context, tag string) (string, error) {
 	if dir, ok := s.cachedSafetensors(); ok {
 		return s.convertOnce(ctx, dir, tag)
 	}
+	if converted {
+		return conversion, nil
+	}
 	return "", err
 }
 
@@ -44,11 +53,8 @@ func (s *store) cachedModels() []string {
 	return modelFiles(slices.Compact(names))
 }
 
-// cached finds the file that tag picks from models, or the conversion that it names if there are none.
+// cached finds the file that tag picks from models.
 func (s *store) cached(models []string, tag string) (string, bool) {
-	if len(models) == 0 {
-		return s.findConversion(tag)
-	}
 	name, err := choose(s.source, models, tag)
 	if err != nil {
 		return "", false
@@ -142,9 +148,10 @@ func (s *store) fetchSafetensors(ctx context.Context, l *listing) (string, error
 			return "", err
 		}
 	}
-	return dir, nil
+	return dir, s.updateRecord(func(r *record) { r.Fetched = fingerprint(dir) })
 }
 
+// cachedSafetensors passes over a snapshot that lacks the tokenizer's settings, unless the repository is known to have none.
 func (s *store) cachedSafetensors() (string, bool) {
 	for _, f := range s.shared.files() {
 		if f.name != convert.ConfigFile {
@@ -154,6 +161,9 @@ func (s *store) cachedSafetensors() (string, bool) {
 		missing := func(name string) bool {
 			_, err := os.Stat(filepath.Join(dir, name))
 			return err != nil
+		}
+		if missing(convert.TokenizerConfigFile) && fingerprint(dir) != readRecord(s.own).Fetched {
+			continue
 		}
 		if weights, err := convert.WeightFiles(dir); err == nil && !slices.ContainsFunc(weights, missing) {
 			return dir, true

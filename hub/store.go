@@ -31,6 +31,8 @@ type record struct {
 	Source string `json:"source"`
 	// Models lists the repository's model files as last seen, so that a tag means the same with and without the network.
 	Models []string `json:"models,omitempty"`
+	// Fetched is the fingerprint of the safetensors snapshot that was last seen to have all that the hub lists.
+	Fetched string `json:"fetched,omitempty"`
 	// Downloads maps blobs that prism fetched, or began to, to their file names. Other blobs are other tools' property.
 	Downloads map[string]string `json:"downloads,omitempty"`
 }

@@ -20,21 +20,21 @@ import (
 
 // Names of files in a model folder.
 const (
-	ConfigFile  = "config.json"
-	WeightsFile = "model.safetensors"
-	IndexFile   = "model.safetensors.index.json"
+	ConfigFile          = "config.json"
+	WeightsFile         = "model.safetensors"
+	IndexFile           = "model.safetensors.index.json"
+	TokenizerConfigFile = "tokenizer_config.json"
 
-	generationFile      = "generation_config.json"
-	tokenizerFile       = "tokenizer.json"
-	tokenizerConfigFile = "tokenizer_config.json"
-	templateFile        = "chat_template.jinja"
+	generationFile = "generation_config.json"
+	tokenizerFile  = "tokenizer.json"
+	templateFile   = "chat_template.jinja"
 )
 
 const maxTextBytes = 64 << 20
 
 // SettingsFiles lists the files besides the weights that a conversion reads if they exist.
 func SettingsFiles() []string {
-	return []string{ConfigFile, generationFile, tokenizerFile, tokenizerConfigFile, templateFile, IndexFile}
+	return []string{ConfigFile, generationFile, tokenizerFile, TokenizerConfigFile, templateFile, IndexFile}
 }
 
 // Options adjusts a conversion.

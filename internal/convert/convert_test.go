@@ -120,7 +120,7 @@ func TestSettingsOfOlderTransformers(t *testing.T) {
 		"rope_parameters": nil, "rope_theta": 123, "rope_scaling": object{"type": "linear", "factor": 2},
 	})
 	f.set(generationFile, object{"eos_token_id": []int{257, 258, 999}, "temperature": 0.5, "top_k": 20})
-	f.set(tokenizerConfigFile, object{
+	f.set(TokenizerConfigFile, object{
 		"eos_token": object{"content": "<|im_end|>"}, "added_tokens_decoder": object{"260": object{"content": "<s>", "special": true}},
 		"chat_template": []object{{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}},
 	})
@@ -269,7 +269,7 @@ func FuzzSafetensors(f *testing.F) {
 
 func FuzzTokenizer(f *testing.F) {
 	f.Add([]byte(`{"model":{"type":"BPE","vocab":{"a":0},"merges":[["a","a"]]},"added_tokens":[{"id":1,"content":"<|e|>"}],
-		"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"ByteLevel"}]}}`), seed(f, "qwen2/"+tokenizerConfigFile))
+		"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"ByteLevel"}]}}`), seed(f, "qwen2/"+TokenizerConfigFile))
 	f.Fuzz(func(t *testing.T, text, settings []byte) {
 		var vocabulary tokenizer
 		metadata := gguf.Metadata{}

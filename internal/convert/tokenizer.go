@@ -88,7 +88,7 @@ func readTokenizer(dir string) (*tokenizer, error) {
 	if err := t.identify(); err != nil {
 		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
 	}
-	if err := optional(readJSON(dir, tokenizerConfigFile, &t.settings)); err != nil {
+	if err := optional(readJSON(dir, TokenizerConfigFile, &t.settings)); err != nil {
 		return nil, err
 	}
 	text, err := readText(dir, templateFile)
