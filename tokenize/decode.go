@@ -35,12 +35,9 @@ func (d *Decoder) Append(dst []byte, id int32) []byte {
 	return dst
 }
 
-// Pending reports whether the stream is inside a character.
-func (d *Decoder) Pending() bool { return d.count > 0 }
-
 // Flush ends the stream, appending U+FFFD for each byte of an unfinished character.
 func (d *Decoder) Flush(dst []byte) []byte {
-	for d.Pending() {
+	for d.count > 0 {
 		dst = d.release(dst)
 	}
 	return dst
