@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 )
 
 type engines struct {
@@ -33,7 +32,7 @@ func (e engines) time(ctx context.Context, t trial) (measured rates, err error) 
 	sizes := []any{"-t", e.threads, "-p", t.prompt(), "-n", t.generate(), "-r", 1}
 	switch {
 	case t.engine == prism:
-		output, err := execute(ctx, t, e.prism, append([]any{"bench", path, "-d", t.depth, "--json"}, sizes...)...)
+		output, _, err := execute(ctx, t, e.prism, append([]any{"bench", path, "-d", t.depth, "--json"}, sizes...)...)
 		if err != nil {
 			return rates{}, err
 		}
@@ -47,7 +46,7 @@ func (e engines) time(ctx context.Context, t trial) (measured rates, err error) 
 }
 
 func llamaBench(ctx context.Context, t trial, program string, args []any) (measured rates, err error) {
-	output, err := execute(ctx, t, program, append(args, "-o", "json")...)
+	output, _, err := execute(ctx, t, program, append(args, "-o", "json")...)
 	if err != nil {
 		return rates{}, err
 	}
@@ -73,12 +72,12 @@ func llamaBench(ctx context.Context, t trial, program string, args []any) (measu
 // sweep times ik_llama.cpp at a depth, which its llama-bench cannot do for prefill.
 func (e engines) sweep(ctx context.Context, t trial, path string) (rates, error) {
 	program := filepath.Join(filepath.Dir(e.ik), "llama-sweep-bench")
-	output, err := execute(ctx, t, program, "-m", path, "-t", e.threads, "-rtr", "-c", t.depth+t.prompt(), "-ub", t.prompt(),
-		"-n", t.generate()/4, "--output-format", "jsonl")
+	_, log, err := execute(ctx, t, program, "-m", path, "-t", e.threads, "-rtr", "-c", t.depth+t.prompt(), "-ub", t.prompt(),
+		"-n", t.generate()/4, "--output-format", "jsonl", "--log-file", filepath.Join(e.folder, "sweep"))
 	if err != nil {
 		return rates{}, err
 	}
-	for text := range bytes.Lines(output) {
+	for text := range bytes.Lines(log) {
 		var step struct {
 			Depth   int     `json:"n_kv"`
 			Prefill float64 `json:"speed_pp"`
@@ -91,16 +90,15 @@ func (e engines) sweep(ctx context.Context, t trial, path string) (rates, error)
 	return rates{}, fmt.Errorf("%s did not report depth %d", program, t.depth)
 }
 
-func execute(ctx context.Context, t trial, program string, args ...any) ([]byte, error) {
+func execute(ctx context.Context, t trial, program string, args ...any) (stdout, stderr []byte, err error) {
 	command := exec.CommandContext(ctx, program)
 	for _, arg := range args {
 		command.Args = append(command.Args, fmt.Sprint(arg))
 	}
-	var complaints strings.Builder
-	command.Env, command.Stderr = append(os.Environ(), "PRISM_ISA="+t.isa), &complaints
-	output, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%w\n%s", err, complaints.String())
+	var log bytes.Buffer
+	command.Env, command.Stderr = append(os.Environ(), "PRISM_ISA="+t.isa), &log
+	if stdout, err = command.Output(); err != nil {
+		return nil, nil, fmt.Errorf("%w\n%s", err, &log)
 	}
-	return output, nil
+	return stdout, log.Bytes(), nil
 }
