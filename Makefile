@@ -2,7 +2,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 windows/amd64 windows/arm64 darwin/arm64
 C_FILES = $(wildcard csrc/*.[ch] examples/c/*.c)
 PYTHON_FILES = $(shell git ls-files "*.py")
 
-.PHONY: build test test-models bench lint format lib dist clean
+.PHONY: build test test-models fuzz bench lint format lib dist clean
 
 # The prism command.
 build:
@@ -15,6 +15,12 @@ test:
 # Also the tests that download a model or compare with Python libraries.
 test-models:
 	go test -tags models -timeout 20m ./...
+
+# Every fuzz target in turn. Minimising large inputs would take most of the time.
+FUZZ_TIME ?= 10m
+fuzz:
+	git grep -oE '^func Fuzz[A-Za-z]+' -- '*_test.go' | sed 's|[^/]*:func | |' | while read -r package target; do \
+		go test "./$$package" -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1x || exit; done
 
 # Times prism beside ik_llama.cpp's llama-bench, and beside that of PrismML's llama.cpp if FORK names it.
 bench: build
