@@ -44,7 +44,11 @@ INLINE float largest_entry(table_format f, const float *x) {
         vfloat sum = {0};
         UNROLLED_FOR (int place = 0; place < f.run; place++) {
             int start = place * f.runs + first, count = MIN(f.runs - first, f.group - start);
-            if (count > 0) sum += (vfloat)magnitude(load_some(x + start, count));
+            if (count <= 0) continue;
+            // A whole vector from inside the group, moved down: emulators fault on masked loads beside a guard page.
+            int early = MAX(start + LANES - f.group, 0);
+            vint inputs = magnitude(load(x + start - early));
+            sum += (vfloat)(shuffle(inputs, inputs, lane_numbers() + early) & (lane_numbers() < count));
         }
         top = larger(top, magnitude(sum));
     }

@@ -8,15 +8,9 @@ INLINE vint lane_numbers(void) {
 // Loads the next vector of the `left` values at p. Lanes past the end are zero.
 INLINE vfloat load_some(const float *p, int64_t left) {
     if (__builtin_expect(left >= LANES, 1)) return load(p);
-#if LANES == 16
-    return _mm512_maskz_loadu_ps((__mmask16)((1u << left) - 1), p);
-#elif LANES == 8
-    return _mm256_maskload_ps(p, (__m256i)(lane_numbers() < (int32_t)left));
-#else
     float some[LANES] = {0};
     for (int64_t i = 0; i < left; i++) some[i] = p[i];
     return load(some);
-#endif
 }
 
 INLINE void store_some(float *p, vfloat v, int64_t left) {
