@@ -133,7 +133,7 @@ func (a *attention) contents(past, step *operand, rows span, head int) (all []ca
 }
 
 func (a *attention) round(x []float64) cached {
-	const largestHalf, halfUnit, smallestHalf = 65504, 0x1p-11, 0x1p-24
+	const largestHalf, halfUnit, smallestHalf, smallestNormal = 65504, 0x1p-11, 0x1p-24, 0x1p-14
 	slack := make([]float64, len(x))
 	for i := range x {
 		switch {
@@ -141,6 +141,9 @@ func (a *attention) round(x []float64) cached {
 			x[i] = math.NaN()
 		case a.cache.Type == prism.CacheF16:
 			x[i] = float64(gguf.HalfToFloat(gguf.FloatToHalf(float32(x[i]))))
+			if math.Abs(x[i]) <= smallestNormal {
+				slack[i] = math.Abs(x[i]) // CPUs keep a subnormal half, but qemu flushes it like other results
+			}
 		case a.cache.Type == prism.CacheQ8 && a.rounded:
 			group := x[i/byteGroup*byteGroup : min((i/byteGroup+1)*byteGroup, len(x))]
 			largest := max(slices.Max(group), -slices.Min(group))
