@@ -83,8 +83,10 @@ INLINE void prefetch_lines(const void *base, int64_t offset, int bytes) {
         __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 3);
 }
 
+// Kept as a loop: unrolled, it streams weights up to a fifth slower.
 INLINE void prefetch_range(const void *base, int64_t offset, int64_t bytes) {
-    for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_lines(base, offset + i, CACHE_LINE);
+    _Pragma("GCC unroll 1") for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        prefetch_lines(base, offset + i, CACHE_LINE);
 }
 
 // How far ahead a stream of weights is fetched: enough to cover memory's latency at its full rate.

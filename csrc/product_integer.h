@@ -185,7 +185,7 @@ INLINE void integer_panel(level_format f, const strip *work, const uint8_t *bloc
     for (; block < end; block += block_bytes)
         for (int g = 0; g < groups; g += per_chunk) {
             int64_t fetch = STREAM_AHEAD + g / per_chunk * chunk_bytes;
-            if (fetch < strip_end - block) prefetch_lines(block, fetch, chunk_bytes);
+            if (fetch < strip_end - block) prefetch_range(block, fetch, chunk_bytes);
             UNROLLED_FOR (int i = 0; i < per_chunk; i++) {
                 integer_group(f, block, g + i, i * f.group / 4, x, scales, lone, tokens, totals);
                 x += tokens * f.group, scales += tokens;

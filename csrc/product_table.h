@@ -171,7 +171,7 @@ INLINE void multiply_tables(table_format f, const strip *work) {
         int64_t fetch = ahead.panel * work->panel_bytes + ahead.group * group_bytes;
         int64_t fetch_end = ahead.panel < panels ? fetch + group_bytes : 0;
         if (tokens == 1) {
-            if (fetch_end) prefetch_lines(work->weights, fetch, group_bytes);
+            prefetch_range(work->weights, fetch, fetch_end - fetch);
             table_lone(f, blocks, tables, scales->scale, *totals);
             continue;
         }
