@@ -17,9 +17,8 @@ func samplingDefaults(file *gguf.File, info *Info, thinking bool) (sample.Option
 	o.TopK = max(optional(k, "top_k", o.TopK), 0)
 	o.MinP = optional(k, "min_p", o.MinP)
 	o.RepeatPenalty = optional(k, "penalty_repeat", o.RepeatPenalty)
-	o.PenaltyWindow = optional(k, "penalty_last_n", o.PenaltyWindow)
-	if k.has("penalty_last_n") && o.PenaltyWindow == 0 { // files mean "no window" by it
-		o.RepeatPenalty, o.PresencePenalty = 1, 0
+	if k.has("penalty_last_n") {
+		o.SetPenaltyWindow(optional(k, "penalty_last_n", o.PenaltyWindow))
 	}
 	k.fail(o.Validate())
 	return o, k.err
