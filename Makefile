@@ -24,7 +24,7 @@ fuzz:
 
 # Times prism beside ik_llama.cpp's llama-bench, and beside that of PrismML's llama.cpp if FORK names it.
 bench: build
-	go run ./internal/compare -peer '$(PEER)' -fork '$(FORK)' -chart build/speed.svg $(BENCH_FLAGS)
+	go run ./tools/compare -peer '$(PEER)' -fork '$(FORK)' -chart build/speed.svg $(BENCH_FLAGS)
 
 lint:
 	golangci-lint run

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
 	"prism/internal/bench"
 	"prism/internal/randommodel"
-	"prism/internal/terminal"
 	"prism/model"
 )
 

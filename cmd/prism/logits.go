@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"prism/cmd/prism/internal/terminal"
 	"prism/internal/atomicfile"
 	"prism/internal/npy"
-	"prism/internal/terminal"
 	"prism/model"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/terminal"
 )
 
 // exitInterrupted is the status that shells give a command stopped by Ctrl-C.

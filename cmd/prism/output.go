@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/terminal"
 )
 
 // printJSON writes a command's result to standard output.

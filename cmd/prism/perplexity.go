@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"prism/cmd/prism/internal/terminal"
 	"prism/internal/perplexity"
-	"prism/internal/terminal"
 	"prism/model"
 )
 

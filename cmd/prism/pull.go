@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"prism/cmd/prism/internal/terminal"
 	"prism/hub"
-	"prism/internal/terminal"
 )
 
 func init() {

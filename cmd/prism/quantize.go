@@ -14,9 +14,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
 	"prism/internal/quantize"
-	"prism/internal/terminal"
 )
 
 // frontierRows is about the most plans that the table of trade-offs shows.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"prism/chat"
-	"prism/internal/console"
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/console"
+	"prism/cmd/prism/internal/terminal"
 	"prism/sample"
 )
 

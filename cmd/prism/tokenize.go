@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
-	"prism/internal/terminal"
 	"prism/tokenize"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"prism"
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/terminal"
 	"prism/internal/verify"
 )
 

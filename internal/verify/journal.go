@@ -31,7 +31,7 @@ func watch(file string) {
 	text, _ := os.ReadFile(file)
 	if f, err := ParseFailure(string(text)); err == nil {
 		f.Problem = "the process died"
-		fmt.Fprintf(os.Stderr, "\nprism: %s\nRun it again with: prism verify --replay %s\n", terminal.Line(f.String()), file)
+		fmt.Fprintf(os.Stderr, "\nprism: %q\nRun it again with: prism verify --replay %s\n", f.String(), file)
 	}
 }
 

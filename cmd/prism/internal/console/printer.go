@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"prism/chat"
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/terminal"
 )
 
 // Printer streams answers to one writer, and reasoning, progress and notices to another.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"prism/chat"
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/terminal"
 	"prism/model"
 	"prism/sample"
 )
@@ -33,7 +33,7 @@ func TestAnswersAndReasoningGoToTheirOwnStreams(t *testing.T) {
 
 // converse types lines into a seeded chat, "^C" standing for Ctrl-C, and returns its messages and notices.
 func converse(t *testing.T, lines ...string) ([]chat.Message, string) {
-	m, err := model.Open(t.Context(), "../../testdata/models/qwen35.Q1_0.gguf", model.Options{Threads: 1})
+	m, err := model.Open(t.Context(), "../../../../testdata/models/qwen35.Q1_0.gguf", model.Options{Threads: 1})
 	require.NoError(t, err)
 	defer func() { _ = m.Close() }()
 	assistant, err := chat.New(m, model.SessionOptions{Context: 128})

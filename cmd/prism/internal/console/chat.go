@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"prism/chat"
-	"prism/internal/terminal"
+	"prism/cmd/prism/internal/terminal"
 	"prism/sample"
 )
 
