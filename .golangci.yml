@@ -11,6 +11,7 @@ linters:
     - durationcheck
     - errorlint
     - intrange
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -18,6 +19,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    lll:
+      line-length: 110
+      tab-width: 4
     revive:
       rules:
         - name: exported

@@ -11,17 +11,20 @@ typedef struct {
 } level_span;
 
 // The values of the IQ4 levels, plus 128.
-static const uint8_t iq4_codebook[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
+static const uint8_t iq4_codebook[16] = {1,   24,  45,  63,  79,  93,  106, 118,
+                                         129, 141, 153, 166, 181, 197, 217, 241};
 
 enum { HALF_SIGN = 0x8000, HALF_EXPONENT = 0x7c00 };
 
 INLINE uint16_t half_at(const uint8_t *p) { return (uint16_t)(p[0] | p[1] << 8); }
 
-// Each of `bytes` bytes holds `fields` fields of `width` bits. Field f of byte i is or-ed into level f · bytes + i.
+// Each of `bytes` bytes holds `fields` fields of `width` bits. Field f of byte i is or-ed into level f ·
+// bytes + i.
 INLINE void add_fields(uint8_t *restrict level, const uint8_t *restrict p, int bytes, int fields, int width,
                        int shift) {
     UNROLLED_FOR (int f = 0; f < fields; f++)
-        for (int i = 0; i < bytes; i++) level[f * bytes + i] |= (p[i] >> f * width & ((1 << width) - 1)) << shift;
+        for (int i = 0; i < bytes; i++)
+            level[f * bytes + i] |= (p[i] >> f * width & ((1 << width) - 1)) << shift;
 }
 
 // Times this, bit i of a nibble lands at the bottom of byte i.
@@ -58,8 +61,8 @@ INLINE void spread_pairs(uint8_t *level, const uint8_t *p, int bytes) {
     }
 }
 
-// A byte is a base-3 fraction: multiplying by 3 carries the next digit out of its top. Digit n of byte i becomes level
-// n · bytes + i. The 16 bytes that end where these do must be readable.
+// A byte is a base-3 fraction: multiplying by 3 carries the next digit out of its top. Digit n of byte i
+// becomes level n · bytes + i. The 16 bytes that end where these do must be readable.
 INLINE void spread_trits(uint8_t *level, const uint8_t *p, int bytes, int trits) {
     typedef uint8_t sixteen __attribute__((vector_size(16)));
     int count = MIN(bytes, 16);
@@ -110,20 +113,23 @@ static void decode_large_block(enum type_id type, const uint8_t *b, level_span *
         break;
     case TYPE_Q2_K:
         out->scale[0] = half_at(b + 80), out->offset[0] = half_at(b + 82) ^ HALF_SIGN;
-        for (int g = 0; g < 16; g++) out->sub_scale[g] = b[g] & 15, out->sub_offset[g] = b[g] >> 4;
+        for (int g = 0; g < 16; g++)
+            out->sub_scale[g] = b[g] & 15, out->sub_offset[g] = b[g] >> 4;
         add_two_bit_plane(level, b + 16, 0);
         break;
     case TYPE_Q3_K:
         out->scale[0] = half_at(b + 108);
         for (int g = 0; g < 16; g++)
-            out->sub_scale[g] = ((b[96 + g % 8] >> g / 8 * 4 & 15) | (b[104 + g % 4] >> g / 4 * 2 & 3) << 4) - 32;
+            out->sub_scale[g] =
+                ((b[96 + g % 8] >> g / 8 * 4 & 15) | (b[104 + g % 4] >> g / 4 * 2 & 3) << 4) - 32;
         add_two_bit_plane(level, b + 32, 0), add_fields(level, b, 32, 8, 1, 2);
         break;
     case TYPE_Q4_K:
     case TYPE_Q5_K:
         decode_k_scales(b, out);
         if (type == TYPE_Q5_K) add_fields(level, b + 16, 32, 8, 1, 4);
-        for (int i = 0; i < 4; i++) add_fields(level + 64 * i, b + (type == TYPE_Q5_K ? 48 : 16) + 32 * i, 32, 2, 4, 0);
+        for (int i = 0; i < 4; i++)
+            add_fields(level + 64 * i, b + (type == TYPE_Q5_K ? 48 : 16) + 32 * i, 32, 2, 4, 0);
         break;
     default: // TYPE_Q6_K
         out->scale[0] = half_at(b + 208);
@@ -134,7 +140,8 @@ static void decode_large_block(enum type_id type, const uint8_t *b, level_span *
 }
 
 // Decodes block number i of a span, for the types with smaller blocks.
-INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int i, level_span *restrict out) {
+INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int i,
+                               level_span *restrict out) {
     out->scale[i] = half_at(type == TYPE_PTQ1_0 ? b + 26 : b);
     if (type == TYPE_Q4_1 || type == TYPE_Q5_1) out->offset[i] = half_at(b + 2), b += 2;
     uint8_t *level = out->level;
@@ -144,19 +151,24 @@ INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int
     case TYPE_PQ2_0: spread_pairs(level + 128 * i, b + 2, 32); break;
     case TYPE_PTQ1_0:
         level += 128 * i;
-        spread_trits(level, b, 16, 5), spread_trits(level + 80, b + 16, 8, 5), spread_trits(level + 120, b + 24, 2, 4);
+        spread_trits(level, b, 16, 5), spread_trits(level + 80, b + 16, 8, 5),
+            spread_trits(level + 120, b + 24, 2, 4);
         break;
     case TYPE_Q8_0:
-        for (int j = 0; j < 32; j++) level[32 * i + j] = b[2 + j] ^ 0x80;
+        for (int j = 0; j < 32; j++)
+            level[32 * i + j] = b[2 + j] ^ 0x80;
         break;
     case TYPE_Q5_0:
-    case TYPE_Q5_1: add_fifth_bits(level + 32 * i, b + 2), add_fields(level + 32 * i, b + 6, 16, 2, 4, 0); break;
+    case TYPE_Q5_1:
+        add_fifth_bits(level + 32 * i, b + 2), add_fields(level + 32 * i, b + 6, 16, 2, 4, 0);
+        break;
     default: add_fields(level + 32 * i, b + 2, 16, 2, 4, 0); // TYPE_Q4_0, TYPE_Q4_1, TYPE_IQ4_NL
     }
 }
 
 // Decodes a span from `column` on for LANES rows. Rows and columns past the end are zeros.
-static void decode_spans(const source_rows *source, int64_t first_row, int64_t column, level_span spans[LANES]) {
+static void decode_spans(const source_rows *source, int64_t first_row, int64_t column,
+                         level_span spans[LANES]) {
     const weight_type *type = source->type;
     int blocks = (int)MIN(SPAN, source->columns - column) / type->block_weights;
     int64_t start = column / type->block_weights * type->block_bytes;
@@ -166,7 +178,8 @@ static void decode_spans(const source_rows *source, int64_t first_row, int64_t c
         if (type->block_weights == SPAN) {
             decode_large_block(type->id, block, &spans[r]);
         } else {
-            for (int i = 0; i < blocks; i++) decode_small_block(type->id, block + i * type->block_bytes, i, &spans[r]);
+            for (int i = 0; i < blocks; i++)
+                decode_small_block(type->id, block + i * type->block_bytes, i, &spans[r]);
         }
     }
 }
@@ -197,10 +210,10 @@ static bool merge_scales(level_span *span) {
     return true;
 }
 
-// Fills out with a span that has a half-precision scale for each `block` weights: as many as the type has, or for
-// two-bit types twice or half as many.
-static enum prism_status read_lane_span(const source_rows *source, int64_t first_row, int64_t column, int block,
-                                        lane_span *out) {
+// Fills out with a span that has a half-precision scale for each `block` weights: as many as the type has, or
+// for two-bit types twice or half as many.
+static enum prism_status read_lane_span(const source_rows *source, int64_t first_row, int64_t column,
+                                        int block, lane_span *out) {
     int own_block = block_columns(level_formats[source->type->native]);
     int halves = SPAN / own_block, split = block < own_block;
     bool finite = true;

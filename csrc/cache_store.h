@@ -8,7 +8,9 @@ typedef struct {
 } encoded_values;
 
 // What a half can't hold becomes NaN: an infinite key could give a score of -∞ and vanish unnoticed.
-INLINE vfloat nan_beyond(vfloat v, float limit) { return (vfloat)((vint)v | (magnitude(v) > (vint)splat(limit))); }
+INLINE vfloat nan_beyond(vfloat v, float limit) {
+    return (vfloat)((vint)v | (magnitude(v) > (vint)splat(limit)));
+}
 
 static void encode_values(int64_t type, const float *values, int64_t count, encoded_values *out) {
     float padded[SLAB];
@@ -22,19 +24,20 @@ static void encode_values(int64_t type, const float *values, int64_t count, enco
     for (int g = 0; type == PRISM_CACHE_Q8 && g < SLAB / Q8_GROUP; g++) {
         int32_t unused_sum;
         uint16_t halves[LANES];
-        store_half(halves,
-                   splat(round_to_bytes(padded + g * Q8_GROUP, Q8_GROUP, out->elements + g * Q8_GROUP, &unused_sum)));
+        store_half(halves, splat(round_to_bytes(padded + g * Q8_GROUP, Q8_GROUP, out->elements + g * Q8_GROUP,
+                                                &unused_sum)));
         out->scales[g] = halves[0];
     }
 }
 
 INLINE void scatter_key(uint8_t *column, const uint8_t *elements, int64_t count, int bytes) {
-    for (int64_t d = 0; d < count; d++) memcpy(column + d * PRISM_PAGE_TOKENS * bytes, elements + d * bytes, bytes);
+    for (int64_t d = 0; d < count; d++)
+        memcpy(column + d * PRISM_PAGE_TOKENS * bytes, elements + d * bytes, bytes);
 }
 
 static void store_scales(uint8_t *scales, int64_t slab, int64_t token, const encoded_values *encoded) {
-    scatter_key(scales + (slab * SLAB / Q8_GROUP * PRISM_PAGE_TOKENS + token) * 2, (const uint8_t *)encoded->scales,
-                SLAB / Q8_GROUP, 2);
+    scatter_key(scales + (slab * SLAB / Q8_GROUP * PRISM_PAGE_TOKENS + token) * 2,
+                (const uint8_t *)encoded->scales, SLAB / Q8_GROUP, 2);
 }
 
 static void store_token(const prism_cache *cache, const head_layout *layout, uint8_t *head, int64_t token,
@@ -52,7 +55,8 @@ static void store_token(const prism_cache *cache, const head_layout *layout, uin
         encode_values(cache->type, value + first, count, &encoded);
         memcpy(head + layout->values_at + (slab * PRISM_PAGE_TOKENS + token) * SLAB * bytes, encoded.elements,
                SLAB * bytes);
-        if (cache->type == PRISM_CACHE_Q8) store_scales(head + layout->value_scales_at, slab, token, &encoded);
+        if (cache->type == PRISM_CACHE_Q8)
+            store_scales(head + layout->value_scales_at, slab, token, &encoded);
     }
 }
 
@@ -71,8 +75,9 @@ static void store_task(const void *job, int64_t begin, int64_t end, int64_t thre
                 prefetch_range(head_at(&a->keys, row + 4, head), 0, a->keys.width * sizeof(float));
                 prefetch_range(head_at(&a->values, row + 4, head), 0, a->values.width * sizeof(float));
             }
-            store_token(&a->cache, &layout, cached_head(&a->cache, &layout, s, position / PRISM_PAGE_TOKENS, head),
-                        position % PRISM_PAGE_TOKENS, head_at(&a->keys, row, head), head_at(&a->values, row, head));
+            store_token(
+                &a->cache, &layout, cached_head(&a->cache, &layout, s, position / PRISM_PAGE_TOKENS, head),
+                position % PRISM_PAGE_TOKENS, head_at(&a->keys, row, head), head_at(&a->values, row, head));
         }
     }
 }

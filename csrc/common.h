@@ -9,7 +9,8 @@
 
 #include "prism.h"
 
-// Fusing is always explicit, so that every instance of an inlined body rounds alike. gcc's -std=c11 implies this.
+// Fusing is always explicit, so that every instance of an inlined body rounds alike. gcc's -std=c11 implies
+// this.
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 #endif
@@ -53,7 +54,8 @@ typedef struct {
 } scratch_space;
 
 // Returns false if the caller's scratch is too small. The operation must then return having written nothing.
-bool prism_reserve_scratch(const op_context *context, int64_t shared_bytes, int64_t thread_bytes, scratch_space *space);
+bool prism_reserve_scratch(const op_context *context, int64_t shared_bytes, int64_t thread_bytes,
+                           scratch_space *space);
 
 static inline void *thread_scratch(const scratch_space *space, int64_t thread) {
     return space->threads + thread * space->thread_bytes;
@@ -61,14 +63,17 @@ static inline void *thread_scratch(const scratch_space *space, int64_t thread) {
 
 typedef void task_function(const void *job, int64_t begin, int64_t end, int64_t thread);
 
-// Shares the units below count among the threads, in runs of least to most units, and waits for them. Runs shrink
-// toward the end, so that threads of any speed finish together. An abort leaves the remaining runs undone.
-void prism_parallel(const op_context *context, int64_t count, int64_t least, int64_t most, task_function *task,
-                    const void *job);
+// Shares the units below count among the threads, in runs of least to most units, and waits for them. Runs
+// shrink toward the end, so that threads of any speed finish together. An abort leaves the remaining runs
+// undone.
+void prism_parallel(const op_context *context, int64_t count, int64_t least, int64_t most,
+                    task_function *task, const void *job);
 
 op_context prism_pool_context(prism_pool *pool, prism_call *call);
 
-static inline bool aborted(const prism_call *call) { return __atomic_load_n(&call->abort, __ATOMIC_RELAXED) != 0; }
+static inline bool aborted(const prism_call *call) {
+    return __atomic_load_n(&call->abort, __ATOMIC_RELAXED) != 0;
+}
 
 static inline float *head_at(const prism_rows *rows, int64_t row, int64_t head) {
     return rows->data + row * rows->stride + head * rows->head_stride;
@@ -76,8 +81,8 @@ static inline float *head_at(const prism_rows *rows, int64_t row, int64_t head) 
 
 static inline float *row_at(const prism_rows *rows, int64_t row) { return head_at(rows, row, 0); }
 
-// These take an offset that may lead past the buffer, where forming a pointer would be undefined. They must be inlined:
-// gcc deletes calls of a function that only prefetches.
+// These take an offset that may lead past the buffer, where forming a pointer would be undefined. They must
+// be inlined: gcc deletes calls of a function that only prefetches.
 INLINE void prefetch_lines(const void *base, int64_t offset, int bytes) {
     UNROLLED_FOR (int i = 0; i < bytes; i += CACHE_LINE)
         __builtin_prefetch((const void *)((uintptr_t)base + offset + i), 0, 3);

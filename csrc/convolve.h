@@ -8,15 +8,16 @@ static const float *history_row(const prism_convolve_args *a, const prism_recurr
     return s->before ? s->before + (a->taps.count - 1 + t) * a->input.width : NULL;
 }
 
-static void convolve_columns(const prism_convolve_args *a, const prism_recurrence *s, int64_t first, int64_t count) {
+static void convolve_columns(const prism_convolve_args *a, const prism_recurrence *s, int64_t first,
+                             int64_t count) {
     int64_t kept = a->taps.count - 1;
     for (int64_t t = 0; t < s->row_count; t++) {
         vfloat sums[CONVOLVE_COLUMNS / LANES] = {0};
         for (int64_t tap = 0; tap <= kept; tap++) {
             const float *in = history_row(a, s, t - kept + tap), *taps = row_at(&a->taps, tap) + first;
             for (int64_t i = 0; in && i < count; i += LANES)
-                sums[i / LANES] =
-                    fused(load_some(taps + i, count - i), load_some(in + first + i, count - i), sums[i / LANES]);
+                sums[i / LANES] = fused(load_some(taps + i, count - i), load_some(in + first + i, count - i),
+                                        sums[i / LANES]);
         }
         float *out = row_at(&a->output, s->first_row + t) + first;
         for (int64_t i = 0; i < count; i += LANES)
@@ -40,11 +41,13 @@ static void convolve_task(const void *job, int64_t begin, int64_t end, int64_t t
     int64_t parts = CEIL_DIV(a->input.width, CONVOLVE_COLUMNS);
     for (int64_t unit = begin; unit < end; unit++) {
         int64_t first = unit % parts * CONVOLVE_COLUMNS;
-        convolve_columns(a, &a->sequences[unit / parts], first, MIN(CONVOLVE_COLUMNS, a->input.width - first));
+        convolve_columns(a, &a->sequences[unit / parts], first,
+                         MIN(CONVOLVE_COLUMNS, a->input.width - first));
     }
 }
 
 static void op_convolve(const op_context *context, void *args) {
     const prism_convolve_args *a = args;
-    prism_parallel(context, a->sequence_count * CEIL_DIV(a->input.width, CONVOLVE_COLUMNS), 1, 8, convolve_task, args);
+    prism_parallel(context, a->sequence_count * CEIL_DIV(a->input.width, CONVOLVE_COLUMNS), 1, 8,
+                   convolve_task, args);
 }

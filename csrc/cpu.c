@@ -61,7 +61,8 @@ int64_t prism_supports(int64_t isa) {
     static unsigned known;
     unsigned supported = __atomic_load_n(&known, __ATOMIC_RELAXED);
     if (!supported) {
-        for (int i = PRISM_SCALAR; i <= PRISM_NEON; i++) supported |= (i == PRISM_SCALAR || supports_vectors(i)) << i;
+        for (int i = PRISM_SCALAR; i <= PRISM_NEON; i++)
+            supported |= (i == PRISM_SCALAR || supports_vectors(i)) << i;
         __atomic_store_n(&known, supported, __ATOMIC_RELAXED);
     }
     return isa >= PRISM_SCALAR && isa <= PRISM_NEON && (supported >> isa & 1);

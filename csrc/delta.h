@@ -1,7 +1,7 @@
 // The gated delta rule, a head at a time so that its state stays in the cache.
 //
-// The state is stored transposed, as slabs [key dimension][value dimension]. Its columns are then independent, and
-// S·k is a sum of rows that needs no reduction across lanes.
+// The state is stored transposed, as slabs [key dimension][value dimension]. Its columns are then
+// independent, and S·k is a sum of rows that needs no reduction across lanes.
 
 enum { CHUNK = SLAB };
 
@@ -22,7 +22,8 @@ typedef struct {
 enum { STATE_VECTORS = 4 };
 
 // One token for some columns of a slab. `read` holds S·k on entry, and on return the same for the next key.
-INLINE void delta_step(delta_chunk *c, int64_t t, const float *before, float *after, int column, vfloat *read) {
+INLINE void delta_step(delta_chunk *c, int64_t t, const float *before, float *after, int column,
+                       vfloat *read) {
     const float *key = c->keys + t * c->size, *query = c->queries + t * c->size;
     const float *next_key = t + 1 < c->tokens ? key + c->size : key;
     vfloat decay = splat(c->decay[t]), update[STATE_VECTORS], out[STATE_VECTORS];
@@ -38,7 +39,8 @@ INLINE void delta_step(delta_chunk *c, int64_t t, const float *before, float *af
             out[v] = fused(q, state, out[v]), read[v] = fused(next, state, read[v]);
         }
     }
-    UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++) store(&c->outputs[t][column + v * LANES], out[v]);
+    UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++)
+        store(&c->outputs[t][column + v * LANES], out[v]);
 }
 
 // Mixes the rows of a slab by `rows` rows of weights, into out.
@@ -51,13 +53,15 @@ static void delta_recurrent(delta_chunk *c, const float *before, float *after) {
     mix_new(c->read[0], c->keys, 1, c->size, before, before + c->size * SLAB);
     for (int column = 0; column < SLAB; column += STATE_VECTORS * LANES) {
         vfloat read[STATE_VECTORS];
-        UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++) read[v] = load(&c->read[0][column + v * LANES]);
-        for (int64_t t = 0; t < c->tokens; t++) delta_step(c, t, t == 0 ? before : after, after, column, read);
+        UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++)
+            read[v] = load(&c->read[0][column + v * LANES]);
+        for (int64_t t = 0; t < c->tokens; t++)
+            delta_step(c, t, t == 0 ? before : after, after, column, read);
     }
 }
 
-// The part of the chunkwise form that all slabs share. Decays between tokens are built as products, which neither
-// overflow nor cancel as sums of logarithms would.
+// The part of the chunkwise form that all slabs share. Decays between tokens are built as products, which
+// neither overflow nor cancel as sums of logarithms would.
 static void prepare_chunk(delta_chunk *c) {
     for (int64_t d = 0; d < c->size; d++)
         for (int64_t t = 0; t < CHUNK; t++)
@@ -68,7 +72,8 @@ static void prepare_chunk(delta_chunk *c) {
     for (int64_t t = 0; t < c->tokens; t++) {
         c->from_start[t] = from_start *= c->decay[t];
         for (int s = 0; s < CHUNK; s += LANES) {
-            vfloat decay = choose(lane_numbers() + s == (int32_t)t, splat(1), load(between + s) * c->decay[t]);
+            vfloat decay =
+                choose(lane_numbers() + s == (int32_t)t, splat(1), load(between + s) * c->decay[t]);
             store(between + s, decay);
             store(&c->solve[t][s], load(&c->solve[t][s]) * decay * -c->rate[t]);
             store(&c->attend[t][s], load(&c->attend[t][s]) * decay);
@@ -80,10 +85,10 @@ static void prepare_chunk(delta_chunk *c) {
 }
 
 // Adds, to `rows` rows of out from `first` on, their weights on the updates from `from` up to `to`.
-static void mix_updates(delta_chunk *c, float out[][SLAB], float weights[][CHUNK], int64_t first, int64_t rows,
-                        int64_t from, int64_t to, const float *keep) {
-    mix(ELEMENT_F32,
-        &(mix_args){out[first], &weights[first][from], CHUNK, rows, to - from, c->values[from], .keep = keep});
+static void mix_updates(delta_chunk *c, float out[][SLAB], float weights[][CHUNK], int64_t first,
+                        int64_t rows, int64_t from, int64_t to, const float *keep) {
+    mix(ELEMENT_F32, &(mix_args){out[first], &weights[first][from], CHUNK, rows, to - from, c->values[from],
+                                 .keep = keep});
 }
 
 static void delta_chunkwise(delta_chunk *c, const float *before, float *after) {
@@ -91,12 +96,14 @@ static void delta_chunkwise(delta_chunk *c, const float *before, float *after) {
     mix_new(c->outputs[0], c->queries, c->tokens, c->size, before, NULL);
     for (int64_t t = 0; t < c->tokens; t++)
         for (int i = 0; i < SLAB; i += LANES)
-            store(&c->values[t][i], (load(&c->values[t][i]) - load(&c->read[t][i]) * c->from_start[t]) * c->rate[t]);
+            store(&c->values[t][i],
+                  (load(&c->values[t][i]) - load(&c->read[t][i]) * c->from_start[t]) * c->rate[t]);
     // Forward substitution, a register tile of rows at a time.
     for (int64_t first = 0; first < c->tokens; first += MIX_ROWS) {
         int64_t rows = MIN(MIX_ROWS, c->tokens - first);
         mix_updates(c, c->values, c->solve, first, rows, 0, first, NULL);
-        for (int64_t t = first + 1; t < first + rows; t++) mix_updates(c, c->values, c->solve, t, 1, first, t, NULL);
+        for (int64_t t = first + 1; t < first + rows; t++)
+            mix_updates(c, c->values, c->solve, t, 1, first, t, NULL);
         mix_updates(c, c->outputs, c->attend, first, rows, 0, first + rows, c->from_start + first);
     }
     scale_values(after, before, c->from_start[c->tokens - 1], c->size * SLAB);
@@ -124,9 +131,11 @@ static void load_chunk(const prism_delta_args *a, int64_t head, int64_t first_ro
 static void delta_head(const prism_delta_args *a, const prism_recurrence *s, int64_t head, delta_chunk *c) {
     int64_t size = a->keys.width, width = a->values.width, state_floats = size * ROUND_UP(width, SLAB);
     float *after = s->after + head * state_floats;
-    const float *before = s->before ? s->before + head * state_floats : memset(after, 0, state_floats * sizeof *after);
+    const float *before =
+        s->before ? s->before + head * state_floats : memset(after, 0, state_floats * sizeof *after);
     if (s->row_count == 0) memmove(after, before, state_floats * sizeof *after);
-    c->size = size, c->queries = c->rest, c->keys = c->queries + CHUNK * size, c->keys_across = c->keys + CHUNK * size;
+    c->size = size, c->queries = c->rest, c->keys = c->queries + CHUNK * size,
+    c->keys_across = c->keys + CHUNK * size;
     for (int64_t row = s->first_row, end = row + s->row_count; row < end; row += CHUNK, before = after) {
         c->tokens = MIN(CHUNK, end - row);
         // A lone token has nothing to solve.
@@ -154,7 +163,8 @@ static void delta_task(const void *job, int64_t begin, int64_t end, int64_t thre
     const delta_job *j = job;
     int64_t heads = j->args->values.heads;
     for (int64_t unit = begin; unit < end; unit++)
-        delta_head(j->args, &j->args->sequences[unit / heads], unit % heads, thread_scratch(&j->space, thread));
+        delta_head(j->args, &j->args->sequences[unit / heads], unit % heads,
+                   thread_scratch(&j->space, thread));
 }
 
 static void op_delta(const op_context *context, void *args) {

@@ -4,7 +4,9 @@
 
 int64_t prism_abi_version(void) { return PRISM_ABI_VERSION; }
 
-int64_t prism_cache_head_bytes(int64_t type, int64_t head_size) { return head_layout_of(type, head_size).bytes; }
+int64_t prism_cache_head_bytes(int64_t type, int64_t head_size) {
+    return head_layout_of(type, head_size).bytes;
+}
 
 const kernel_set *prism_kernels(int64_t isa) {
     switch (isa) {

@@ -1,14 +1,17 @@
 // The operations that work within a row: norms, RoPE, gates and the finiteness check.
 
 // Values in a task: at least a microsecond's worth, to repay handing it to another core.
-enum { LEAST_VALUES = 2048, MOST_VALUES = 1 << 18 };
+enum { MIN_VALUES = 2048, MAX_VALUES = 1 << 18 };
 
 static void parallel_units(const op_context *context, int64_t units, int64_t unit_values, task_function *task,
                            const void *job) {
-    prism_parallel(context, units, CEIL_DIV(LEAST_VALUES, unit_values), CEIL_DIV(MOST_VALUES, unit_values), task, job);
+    prism_parallel(context, units, CEIL_DIV(MIN_VALUES, unit_values), CEIL_DIV(MAX_VALUES, unit_values), task,
+                   job);
 }
 
-static float *head_number(const prism_rows *rows, int64_t n) { return head_at(rows, n / rows->heads, n % rows->heads); }
+static float *head_number(const prism_rows *rows, int64_t n) {
+    return head_at(rows, n / rows->heads, n % rows->heads);
+}
 
 static void norm_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
@@ -21,7 +24,8 @@ static void norm_task(const void *job, int64_t begin, int64_t end, int64_t threa
         // Squares that overflow would otherwise turn the head into plausible zeros.
         float factor = isinf(squares) ? NAN : 1 / sqrtf(squares / (float)width + (float)a->epsilon);
         for (int64_t i = 0; i < width; i += LANES)
-            store_some(out + i, load_some(in + i, width - i) * factor * load_some(a->weight + i, width - i), width - i);
+            store_some(out + i, load_some(in + i, width - i) * factor * load_some(a->weight + i, width - i),
+                       width - i);
     }
 }
 
@@ -66,14 +70,17 @@ typedef struct {
     int64_t head, first, end;
 } piece;
 
-static int64_t piece_count(const prism_rows *rows) { return rows->count * rows->heads * CEIL_DIV(rows->width, PIECE); }
+static int64_t piece_count(const prism_rows *rows) {
+    return rows->count * rows->heads * CEIL_DIV(rows->width, PIECE);
+}
 
 static piece piece_number(const prism_rows *rows, int64_t n) {
     int64_t per_head = CEIL_DIV(rows->width, PIECE), first = n % per_head * PIECE;
     return (piece){n / per_head, first, MIN(first + PIECE, rows->width)};
 }
 
-static void parallel_pieces(const op_context *context, const prism_rows *rows, task_function *task, const void *job) {
+static void parallel_pieces(const op_context *context, const prism_rows *rows, task_function *task,
+                            const void *job) {
     parallel_units(context, piece_count(rows), MIN(rows->width, PIECE), task, job);
 }
 
@@ -105,7 +112,8 @@ static void finite_task(const void *job, int64_t begin, int64_t end, int64_t thr
     for (int64_t unit = begin; unit < end; unit++) {
         piece p = piece_number(&a->input, unit);
         const float *in = head_number(&a->input, p.head);
-        for (int64_t i = p.first; i < p.end; i += LANES) top = larger(top, magnitude(load_some(in + i, p.end - i)));
+        for (int64_t i = p.first; i < p.end; i += LANES)
+            top = larger(top, magnitude(load_some(in + i, p.end - i)));
     }
     if (largest_lane(top)[0] >= INFINITY_BITS) __atomic_store_n(&a->found, 1, __ATOMIC_RELAXED);
 }

@@ -14,14 +14,16 @@ INLINE void butterflies(float *x, int64_t block, int64_t stride, int stages) {
     for (int64_t first = 0; first < block; first += count * stride)
         for (int64_t i = first; i < first + stride; i += LANES) {
             vfloat v[8];
-            UNROLLED_FOR (int j = 0; j < count; j++) v[j] = load(x + i + j * stride);
+            UNROLLED_FOR (int j = 0; j < count; j++)
+                v[j] = load(x + i + j * stride);
             UNROLLED_FOR (int stage = 0; stage < stages; stage++)
                 UNROLLED_FOR (int j = 0; j < count; j++) {
                     if (j >> stage & 1) continue;
                     vfloat a = v[j], b = v[j | 1 << stage];
                     v[j] = a + b, v[j | 1 << stage] = a - b;
                 }
-            UNROLLED_FOR (int j = 0; j < count; j++) store(x + i + j * stride, v[j]);
+            UNROLLED_FOR (int j = 0; j < count; j++)
+                store(x + i + j * stride, v[j]);
         }
 }
 
@@ -35,10 +37,13 @@ static void transform_block(float *x, int64_t block) {
             }
         return;
     }
-    for (int64_t i = 0; i < block; i += LANES) store(x + i, transform_lanes(load(x + i)));
+    for (int64_t i = 0; i < block; i += LANES)
+        store(x + i, transform_lanes(load(x + i)));
     int64_t stride = LANES;
-    for (; 8 * stride <= block; stride *= 8) butterflies(x, block, stride, 3);
-    for (; stride < block; stride *= 2) butterflies(x, block, stride, 1);
+    for (; 8 * stride <= block; stride *= 8)
+        butterflies(x, block, stride, 3);
+    for (; stride < block; stride *= 2)
+        butterflies(x, block, stride, 1);
 }
 
 // out = in ⊙ signs · factor. signs may be null.
@@ -64,8 +69,8 @@ static void hadamard_task(const void *job, int64_t begin, int64_t end, int64_t t
             apply_signs(out + i, source, signs_before ? signs_before + i : NULL, 1, count);
         }
         transform_block(out + first, a->block);
-        apply_signs(out + first, out + first, signs_after ? signs_after + first : NULL, 1 / sqrtf((float)a->block),
-                    a->block);
+        apply_signs(out + first, out + first, signs_after ? signs_after + first : NULL,
+                    1 / sqrtf((float)a->block), a->block);
     }
 }
 

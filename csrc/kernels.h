@@ -1,4 +1,5 @@
-// Every kernel, compiled over the vector layer included before this file into the kernel_set named KERNEL_SET.
+// Every kernel, compiled over the vector layer included before this file into the kernel_set named
+// KERNEL_SET.
 #include "vector_math.h"
 #include "blocks.h"
 #include "mix.h"

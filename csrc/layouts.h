@@ -40,23 +40,24 @@ typedef struct {
 #define BLOCK_COLUMNS(group, nested) ((nested) ? 256 : MAX(group, 32))
 INLINE int block_columns(level_format f) { return BLOCK_COLUMNS(f.group, f.nested); }
 
-// Name, then the fields of its level_format. One-bit levels are 0 and 2, so that they mean what ternary ones do.
-// Inputs are rounded a group at a time, and Q8_0 splits its blocks in two because that rounding is most of its error.
-#define LEVEL_FORMATS(X)                                                                                               \
-    X(ONE_BIT, 1, 128, 1, false, false, false)                                                                         \
-    X(TWO_BIT, 2, 128, 1, false, false, false)                                                                         \
-    X(TWO_BIT_64, 2, 64, 1, false, false, false)                                                                       \
-    X(Q4_0, 4, 32, 8, false, false, false)                                                                             \
-    X(Q4_1, 4, 32, 0, true, false, false)                                                                              \
-    X(Q5_0, 5, 32, 16, false, false, false)                                                                            \
-    X(Q5_1, 5, 32, 0, true, false, false)                                                                              \
-    X(Q8_0, 8, 16, 128, false, false, false)                                                                           \
-    X(IQ4_NL, 4, 32, 128, false, false, true)                                                                          \
-    X(IQ4_XS, 4, 32, 128, false, true, true)                                                                           \
-    X(Q2_K, 2, 16, 0, true, true, false)                                                                               \
-    X(Q3_K, 3, 16, 4, false, true, false)                                                                              \
-    X(Q4_K, 4, 32, 0, true, true, false)                                                                               \
-    X(Q5_K, 5, 32, 0, true, true, false)                                                                               \
+// Name, then the fields of its level_format. One-bit levels are 0 and 2, so that they mean what ternary ones
+// do. Inputs are rounded a group at a time, and Q8_0 splits its blocks in two because that rounding is most
+// of its error.
+#define LEVEL_FORMATS(X)                                                                                     \
+    X(ONE_BIT, 1, 128, 1, false, false, false)                                                               \
+    X(TWO_BIT, 2, 128, 1, false, false, false)                                                               \
+    X(TWO_BIT_64, 2, 64, 1, false, false, false)                                                             \
+    X(Q4_0, 4, 32, 8, false, false, false)                                                                   \
+    X(Q4_1, 4, 32, 0, true, false, false)                                                                    \
+    X(Q5_0, 5, 32, 16, false, false, false)                                                                  \
+    X(Q5_1, 5, 32, 0, true, false, false)                                                                    \
+    X(Q8_0, 8, 16, 128, false, false, false)                                                                 \
+    X(IQ4_NL, 4, 32, 128, false, false, true)                                                                \
+    X(IQ4_XS, 4, 32, 128, false, true, true)                                                                 \
+    X(Q2_K, 2, 16, 0, true, true, false)                                                                     \
+    X(Q3_K, 3, 16, 4, false, true, false)                                                                    \
+    X(Q4_K, 4, 32, 0, true, true, false)                                                                     \
+    X(Q5_K, 5, 32, 0, true, true, false)                                                                     \
     X(Q6_K, 6, 16, 32, false, true, false)
 
 // clang-format off
@@ -77,13 +78,13 @@ static const level_format level_formats[] = {
 };
 // clang-format on
 
-enum { MOST_VARIANTS = 5 };
+enum { MAX_VARIANTS = 5 };
 
 typedef struct {
     enum type_id id;
     int block_weights, block_bytes;
-    enum layout_id native;                    // the layout that keeps any weights of the type as they are
-    enum layout_id better[MOST_VARIANTS - 1]; // faster or smaller ones to try first
+    enum layout_id native;                   // the layout that keeps any weights of the type as they are
+    enum layout_id better[MAX_VARIANTS - 1]; // faster or smaller ones to try first
 } weight_type;
 
 // Rows of a GGUF tensor.
@@ -120,26 +121,29 @@ typedef struct {
     void *scratch;
 } strip;
 
-// A matrix is a list of panels: a few rows, interleaved so that each vector lane computes one of them. A row's sum is
-// never split, and is added up in one order, which is why results don't depend on threads or batches.
+// A matrix is a list of panels: a few rows, interleaved so that each vector lane computes one of them. A
+// row's sum is never split, and is added up in one order, which is why results don't depend on threads or
+// batches.
 typedef struct {
     int panel_rows;
     int block_columns, block_bytes; // of a panel; 0 if it keeps its rows as the file has them
     int group, group_bytes;         // of the rounded input; 0 if the product reads floats
     int scratch_bytes;
     enum prism_status (*pack)(const source_rows *source, uint8_t *panel);
-    void (*round)(const float *row, const rounded_input *out, int64_t token, int64_t first_group, int64_t end_group);
+    void (*round)(const float *row, const rounded_input *out, int64_t token, int64_t first_group,
+                  int64_t end_group);
     void (*multiply)(const strip *work);
 } weight_layout;
 
 // Specialises pack_<family>, round_<family> and multiply_<family> for one format.
-#define LAYOUT_FUNCTIONS(name, family, format)                                                                         \
-    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                                  \
-        return pack_##family(format, source, panel);                                                                   \
-    }                                                                                                                  \
-    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first, int64_t end) {  \
-        round_##family(format, row, out, token, first, end);                                                           \
-    }                                                                                                                  \
+#define LAYOUT_FUNCTIONS(name, family, format)                                                               \
+    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                        \
+        return pack_##family(format, source, panel);                                                         \
+    }                                                                                                        \
+    static void round_##name(const float *row, const rounded_input *out, int64_t token, int64_t first,       \
+                             int64_t end) {                                                                  \
+        round_##family(format, row, out, token, first, end);                                                 \
+    }                                                                                                        \
     static void multiply_##name(const strip *work) { multiply_##family(format, work); }
 
 // The kernels of one instruction set. A layout that it lacks has no pack function.

@@ -12,7 +12,8 @@ static void coefficient_task(const void *job, int64_t begin, int64_t end, int64_
     const low_rank_job *j = job;
     const prism_low_rank *term = j->args->terms;
     for (int64_t unit = begin, first = 0; unit < end; unit++) {
-        while (unit - first >= coefficient_count(term)) first += coefficient_count(term++);
+        while (unit - first >= coefficient_count(term))
+            first += coefficient_count(term++);
         int64_t row = (unit - first) / term->down.count, rank = (unit - first) % term->down.count;
         float product = dot_product(row_at(&term->down, rank), row_at(&term->input, row), term->input.width);
         j->coefficients[unit] = (float)term->scale * product;
@@ -34,7 +35,8 @@ static void add_term_task(const void *job, int64_t begin, int64_t end, int64_t t
             vfloat coefficient = splat(coefficients[p.head * term->up.count + rank]);
             for (int64_t i = p.first; i < p.end; i += LANES) {
                 int64_t left = p.end - i;
-                store_some(out + i, fused(coefficient, load_some(up + i, left), load_some(out + i, left)), left);
+                store_some(out + i, fused(coefficient, load_some(up + i, left), load_some(out + i, left)),
+                           left);
             }
         }
     }

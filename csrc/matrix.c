@@ -44,10 +44,12 @@ static const weight_layout *find_layout(int64_t isa, enum layout_id id) {
     return layout->pack ? layout : NULL;
 }
 
-static const weight_layout *find_variant(int64_t isa, const weight_type *type, int64_t columns, int64_t variant) {
+static const weight_layout *find_variant(int64_t isa, const weight_type *type, int64_t columns,
+                                         int64_t variant) {
     // Float types are exact as they are.
-    if (variant == PRISM_EXACT) return find_layout(isa, type->block_weights == 1 ? type->native : LAYOUT_EXACT);
-    for (int i = 0; i < MOST_VARIANTS - 1; i++) {
+    if (variant == PRISM_EXACT)
+        return find_layout(isa, type->block_weights == 1 ? type->native : LAYOUT_EXACT);
+    for (int i = 0; i < MAX_VARIANTS - 1; i++) {
         const weight_layout *layout = find_layout(isa, type->better[i]);
         if (layout && columns % layout->block_columns == 0 && variant-- == 0) return layout;
     }
@@ -63,8 +65,9 @@ bool prism_plan_matrix(int64_t isa, const prism_matrix *matrix, matrix_plan *pla
     if (!type || matrix->columns % type->block_weights != 0) return false;
     const weight_layout *layout = find_variant(isa, type, matrix->columns, matrix->variant);
     if (!layout) return false;
-    int64_t panel_bytes = layout->block_columns ? matrix->columns / layout->block_columns * layout->block_bytes
-                                                : layout->panel_rows * row_bytes(type, matrix->columns);
+    int64_t panel_bytes = layout->block_columns
+                              ? matrix->columns / layout->block_columns * layout->block_bytes
+                              : layout->panel_rows * row_bytes(type, matrix->columns);
     *plan = (matrix_plan){type, layout, CEIL_DIV(matrix->rows, layout->panel_rows), panel_bytes};
     return true;
 }
@@ -74,13 +77,14 @@ int64_t prism_matrix_bytes(int64_t isa, const prism_matrix *matrix) {
     return prism_plan_matrix(isa, matrix, &plan) ? plan.panels * plan.panel_bytes : -1;
 }
 
-int64_t prism_pack(int64_t isa, const prism_matrix *matrix, int64_t first_row, int64_t row_count, const void *source) {
+int64_t prism_pack(int64_t isa, const prism_matrix *matrix, int64_t first_row, int64_t row_count,
+                   const void *source) {
     matrix_plan plan;
     if (!prism_plan_matrix(isa, matrix, &plan) || first_row % PRISM_PACK_ROWS != 0) return PRISM_INVALID;
     int64_t panel_rows = plan.layout->panel_rows, stride = row_bytes(plan.type, matrix->columns);
     for (int64_t row = 0; row < row_count; row += panel_rows) {
-        source_rows rows = {plan.type, (const uint8_t *)source + row * stride, MIN(panel_rows, row_count - row),
-                            matrix->columns, stride};
+        source_rows rows = {plan.type, (const uint8_t *)source + row * stride,
+                            MIN(panel_rows, row_count - row), matrix->columns, stride};
         uint8_t *panel = (uint8_t *)matrix->data + (first_row + row) / panel_rows * plan.panel_bytes;
         enum prism_status status = plan.layout->pack(&rows, panel);
         if (status != PRISM_OK) return status;

@@ -33,17 +33,20 @@ INLINE void mix_tile(enum element type, const mix_args *m, int64_t row, int rows
     // Later tiles fetch lines that are already here, which is cheaper than a branch.
     const void *ahead = m->next && row == 0 ? m->next : m->slab;
     for (int64_t d = 0; d < m->depth; d++) {
-        prefetch_lines(ahead, (d * SLAB + column) * element_bytes(type), MIX_VECTORS * LANES * element_bytes(type));
+        prefetch_lines(ahead, (d * SLAB + column) * element_bytes(type),
+                       MIX_VECTORS * LANES * element_bytes(type));
         vfloat values[MIX_VECTORS];
         UNROLLED_FOR (int v = 0; v < MIX_VECTORS; v++)
             values[v] = load_element(type, m->slab, d * SLAB + column + v * LANES);
         UNROLLED_FOR (int r = 0; r < rows; r++) {
             vfloat weight = splat(weights[r * m->weight_stride + d]);
-            UNROLLED_FOR (int v = 0; v < MIX_VECTORS; v++) sum[r][v] = fused(weight, values[v], sum[r][v]);
+            UNROLLED_FOR (int v = 0; v < MIX_VECTORS; v++)
+                sum[r][v] = fused(weight, values[v], sum[r][v]);
         }
     }
     UNROLLED_FOR (int r = 0; r < rows; r++)
-        UNROLLED_FOR (int v = 0; v < MIX_VECTORS; v++) store(out + r * SLAB + v * LANES, sum[r][v]);
+        UNROLLED_FOR (int v = 0; v < MIX_VECTORS; v++)
+            store(out + r * SLAB + v * LANES, sum[r][v]);
 }
 
 INLINE void mix_as(enum element type, const mix_args *m) {

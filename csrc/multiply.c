@@ -1,14 +1,16 @@
-// Schedules a product: rounds a block of tokens once, then shares out the panels of all matrices that read it.
+// Schedules a product: rounds a block of tokens once, then shares out the panels of all matrices that read
+// it.
 #include "layouts.h"
 
 enum {
-    BLOCK_TOKENS = 128,     // enough to amortise unpacking the weights, few enough that totals stay in the L2 cache
+    BLOCK_TOKENS =
+        128, // enough to amortise unpacking the weights, few enough that totals stay in the L2 cache
     STRIP_TOTALS = 1 << 16, // the most outputs of a strip
     STRIP_WORK = 1 << 30,   // its most multiplications: a few milliseconds, so that an abort is prompt
-    LEAST_WORK = 1 << 17,   // and its least: a microsecond or two, the cost of handing it to another core
-    STEADY_WORK = 1 << 20,  // what repays starting a new stream of weights, if every thread still gets a strip
-    ROUND_COLUMNS = 512,    // a unit of rounding; a multiple of every group
-    MOST_TARGETS = 8,
+    MIN_WORK = 1 << 17,     // and its least: a microsecond or two, the cost of handing it to another core
+    STEADY_WORK = 1 << 20, // what repays starting a new stream of weights, if every thread still gets a strip
+    ROUND_COLUMNS = 512,   // a unit of rounding; a multiple of every group
+    MAX_TARGETS = 8,
 };
 
 typedef struct {
@@ -17,8 +19,8 @@ typedef struct {
     int64_t first_token;
     rounded_input rounded;
     int64_t count;
-    const prism_target *targets[MOST_TARGETS];
-    matrix_plan plans[MOST_TARGETS];
+    const prism_target *targets[MAX_TARGETS];
+    matrix_plan plans[MAX_TARGETS];
     scratch_space space;
 } product;
 
@@ -33,19 +35,24 @@ static void round_task(const void *job, int64_t begin, int64_t end, int64_t thre
     }
 }
 
-static void write_outputs(const product *p, const prism_target *target, const strip *done, int64_t first_panel) {
+static void write_outputs(const product *p, const prism_target *target, const strip *done,
+                          int64_t first_panel) {
     int64_t tokens = p->input.count, panel_rows = p->layout->panel_rows;
     for (int64_t token = 0; token < tokens; token++)
         for (int64_t panel = 0; panel < done->panels; panel++) {
-            int64_t first = (first_panel + panel) * panel_rows, count = MIN(panel_rows, target->matrix.rows - first);
+            int64_t first = (first_panel + panel) * panel_rows,
+                    count = MIN(panel_rows, target->matrix.rows - first);
             float *restrict totals = done->totals + (panel * tokens + token) * panel_rows;
             float *restrict out = row_at(&target->output, p->first_token + token) + first;
             // The hardware does not foresee the jump to another token's row.
-            if (token + 2 < tokens) prefetch_range(out, 2 * target->output.stride * sizeof *out, count * sizeof *out);
+            if (token + 2 < tokens)
+                prefetch_range(out, 2 * target->output.stride * sizeof *out, count * sizeof *out);
             if (target->bias)
-                for (int64_t i = 0; i < count; i++) totals[i] += target->bias[first + i];
+                for (int64_t i = 0; i < count; i++)
+                    totals[i] += target->bias[first + i];
             if (target->accumulate) {
-                for (int64_t i = 0; i < count; i++) out[i] += totals[i];
+                for (int64_t i = 0; i < count; i++)
+                    out[i] += totals[i];
             } else {
                 memcpy(out, totals, count * sizeof *out);
             }
@@ -90,12 +97,13 @@ static void multiply_block(const op_context *context, product *p) {
         p->rounded = (rounded_input){p->space.shared, (group_scale *)(p->space.shared + bytes), tokens};
         prism_parallel(context, tokens * CEIL_DIV(columns, ROUND_COLUMNS), 2, 1024, round_task, p);
     }
-    for (int64_t i = 0; i < p->count; i++) panels += p->plans[i].panels;
+    for (int64_t i = 0; i < p->count; i++)
+        panels += p->plans[i].panels;
     int64_t outputs = tokens * layout->panel_rows;
     int64_t most_work = layout->round ? STRIP_WORK : STRIP_WORK / 8;
     int64_t most = MAX(MIN(STRIP_TOTALS / outputs, most_work / (outputs * columns)), 1);
     int64_t least = MIN(CEIL_DIV(STEADY_WORK, outputs * columns), CEIL_DIV(panels, context->threads));
-    least = MAX(least, CEIL_DIV(LEAST_WORK, outputs * columns));
+    least = MAX(least, CEIL_DIV(MIN_WORK, outputs * columns));
     prism_parallel(context, panels, MIN(least, most), most, multiply_task, p);
 }
 
@@ -104,7 +112,8 @@ static const weight_layout *layout_of(const op_context *context, const prism_tar
     return prism_plan_matrix(context->isa, &target->matrix, &plan) ? plan.layout : NULL;
 }
 
-static bool reserve(const op_context *context, const prism_multiply_args *args, int64_t tokens, scratch_space *space) {
+static bool reserve(const op_context *context, const prism_multiply_args *args, int64_t tokens,
+                    scratch_space *space) {
     int64_t shared = 0, own = 0;
     for (int64_t i = 0; i < args->target_count; i++) {
         const weight_layout *layout = layout_of(context, &args->targets[i]);
@@ -139,10 +148,11 @@ static void multiply_alike(const op_context *context, const prism_rows *input, c
 void prism_multiply(const op_context *context, void *arguments) {
     const prism_multiply_args *args = arguments;
     product p;
-    if (args->input.count == 0 || !reserve(context, args, MIN(args->input.count, BLOCK_TOKENS), &p.space)) return;
-    for (int64_t first = 0; first < args->target_count; first += MOST_TARGETS) {
-        int64_t count = MIN(MOST_TARGETS, args->target_count - first);
-        bool done[MOST_TARGETS] = {false};
+    if (args->input.count == 0 || !reserve(context, args, MIN(args->input.count, BLOCK_TOKENS), &p.space))
+        return;
+    for (int64_t first = 0; first < args->target_count; first += MAX_TARGETS) {
+        int64_t count = MIN(MAX_TARGETS, args->target_count - first);
+        bool done[MAX_TARGETS] = {false};
         for (int64_t i = 0; i < count; i++)
             if (!done[i]) multiply_alike(context, &args->input, args->targets + first, count, done, &p);
     }

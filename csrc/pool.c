@@ -1,5 +1,5 @@
-// The thread pool. A job ends when its units are done, not when every thread has seen it, so a worker that is asleep
-// or has no core to run on holds nobody up.
+// The thread pool. A job ends when its units are done, not when every thread has seen it, so a worker that is
+// asleep or has no core to run on holds nobody up.
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -37,7 +37,8 @@ struct prism_pool {
     worker workers[];
 };
 
-// Subnormal results are flushed on every thread: decaying states reach them, and some x86 cores then run 100× slower.
+// Subnormal results are flushed on every thread: decaying states reach them, and some x86 cores then run 100×
+// slower.
 static unsigned flush_subnormals(void) {
 #ifdef __x86_64__
     unsigned mode = __builtin_ia32_stmxcsr();
@@ -75,7 +76,9 @@ static void back_off(int64_t attempt) {
     }
 }
 
-static bool has_new_job(prism_pool *pool, uint64_t finished) { return atomic_load(&pool->gate) / JOB_STEP != finished; }
+static bool has_new_job(prism_pool *pool, uint64_t finished) {
+    return atomic_load(&pool->gate) / JOB_STEP != finished;
+}
 
 static void await_job(prism_pool *pool, uint64_t finished) {
     for (int64_t attempt = 1; attempt < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP; attempt++) {
@@ -84,7 +87,8 @@ static void await_job(prism_pool *pool, uint64_t finished) {
     }
     monitor_enter(&pool->sleep);
     atomic_fetch_add(&pool->sleepers, 1);
-    while (!has_new_job(pool, finished)) monitor_wait(&pool->sleep);
+    while (!has_new_job(pool, finished))
+        monitor_wait(&pool->sleep);
     atomic_fetch_sub(&pool->sleepers, 1);
     monitor_leave(&pool->sleep);
 }
@@ -96,7 +100,8 @@ static THREAD_RESULT work(void *arg) {
     for (uint64_t finished = 0; !atomic_load(&pool->stopping);) {
         await_job(pool, finished);
         uint64_t gate = atomic_load(&pool->gate);
-        while ((gate & OPEN) && !atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1)) cpu_relax();
+        while ((gate & OPEN) && !atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1))
+            cpu_relax();
         finished = gate / JOB_STEP;
         if (gate & OPEN) {
             run_units(pool, self->index);
@@ -119,11 +124,12 @@ static void run_together(prism_pool *pool) {
     announce(pool, JOB_STEP | OPEN);
     run_units(pool, 0);
     atomic_fetch_and(&pool->gate, ~OPEN);
-    for (int64_t attempt = 1; atomic_load(&pool->gate) & INSIDE_MASK; attempt++) back_off(attempt);
+    for (int64_t attempt = 1; atomic_load(&pool->gate) & INSIDE_MASK; attempt++)
+        back_off(attempt);
 }
 
-void prism_parallel(const op_context *context, int64_t count, int64_t least, int64_t most, task_function *task,
-                    const void *job) {
+void prism_parallel(const op_context *context, int64_t count, int64_t least, int64_t most,
+                    task_function *task, const void *job) {
     prism_pool *pool = context->pool;
     unsigned mode = flush_subnormals();
     if (count <= least || context->threads == 1) {
@@ -161,7 +167,8 @@ prism_pool *prism_pool_new(int64_t isa, int64_t threads) {
 void prism_pool_free(prism_pool *pool) {
     atomic_store(&pool->stopping, true);
     announce(pool, JOB_STEP);
-    for (int64_t i = 1; i < pool->threads; i++) thread_join(pool->workers[i].thread);
+    for (int64_t i = 1; i < pool->threads; i++)
+        thread_join(pool->workers[i].thread);
     monitor_destroy(&pool->sleep);
     free(pool);
 }

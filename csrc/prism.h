@@ -36,8 +36,9 @@ typedef struct {
     int64_t count, stride, heads, head_stride, width;
 } prism_rows;
 
-// Weights in the layout that one instruction set wants. type is a GGUF tensor type. Variants are that type's layouts,
-// from 0, the fastest, to the most general; PRISM_EXACT multiplies in float without rounding the input.
+// Weights in the layout that one instruction set wants. type is a GGUF tensor type. Variants are that type's
+// layouts, from 0, the fastest, to the most general; PRISM_EXACT multiplies in float without rounding the
+// input.
 typedef struct {
     void *data; // prism_matrix_bytes long
     int64_t type, variant, rows, columns;
@@ -69,8 +70,9 @@ typedef struct {
     int64_t term_count;
 } prism_low_rank_args;
 
-// The normalised Walsh-Hadamard transform of each run of block values. signs (null for none) multiply the input, or
-// the output if inverse is set. If order is not null, part i of order_count equal parts is read from part order[i].
+// The normalised Walsh-Hadamard transform of each run of block values. signs (null for none) multiply the
+// input, or the output if inverse is set. If order is not null, part i of order_count equal parts is read
+// from part order[i].
 typedef struct {
     prism_rows output, input;
     const float *signs;
@@ -129,15 +131,16 @@ typedef struct {
     prism_rows output, queries;
 } prism_attend_args;
 
-// Rows that carry a sequence from state `before` (null for zeros) to state `after`, which may be the same memory.
+// Rows that carry a sequence from state `before` (null for zeros) to state `after`, which may be the same
+// memory.
 typedef struct {
     const float *before;
     float *after;
     int64_t first_row, row_count;
 } prism_recurrence;
 
-// Causal convolution of each column, then SiLU. taps has a row for each tap, oldest first; a state is the last
-// taps.count - 1 input rows.
+// Causal convolution of each column, then SiLU. taps has a row for each tap, oldest first; a state is the
+// last taps.count - 1 input rows.
 typedef struct {
     prism_rows output, input, taps;
     const prism_recurrence *sequences;
@@ -193,15 +196,17 @@ int64_t prism_supports(int64_t isa);
 prism_pool *prism_pool_new(int64_t isa, int64_t threads);
 void prism_pool_free(prism_pool *pool);
 
-// Runs one operation and returns a prism_status once every worker has left it. One call at a time for each pool.
+// Runs one operation and returns a prism_status once every worker has left it. One call at a time for each
+// pool.
 int64_t prism_run(prism_pool *pool, int64_t op, void *args, prism_call *call);
 
 // The size of matrix->data, or -1 if there is no such type or variant, or the columns don't suit the type.
 int64_t prism_matrix_bytes(int64_t isa, const prism_matrix *matrix);
 
-// Repacks row_count rows of GGUF data, from first_row on, and returns a prism_status. row_count is a multiple of
-// PRISM_PACK_ROWS unless it ends the matrix. Threads may pack different rows at once.
-int64_t prism_pack(int64_t isa, const prism_matrix *matrix, int64_t first_row, int64_t row_count, const void *source);
+// Repacks row_count rows of GGUF data, from first_row on, and returns a prism_status. row_count is a multiple
+// of PRISM_PACK_ROWS unless it ends the matrix. Threads may pack different rows at once.
+int64_t prism_pack(int64_t isa, const prism_matrix *matrix, int64_t first_row, int64_t row_count,
+                   const void *source);
 
 // The bytes that the keys and values of one head take in a page.
 int64_t prism_cache_head_bytes(int64_t type, int64_t head_size);

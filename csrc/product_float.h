@@ -10,7 +10,8 @@ INLINE enum prism_status pack_floats(enum element type, const source_rows *sourc
         int64_t end = MIN(first + FLOAT_DEPTH, source->columns);
         for (int64_t r = 0; r < source->rows; r++)
             for (int64_t c = first; c < end; c++)
-                memcpy(panel + (c * SLAB + r) * bytes, source->data + r * source->row_bytes + c * bytes, bytes);
+                memcpy(panel + (c * SLAB + r) * bytes, source->data + r * source->row_bytes + c * bytes,
+                       bytes);
         for (int64_t i = first * SLAB; i < end * SLAB; i += LANES)
             top = larger(top, magnitude(load_element(type, panel, i)));
     }
@@ -35,20 +36,20 @@ static void multiply_floats(enum element type, const strip *work) {
         }
 }
 
-#define FLOAT_KERNELS(name)                                                                                            \
-    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                                  \
-        return pack_floats(ELEMENT_##name, source, panel);                                                             \
-    }                                                                                                                  \
+#define FLOAT_KERNELS(name)                                                                                  \
+    static enum prism_status pack_##name(const source_rows *source, uint8_t *panel) {                        \
+        return pack_floats(ELEMENT_##name, source, panel);                                                   \
+    }                                                                                                        \
     static void multiply_##name(const strip *work) { multiply_floats(ELEMENT_##name, work); }
 FLOAT_KERNELS(F32)
 FLOAT_KERNELS(F16)
 FLOAT_KERNELS(BF16)
 
-#define FLOAT_LAYOUT(name, bytes)                                                                                      \
-    [LAYOUT_##name] = {.panel_rows = SLAB,                                                                             \
-                       .block_columns = 1,                                                                             \
-                       .block_bytes = SLAB * (bytes),                                                                  \
-                       .pack = pack_##name,                                                                            \
+#define FLOAT_LAYOUT(name, bytes)                                                                            \
+    [LAYOUT_##name] = {.panel_rows = SLAB,                                                                   \
+                       .block_columns = 1,                                                                   \
+                       .block_bytes = SLAB * (bytes),                                                        \
+                       .pack = pack_##name,                                                                  \
                        .multiply = multiply_##name}
 
 // Exact panels keep the file's bytes, so that the yardstick shares no packing with the fast products.
@@ -56,8 +57,8 @@ static enum prism_status pack_exact(const source_rows *source, uint8_t *panel) {
     lane_span span;
     for (int64_t row = 0; row < source->rows; row += LANES)
         for (int64_t column = 0; column < source->columns; column += SPAN) {
-            enum prism_status status =
-                read_lane_span(source, row, column, block_columns(level_formats[source->type->native]), &span);
+            enum prism_status status = read_lane_span(
+                source, row, column, block_columns(level_formats[source->type->native]), &span);
             if (status != PRISM_OK) return status;
         }
     memcpy(panel, source->data, source->rows * source->row_bytes);
@@ -79,7 +80,8 @@ static void span_to_slab(level_format f, const lane_span *span, float *slab) {
         for (int step = g * f.group / 4; step < (g + 1) * f.group / 4; step++) {
             vint levels = f.codebook ? look_up(iq4_codebook, span->levels[step]) : span->levels[step];
             UNROLLED_FOR (int i = 0; i < 4; i++)
-                store(slab + (4 * step + i) * SLAB, scale * to_float((levels >> 8 * i & 0xff) - f.zero) + offset);
+                store(slab + (4 * step + i) * SLAB,
+                      scale * to_float((levels >> 8 * i & 0xff) - f.zero) + offset);
         }
     }
 }
@@ -105,8 +107,8 @@ static void multiply_exact(const strip *work) {
     }
 }
 
-#define EXACT_LAYOUT                                                                                                   \
-    [LAYOUT_EXACT] = {.panel_rows = SLAB,                                                                              \
-                      .scratch_bytes = SPAN * SLAB * sizeof(float),                                                    \
-                      .pack = pack_exact,                                                                              \
+#define EXACT_LAYOUT                                                                                         \
+    [LAYOUT_EXACT] = {.panel_rows = SLAB,                                                                    \
+                      .scratch_bytes = SPAN * SLAB * sizeof(float),                                          \
+                      .pack = pack_exact,                                                                    \
                       .multiply = multiply_exact}

@@ -1,13 +1,14 @@
 // Products of quantised weights and inputs rounded to bytes, by the instruction set's four-byte dot product.
 //
-// A panel is a list of blocks, each with one half-precision scale for a row. A block has a part for each vector of
-// rows: the halves, any small integer scales, then the levels in chunks of 32. A chunk is `bits` vectors: a low plane
-// of 1, 2, 4 or 8 bits and a high plane of the rest, in which step s, four levels of each row, is a shift and a mask.
+// A panel is a list of blocks, each with one half-precision scale for a row. A block has a part for each
+// vector of rows: the halves, any small integer scales, then the levels in chunks of 32. A chunk is `bits`
+// vectors: a low plane of 1, 2, 4 or 8 bits and a high plane of the rest, in which step s, four levels of
+// each row, is a shift and a mask.
 
-enum { PANEL_ROWS = PANEL_VECTORS * LANES, CHUNK_STEPS = 8, MOST_STEPS = 32 };
+enum { PANEL_ROWS = PANEL_VECTORS * LANES, CHUNK_STEPS = 8, MAX_STEPS = 32 };
 
 #define HEADER_BYTES(group, offset, nested) (LANES * (1 + (offset)) * (2 + (nested)*SPAN / (group)))
-#define PART_BYTES(bits, group, offset, nested)                                                                        \
+#define PART_BYTES(bits, group, offset, nested)                                                              \
     (HEADER_BYTES(group, offset, nested) + BLOCK_COLUMNS(group, nested) / 32 * (bits)*VECTOR_BYTES)
 
 INLINE int header_bytes(level_format f) { return HEADER_BYTES(f.group, f.offset, f.nested); }
@@ -20,7 +21,9 @@ INLINE int low_position(level_format f) { return f.bits == 1; }
 
 // Where the halves of a part's scales (kind 0) or offsets (kind 1) are, and a group's small integers.
 INLINE int halves_at(level_format f, int kind) { return kind * header_bytes(f) / 2; }
-INLINE int integers_at(level_format f, int kind, int group) { return halves_at(f, kind) + (2 + group) * LANES; }
+INLINE int integers_at(level_format f, int kind, int group) {
+    return halves_at(f, kind) + (2 + group) * LANES;
+}
 
 // Moves a field of each byte from one bit position to another, and clears the rest.
 INLINE vint move_field(vint v, int from, int to, int width) {
@@ -33,7 +36,8 @@ INLINE void pack_plane(const vint levels[CHUNK_STEPS], int position, int width, 
         vint packed = {0};
         UNROLLED_FOR (int field = 0; field < 8 / width; field++)
             packed |= move_field(levels[i * 8 / width + field], position, field * width, width);
-        store_int(plane + i * VECTOR_BYTES, width == 8 && SIGNED_LEVELS ? packed ^ (int32_t)0x80808080 : packed);
+        store_int(plane + i * VECTOR_BYTES,
+                  width == 8 && SIGNED_LEVELS ? packed ^ (int32_t)0x80808080 : packed);
     }
 }
 
@@ -64,7 +68,8 @@ INLINE enum prism_status pack_integers(level_format f, const source_rows *source
         for (int v = 0; v < PANEL_VECTORS; v++) {
             enum prism_status status = read_lane_span(source, v * LANES, column, block_columns(f), &span);
             if (status != PRISM_OK) return status;
-            int64_t first = column / block_columns(f), blocks = MIN(SPAN, source->columns - column) / block_columns(f);
+            int64_t first = column / block_columns(f),
+                    blocks = MIN(SPAN, source->columns - column) / block_columns(f);
             for (int b = 0; b < blocks; b++)
                 pack_part(f, &span, b, panel + ((first + b) * PANEL_VECTORS + v) * part_bytes(f));
         }
@@ -110,8 +115,8 @@ INLINE vint group_levels(level_format f, const weight_group *w, int step, int v)
 
 // How many steps a sum can take before it must be widened.
 INLINE int steps_before_widening(level_format f) {
-    if (WIDE_SUMS) return MOST_STEPS;
-    return fills_byte(f) ? 1 : MIN(INT16_MAX / (2 * 127 * MAX((1 << f.bits) - 1, 2)), MOST_STEPS);
+    if (WIDE_SUMS) return MAX_STEPS;
+    return fills_byte(f) ? 1 : MIN(INT16_MAX / (2 * 127 * MAX((1 << f.bits) - 1, 2)), MAX_STEPS);
 }
 
 INLINE void integer_tile(level_format f, const weight_group *w, bool unpacked, const uint8_t *x,
@@ -123,13 +128,15 @@ INLINE void integer_tile(level_format f, const weight_group *w, bool unpacked, c
             vint start = splat_int(f.offset ? 0 : scales[t].start), zero = {0};
             partial[t][v] = WIDE_SUMS ? start : zero, sum[t][v] = WIDE_SUMS ? zero : start;
         }
-    // Levels that don't fit in registers beside the sums are hidden behind a pointer, or the sums would be spilled.
+    // Levels that don't fit in registers beside the sums are hidden behind a pointer, or the sums would be
+    // spilled.
     vint(*shared)[PANEL_VECTORS] = w->levels;
     if (unpacked && steps * PANEL_VECTORS > SPARE_REGISTERS)
-        __asm__ volatile("" : "+r"(shared) : "m"(*(vint(*)[MOST_STEPS][PANEL_VECTORS])shared));
+        __asm__ volatile("" : "+r"(shared) : "m"(*(vint(*)[MAX_STEPS][PANEL_VECTORS])shared));
     UNROLLED_FOR (int s = 0; s < steps; s++) {
         vint levels[PANEL_VECTORS];
-        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) levels[v] = unpacked ? shared[s][v] : group_levels(f, w, s, v);
+        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+            levels[v] = unpacked ? shared[s][v] : group_levels(f, w, s, v);
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vint inputs = load_inputs(x + t * f.group, s);
             UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {
@@ -153,8 +160,9 @@ INLINE vfloat group_factor(level_format f, const uint8_t *part, int kind, int gr
 
 // Multiplies a group, given by its number in the block and its place in its chunk, by every token.
 INLINE void integer_group(level_format f, const uint8_t *block, int group, int first_step, const uint8_t *x,
-                          const group_scale *scales, bool lone, int64_t tokens, vfloat (*totals)[PANEL_VECTORS]) {
-    vint levels[MOST_STEPS][PANEL_VECTORS];
+                          const group_scale *scales, bool lone, int64_t tokens,
+                          vfloat (*totals)[PANEL_VECTORS]) {
+    vint levels[MAX_STEPS][PANEL_VECTORS];
     weight_group w = {.chunk = block + header_bytes(f) + group * f.group / 32 * f.bits * VECTOR_BYTES,
                       .first_step = first_step,
                       .levels = levels};
@@ -167,11 +175,13 @@ INLINE void integer_group(level_format f, const uint8_t *block, int group, int f
         return;
     }
     UNROLLED_FOR (int s = 0; s < f.group / 4; s++)
-        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) levels[s][v] = group_levels(f, &w, s, v);
+        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+            levels[s][v] = group_levels(f, &w, s, v);
     int64_t t = 0;
     for (; t + TILE_TOKENS <= tokens; t += TILE_TOKENS)
         integer_tile(f, &w, true, x + t * f.group, scales + t, TILE_TOKENS, totals + t);
-    for (; t < tokens; t++) integer_tile(f, &w, true, x + t * f.group, scales + t, 1, totals + t);
+    for (; t < tokens; t++)
+        integer_tile(f, &w, true, x + t * f.group, scales + t, 1, totals + t);
 }
 
 INLINE void integer_panel(level_format f, const strip *work, const uint8_t *block, bool lone,
@@ -204,7 +214,8 @@ INLINE void multiply_integers(level_format f, const strip *work) {
         }
         vfloat in_registers[1][PANEL_VECTORS] = {0};
         integer_panel(f, work, panel, true, in_registers);
-        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) totals[0][v] = in_registers[0][v];
+        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+            totals[0][v] = in_registers[0][v];
     }
 }
 
@@ -212,12 +223,12 @@ INLINE void multiply_integers(level_format f, const strip *work) {
 LEVEL_FORMATS(X)
 #undef X
 
-#define INTEGER_LAYOUT(name, bits, size, zero, offset, nested, codebook)                                               \
-    [LAYOUT_##name] = {.panel_rows = PANEL_ROWS,                                                                       \
-                       .block_columns = BLOCK_COLUMNS(size, nested),                                                   \
-                       .block_bytes = PANEL_VECTORS * PART_BYTES(bits, size, offset, nested),                          \
-                       .group = size,                                                                                  \
-                       .group_bytes = size,                                                                            \
-                       .pack = pack_##name,                                                                            \
-                       .round = round_##name,                                                                          \
+#define INTEGER_LAYOUT(name, bits, size, zero, offset, nested, codebook)                                     \
+    [LAYOUT_##name] = {.panel_rows = PANEL_ROWS,                                                             \
+                       .block_columns = BLOCK_COLUMNS(size, nested),                                         \
+                       .block_bytes = PANEL_VECTORS * PART_BYTES(bits, size, offset, nested),                \
+                       .group = size,                                                                        \
+                       .group_bytes = size,                                                                  \
+                       .pack = pack_##name,                                                                  \
+                       .round = round_##name,                                                                \
                        .multiply = multiply_##name},

@@ -1,4 +1,5 @@
-// Low-bit products by table look-up: the loops around one instruction set's steps. table_format.h has the method.
+// Low-bit products by table look-up: the loops around one instruction set's steps. table_format.h has the
+// method.
 
 // The tables in use at once should stay in the L2 cache, beside the totals.
 enum { TABLE_CACHE_BYTES = 192 << 10 };
@@ -10,7 +11,8 @@ INLINE int row_scales_at(table_format f, int vector) {
 
 static bool uses_level_three(const lane_span *span) {
     vint threes = {0};
-    for (int i = 0; i < SPAN / 4; i++) threes |= span->levels[i] & span->levels[i] >> 1;
+    for (int i = 0; i < SPAN / 4; i++)
+        threes |= span->levels[i] & span->levels[i] >> 1;
     return largest_lane(threes & 0x01010101)[0] != 0;
 }
 
@@ -45,7 +47,8 @@ INLINE float largest_entry(table_format f, const float *x) {
         UNROLLED_FOR (int place = 0; place < f.run; place++) {
             int start = place * f.runs + first, count = MIN(f.runs - first, f.group - start);
             if (count <= 0) continue;
-            // A whole vector from inside the group, moved down: emulators fault on masked loads beside a guard page.
+            // A whole vector from inside the group, moved down: emulators fault on masked loads beside a
+            // guard page.
             int early = MAX(start + LANES - f.group, 0);
             vint inputs = magnitude(load(x + start - early));
             sum += (vfloat)(shuffle(inputs, inputs, lane_numbers() + early) & (lane_numbers() < count));
@@ -55,8 +58,8 @@ INLINE float largest_entry(table_format f, const float *x) {
     return ((vfloat)largest_lane(top))[0] * (f.run == 2 ? 2 : 1);
 }
 
-INLINE void round_tables(table_format f, const float *row, const rounded_input *out, int64_t token, int64_t first_group,
-                         int64_t end_group) {
+INLINE void round_tables(table_format f, const float *row, const rounded_input *out, int64_t token,
+                         int64_t first_group, int64_t end_group) {
     for (int64_t g = first_group; g < end_group; g++) {
         int64_t index = g * out->tokens + token;
         float largest = largest_entry(f, row + g * f.group);
@@ -75,11 +78,13 @@ INLINE void add_group(vfloat *restrict totals, vint sum, const vfloat *row_scale
 }
 
 INLINE void load_row_scales(table_format f, const uint8_t *block, vfloat *scales) {
-    UNROLLED_FOR (int i = 0; i < BLOCK_VECTORS; i++) scales[i] = load_half(block + row_scales_at(f, i));
+    UNROLLED_FOR (int i = 0; i < BLOCK_VECTORS; i++)
+        scales[i] = load_half(block + row_scales_at(f, i));
 }
 
 // A lone token uses each step as it is unpacked.
-INLINE void table_lone(table_format f, const uint8_t *blocks, const uint8_t *tables, float scale, panel_floats totals) {
+INLINE void table_lone(table_format f, const uint8_t *blocks, const uint8_t *tables, float scale,
+                       panel_floats totals) {
     vint sum[TABLE_VECTORS] = {0}, signs[TABLE_VECTORS] = {0};
     UNROLLED_FOR (int s = 0; s < f.steps; s++) {
         vint table = load_table(tables + s * TABLE_BYTES);
@@ -98,7 +103,7 @@ INLINE void table_lone(table_format f, const uint8_t *blocks, const uint8_t *tab
 
 // One group of a panel, unpacked once for all tokens.
 typedef struct {
-    table_step steps[MOST_TABLE_STEPS][TABLE_VECTORS];
+    table_step steps[MAX_TABLE_STEPS][TABLE_VECTORS];
     vint start[TABLE_VECTORS];
     panel_floats scales;
 } unpacked_group;
@@ -119,21 +124,25 @@ INLINE void unpack_group(table_format f, const uint8_t *blocks, unpacked_group *
     }
 }
 
-INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *tables, const group_scale *scales,
-                       int tokens, panel_floats *restrict totals) {
+INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *tables,
+                       const group_scale *scales, int tokens, panel_floats *restrict totals) {
     vint sum[TABLE_TOKENS][TABLE_VECTORS];
     UNROLLED_FOR (int t = 0; t < tokens; t++)
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) sum[t][v] = w->start[v];
+        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
+            sum[t][v] = w->start[v];
     // Unrolled, this loop is slower.
     _Pragma("GCC unroll 1") for (int s = 0; s < f.steps; s++) {
-        if (tokens == TABLE_TOKENS) prefetch_lines(tables, (f.steps + s) * tokens * TABLE_BYTES, tokens * TABLE_BYTES);
+        if (tokens == TABLE_TOKENS)
+            prefetch_lines(tables, (f.steps + s) * tokens * TABLE_BYTES, tokens * TABLE_BYTES);
         table_step steps[TABLE_VECTORS];
         UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
-            steps[v] = (table_step){w->steps[s][v].index, has_signs(f) ? w->steps[s][v].sign : splat_int(0x01010101)};
+            steps[v] = (table_step){w->steps[s][v].index,
+                                    has_signs(f) ? w->steps[s][v].sign : splat_int(0x01010101)};
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vint table = load_table(tables + (t * f.steps + s) * TABLE_BYTES);
             KEEP_IN_ORDER(table); // one load, not one for each vector
-            UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) sum[t][v] = add_entries(sum[t][v], steps[v], table);
+            UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
+                sum[t][v] = add_entries(sum[t][v], steps[v], table);
         }
     }
     UNROLLED_FOR (int t = 0; t < tokens; t++)
@@ -141,8 +150,8 @@ INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *t
             add_group(totals[t][v], sum[t][v], w->scales[v], scales[t].scale);
 }
 
-// The order in which a strip is multiplied: as many groups as have their tables in the cache, for every panel, and
-// then the next as many.
+// The order in which a strip is multiplied: as many groups as have their tables in the cache, for every
+// panel, and then the next as many.
 typedef struct {
     int64_t panel, group, first, end;
 } table_cursor;
@@ -161,8 +170,10 @@ INLINE void multiply_tables(table_format f, const strip *work) {
     const int64_t fetch_bytes =
         CEIL_DIV(CEIL_DIV(group_bytes, CACHE_LINE), CEIL_DIV(tokens, TABLE_TOKENS)) * CACHE_LINE;
     table_cursor at = {.end = MIN(CEIL_DIV(TABLE_CACHE_BYTES, tokens * table_bytes), groups)}, ahead = at;
-    for (int i = 0; i < STREAM_AHEAD && ahead.panel < panels; i += group_bytes, advance(&ahead, panels, groups))
-        prefetch_range(work->weights, ahead.panel * work->panel_bytes + ahead.group * group_bytes, group_bytes);
+    for (int i = 0; i < STREAM_AHEAD && ahead.panel < panels;
+         i += group_bytes, advance(&ahead, panels, groups))
+        prefetch_range(work->weights, ahead.panel * work->panel_bytes + ahead.group * group_bytes,
+                       group_bytes);
     for (; at.panel < panels; advance(&at, panels, groups), advance(&ahead, panels, groups)) {
         const uint8_t *blocks = work->weights + at.panel * work->panel_bytes + at.group * group_bytes;
         const uint8_t *tables = work->rounded.groups + at.group * tokens * table_bytes;
@@ -190,12 +201,12 @@ INLINE void multiply_tables(table_format f, const strip *work) {
 TABLE_FORMATS(X)
 #undef X
 
-#define TABLE_LAYOUT(name, run, runs, steps, size)                                                                     \
-    [LAYOUT_##name] = {.panel_rows = TABLE_VECTORS * BLOCK_ROWS,                                                       \
-                       .block_columns = size,                                                                          \
-                       .block_bytes = TABLE_VECTORS * TABLE_BLOCK_BYTES(run, steps),                                   \
-                       .group = size,                                                                                  \
-                       .group_bytes = (steps)*TABLE_BYTES,                                                             \
-                       .pack = pack_##name,                                                                            \
-                       .round = round_##name,                                                                          \
+#define TABLE_LAYOUT(name, run, runs, steps, size)                                                           \
+    [LAYOUT_##name] = {.panel_rows = TABLE_VECTORS * BLOCK_ROWS,                                             \
+                       .block_columns = size,                                                                \
+                       .block_bytes = TABLE_VECTORS * TABLE_BLOCK_BYTES(run, steps),                         \
+                       .group = size,                                                                        \
+                       .group_bytes = (steps)*TABLE_BYTES,                                                   \
+                       .pack = pack_##name,                                                                  \
+                       .round = round_##name,                                                                \
                        .multiply = multiply_##name},

@@ -10,7 +10,8 @@ static void read_task(const void *job, int64_t begin, int64_t end, int64_t threa
     int64_t stream = (MIN(end * READ_UNIT, a->bytes) - begin * READ_UNIT) / READ_STREAMS;
     vint seen = {0};
     for (int64_t i = 0; i + CACHE_LINE <= stream; i += CACHE_LINE)
-        UNROLLED_FOR (int s = 0; s < READ_STREAMS; s++) seen |= load_int(data + s * stream + i);
+        UNROLLED_FOR (int s = 0; s < READ_STREAMS; s++)
+            seen |= load_int(data + s * stream + i);
     volatile int32_t sink = largest_lane(seen)[0];
     (void)sink;
 }

@@ -8,12 +8,17 @@ INLINE vfloat fused(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b,
 INLINE vfloat greater(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 INLINE vint larger(vint a, vint b) { return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 INLINE vfloat load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
-INLINE void store_half(void *p, vfloat v) { _mm_storeu_si128(p, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
-INLINE vfloat load_bfloat(const void *p) { return (vfloat)((vuint)_mm256_cvtepu16_epi32(_mm_loadu_si128(p)) << 16); }
+INLINE void store_half(void *p, vfloat v) {
+    _mm_storeu_si128(p, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+INLINE vfloat load_bfloat(const void *p) {
+    return (vfloat)((vuint)_mm256_cvtepu16_epi32(_mm_loadu_si128(p)) << 16);
+}
 INLINE vint load_bytes(const void *p) { return (vint)_mm256_cvtepi8_epi32(_mm_loadl_epi64(p)); }
 
 INLINE void store_bytes(void *p, vint v) {
-    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
+    __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
     _mm_storel_epi64(p, _mm_packs_epi16(shorts, shorts));
 }
 
@@ -50,7 +55,8 @@ INLINE vint dot4(vint sum, vint w, vint x, int step) {
 
 // Two unsigned full bytes would saturate 16 bits, so the level's sign moves to the input.
 INLINE vint dot4_full(vint sum, vint w, vint x, int step) {
-    __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)w), _mm256_sign_epi8((__m256i)x, (__m256i)w));
+    __m256i pairs =
+        _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)w), _mm256_sign_epi8((__m256i)x, (__m256i)w));
     (void)step;
     return (vint)((vshort)sum + (vshort)pairs);
 }

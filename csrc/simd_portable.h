@@ -47,13 +47,15 @@ INLINE vint load_bytes(const void *p) {
 }
 
 INLINE void store_bytes(void *p, vint v) {
-    for (int i = 0; i < LANES; i++) ((int8_t *)p)[i] = (int8_t)v[i];
+    for (int i = 0; i < LANES; i++)
+        ((int8_t *)p)[i] = (int8_t)v[i];
 }
 
 INLINE vint look_up(const uint8_t table[16], vint indices) {
     uint8_t bytes[VECTOR_BYTES];
     store_int(bytes, indices);
-    for (int i = 0; i < VECTOR_BYTES; i++) bytes[i] = table[bytes[i]];
+    for (int i = 0; i < VECTOR_BYTES; i++)
+        bytes[i] = table[bytes[i]];
     return load_int(bytes);
 }
 

@@ -7,8 +7,9 @@
 //   look_up(table, indices)   a byte of a 16-byte table for each byte
 //   load_inputs(x, step)      what dot4 needs to see the four input bytes number `step` in every lane
 //   dot4(sum, w, x, step)     adds the products of four levels and four inputs to each lane
-//   dot4_full(...)            the same for levels that fill their byte: signed if SIGNED_LEVELS, else unsigned
-//   widen(sum)                where WIDE_SUMS is 0, dot4 keeps two 16-bit sums in a lane, and this adds them
+//   dot4_full(...)            the same for levels that fill their byte: signed if SIGNED_LEVELS, else
+//   unsigned widen(sum)                where WIDE_SUMS is 0, dot4 keeps two 16-bit sums in a lane, and this
+//   adds them
 //
 // and sizes the register tiles: PANEL_VECTORS × TILE_TOKENS for integers, with SPARE_REGISTERS left
 // for unpacked levels, and MIX_VECTORS × MIX_ROWS for floats.
@@ -43,7 +44,9 @@ INLINE int32_t load_word(const void *p) {
 
 // mask has all bits of a lane set or clear, as comparisons give.
 INLINE vint choose_int(vint mask, vint yes, vint no) { return (mask & yes) | (~mask & no); }
-INLINE vfloat choose(vint mask, vfloat yes, vfloat no) { return (vfloat)choose_int(mask, (vint)yes, (vint)no); }
+INLINE vfloat choose(vint mask, vfloat yes, vfloat no) {
+    return (vfloat)choose_int(mask, (vint)yes, (vint)no);
+}
 INLINE vfloat to_float(vint v) { return __builtin_convertvector(v, vfloat); }
 
 // For magnitudes below 2²², where adding 1.5 · 2²³ leaves the nearest integer in the low bits.

@@ -1,16 +1,16 @@
 // Table steps on AVX2. vpshufb has only 16 entries for the two bytes of a row, which vpmaddubsw then sums.
 //
-// Entries are sums with weights of ±1, the last one positive; a sign gives the other half. For one-bit weights the two
-// bytes look up two runs of four, in eight entries each. Ternary weights are the mean of two sets of ±1, so both bytes
-// look up the same run of five.
+// Entries are sums with weights of ±1, the last one positive; a sign gives the other half. For one-bit
+// weights the two bytes look up two runs of four, in eight entries each. Ternary weights are the mean of two
+// sets of ±1, so both bytes look up the same run of five.
 
-#define TABLE_FORMATS(X)                                                                                               \
+#define TABLE_FORMATS(X)                                                                                     \
     X(TERNARY_TABLES, 5, 26, 26, 128) X(TERNARY_TABLES_64, 5, 13, 13, 64) X(BINARY_TABLES, 4, 32, 16, 128)
 
 // Ternary blocks follow the nibbles with a sign bit for each. One-bit ones keep the sign in the nibble.
 #define TABLE_BLOCK_BYTES(run, steps) (NIBBLE_BYTES(steps) + (run) % 2 * (steps)*4 + 2 * BLOCK_ROWS)
 
-enum { TABLE_BYTES = ENTRIES, TABLE_VECTORS = 2, TABLE_TOKENS = 4, MOST_TABLE_STEPS = 26 };
+enum { TABLE_BYTES = ENTRIES, TABLE_VECTORS = 2, TABLE_TOKENS = 4, MAX_TABLE_STEPS = 26 };
 
 INLINE bool has_signs(table_format f) {
     (void)f;
@@ -30,7 +30,8 @@ INLINE vint level_words(const vint *const levels[BLOCK_VECTORS], int input) {
     return (levels[0][word] >> shift & 3) | (levels[1][word] >> shift & 3) << 16;
 }
 
-// A bit for each positive weight of a step's runs. A zero is +1 in the first byte of a row and -1 in the second.
+// A bit for each positive weight of a step's runs. A zero is +1 in the first byte of a row and -1 in the
+// second.
 static vint positive_bits(table_format f, const vint *const levels[BLOCK_VECTORS], int step) {
     vint bits = {0};
     for (int place = 0; place < f.run && input_of(f, step, 0, place) < f.group; place++) {
@@ -42,7 +43,7 @@ static vint positive_bits(table_format f, const vint *const levels[BLOCK_VECTORS
 }
 
 INLINE void pack_table_block(table_format f, const vint *const levels[BLOCK_VECTORS], uint8_t *block) {
-    vint indices[MOST_TABLE_STEPS];
+    vint indices[MAX_TABLE_STEPS];
     for (int s = 0; s < f.steps; s++) {
         vint bits = positive_bits(f, levels, s), negative = ~bits >> (f.run - 1) & 0x01010101;
         // Turning a run's sign turns every bit. Without it, a nibble's top bit is set.
@@ -57,19 +58,22 @@ INLINE table_step unpack_table_step(table_format f, const uint8_t *block, int st
     const __m256i plus = _mm256_set1_epi8(1), minus = _mm256_set1_epi8(-1);
     vuint nibbles = unpack_nibbles(f, block, step);
     if (!is_ternary(f)) {
-        __m256i positive = (__m256i)((vuint)load_int(block + NIBBLE_BYTES(step / 2 * 2)) << (step % 2 ? 0 : 4));
+        __m256i positive =
+            (__m256i)((vuint)load_int(block + NIBBLE_BYTES(step / 2 * 2)) << (step % 2 ? 0 : 4));
         return (table_step){(vint)((nibbles & 0x07070707) | 0x08000800),
                             (vint)_mm256_blendv_epi8(minus, plus, positive)};
     }
     vuint negative = (vuint)splat_int(load_word(block + signs_at(f, step))) << (vuint)(7 - lane_numbers());
-    return (table_step){(vint)(nibbles & 0x0f0f0f0f), (vint)_mm256_blendv_epi8(plus, minus, (__m256i)negative)};
+    return (table_step){(vint)(nibbles & 0x0f0f0f0f),
+                        (vint)_mm256_blendv_epi8(plus, minus, (__m256i)negative)};
 }
 
 // One input's weights in the 16 entries of a step: 0 in those of the other run.
 INLINE __m256i entry_weights(table_format f, int byte, int place) {
     vshort weights = {0};
     UNROLLED_FOR (int entry = 0; entry < ENTRIES; entry++)
-        if (is_ternary(f) || entry / 8 == byte) weights[entry] = place == f.run - 1 || entry >> place & 1 ? 1 : -1;
+        if (is_ternary(f) || entry / 8 == byte)
+            weights[entry] = place == f.run - 1 || entry >> place & 1 ? 1 : -1;
     return (__m256i)weights;
 }
 
@@ -89,8 +93,9 @@ INLINE void write_tables(table_format f, const float *x, float factor, uint8_t *
                 sums += (vushort)_mm256_sign_epi16((__m256i)input, entry_weights(f, byte, place));
             }
         __m256i entries = (__m256i)(sums >> 8);
-        _mm_storeu_si128((void *)(tables + s * TABLE_BYTES),
-                         _mm_packus_epi16(_mm256_castsi256_si128(entries), _mm256_extracti128_si256(entries, 1)));
+        _mm_storeu_si128(
+            (void *)(tables + s * TABLE_BYTES),
+            _mm_packus_epi16(_mm256_castsi256_si128(entries), _mm256_extracti128_si256(entries, 1)));
     }
 }
 

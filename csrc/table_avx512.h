@@ -1,17 +1,17 @@
-// Table steps on AVX-512 VBMI. vpermb looks up four runs for a row, each in its own 16 entries, and vpdpbusd sums them.
-// Ternary runs are triples: 27 sums, or 14 and a sign. One-bit runs are four inputs and need no sign, and neither do
-// the pairs that serve two-bit weights with the level +2.
+// Table steps on AVX-512 VBMI. vpermb looks up four runs for a row, each in its own 16 entries, and vpdpbusd
+// sums them. Ternary runs are triples: 27 sums, or 14 and a sign. One-bit runs are four inputs and need no
+// sign, and neither do the pairs that serve two-bit weights with the level +2.
 
-#define TABLE_FORMATS(X)                                                                                               \
-    X(TERNARY_TABLES, 3, 44, 11, 128)                                                                                  \
-    X(TERNARY_TABLES_64, 3, 24, 6, 64)                                                                                 \
-    X(BINARY_TABLES, 4, 32, 8, 128)                                                                                    \
+#define TABLE_FORMATS(X)                                                                                     \
+    X(TERNARY_TABLES, 3, 44, 11, 128)                                                                        \
+    X(TERNARY_TABLES_64, 3, 24, 6, 64)                                                                       \
+    X(BINARY_TABLES, 4, 32, 8, 128)                                                                          \
     X(PAIR_TABLES, 2, 32, 8, 64)
 
 // Ternary blocks follow the nibbles with a sign bit for each.
 #define TABLE_BLOCK_BYTES(run, steps) (NIBBLE_BYTES(steps) + (run) % 2 * (steps)*8 + 2 * BLOCK_ROWS)
 
-enum { TABLE_BYTES = 64, TABLE_VECTORS = 4, TABLE_TOKENS = 4, MOST_TABLE_STEPS = 11 };
+enum { TABLE_BYTES = 64, TABLE_VECTORS = 4, TABLE_TOKENS = 4, MAX_TABLE_STEPS = 11 };
 
 INLINE bool has_signs(table_format f) { return is_ternary(f); }
 INLINE int signs_at(table_format f, int step) { return NIBBLE_BYTES(f.steps) + 8 * step; }
@@ -36,7 +36,7 @@ INLINE __m512i entries_of(table_format f, const vint *levels, int step) {
 }
 
 INLINE void pack_table_block(table_format f, const vint *const levels[BLOCK_VECTORS], uint8_t *block) {
-    vint indices[MOST_TABLE_STEPS];
+    vint indices[MAX_TABLE_STEPS];
     UNROLLED_FOR (int s = 0; s < f.steps; s++) {
         __m512i entries = entries_of(f, levels[0], s);
         uint64_t signs = _mm512_movepi8_mask(entries);
@@ -57,14 +57,16 @@ INLINE table_step unpack_table_step(table_format f, const uint8_t *block, int st
 // One input's weights for the even or the odd entries, repeated for the four runs of a step.
 INLINE vushort entry_weights(table_format f, int input, int odd) {
     vushort weights = {0};
-    UNROLLED_FOR (int i = 0; i < 2 * LANES; i++) weights[i] = (uint16_t)entry_weight(f, 2 * i % ENTRIES + odd, input);
+    UNROLLED_FOR (int i = 0; i < 2 * LANES; i++)
+        weights[i] = (uint16_t)entry_weight(f, 2 * i % ENTRIES + odd, input);
     return weights;
 }
 
 INLINE void write_tables(table_format f, const float *x, float factor, uint8_t *tables) {
     int16_t fixed[128];
     UNROLLED_FOR (int i = 0; i < f.group; i += LANES)
-        _mm256_storeu_si256((void *)(fixed + i), _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(load(x + i) * factor)));
+        _mm256_storeu_si256((void *)(fixed + i),
+                            _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(load(x + i) * factor)));
     // Through memory, where a broadcast costs no shuffle.
     __asm__("" : "+m"(fixed));
     const __m512i own_input = (__m512i)((lane_numbers() >> 2) * 0x02020202 + 0x01000100);

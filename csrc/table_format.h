@@ -1,18 +1,18 @@
 // Low-bit products by table look-up: what the instruction sets share about the tables.
 //
-// A run of a few inputs has only a few possible weighted sums. They are computed once for each token and rounded to
-// bytes, and the weights become indices into that table. One byte shuffle then looks up a step, a few runs for each of
-// 16 rows, and one multiply-add applies the signs and sums them.
+// A run of a few inputs has only a few possible weighted sums. They are computed once for each token and
+// rounded to bytes, and the weights become indices into that table. One byte shuffle then looks up a step, a
+// few runs for each of 16 rows, and one multiply-add applies the signs and sums them.
 //
-// Run j of a group takes inputs j, j + runs, j + 2 · runs and so on, so that whole vectors can be combined when
-// tables are scaled. Inputs past the group's end count as zero.
+// Run j of a group takes inputs j, j + runs, j + 2 · runs and so on, so that whole vectors can be combined
+// when tables are scaled. Inputs past the group's end count as zero.
 //
 // A table_*.h adds the steps of one instruction set, and product_table.h the loops around them:
 //
-//   TABLE_FORMATS, TABLE_BLOCK_BYTES   the formats, and the size of a block: one group of 16 rows, then their scales
-//   TABLE_BYTES                        the tables of one step
-//   TABLE_VECTORS × TABLE_TOKENS       the register tile; a panel is TABLE_VECTORS blocks high
-//   pack_table_block, unpack_table_step, write_tables, load_table, add_entries, add_signs, unbias, row_sums
+//   TABLE_FORMATS, TABLE_BLOCK_BYTES   the formats, and the size of a block: one group of 16 rows, then their
+//   scales TABLE_BYTES                        the tables of one step TABLE_VECTORS × TABLE_TOKENS       the
+//   register tile; a panel is TABLE_VECTORS blocks high pack_table_block, unpack_table_step, write_tables,
+//   load_table, add_entries, add_signs, unbias, row_sums
 
 typedef struct {
     int run, runs, steps, group;
@@ -25,8 +25,8 @@ typedef struct {
     vint index, sign;
 } table_step;
 
-// Entries are summed in 16-bit lanes with eight bits of fraction. Starting from this rounds the high byte and adds
-// 128 to it, since the multiply-adds want one unsigned operand.
+// Entries are summed in 16-bit lanes with eight bits of fraction. Starting from this rounds the high byte and
+// adds 128 to it, since the multiply-adds want one unsigned operand.
 #define ENTRY_START ((vushort)splat_int((int32_t)0x80808080))
 
 INLINE bool is_ternary(table_format f) { return f.run % 2; }
@@ -49,5 +49,6 @@ INLINE vuint unpack_nibbles(table_format f, const uint8_t *block, int step) {
     if (f.steps % 2 == 0 || step < f.steps - 1) return (vuint)load_int(nibbles) >> step % 2 * 4;
     // The load runs on into the block's signs and scales; only its first half is used.
     vint half = load_int(nibbles);
-    return (vuint)shuffle(half, half, lane_numbers() % (LANES / 2)) >> (vuint)(lane_numbers() / (LANES / 2) * 4);
+    return (vuint)shuffle(half, half, lane_numbers() % (LANES / 2)) >>
+           (vuint)(lane_numbers() / (LANES / 2) * 4);
 }

@@ -29,13 +29,15 @@ static void *allocate(int64_t bytes) {
 }
 
 static prism_rows one_row(float *data, int64_t width) {
-    return (prism_rows){.data = data, .count = 1, .stride = width, .heads = 1, .head_stride = width, .width = width};
+    return (prism_rows){
+        .data = data, .count = 1, .stride = width, .heads = 1, .head_stride = width, .width = width};
 }
 
 int main(void) {
     require(prism_abi_version() == PRISM_ABI_VERSION, "the library and its header are of different versions");
     int64_t isa = PRISM_NEON;
-    while (!prism_supports(isa)) isa--;
+    while (!prism_supports(isa))
+        isa--;
 
     // Variant 0 is much faster, and rounds the input.
     prism_matrix matrix = {.type = GGUF_Q1_0, .variant = PRISM_EXACT, .rows = ROWS, .columns = COLUMNS};
@@ -43,7 +45,8 @@ int main(void) {
     require(prism_pack(isa, &matrix, 0, ROWS, blocks) == PRISM_OK, "cannot pack the weights");
 
     float input[COLUMNS], output[ROWS];
-    for (int i = 0; i < COLUMNS; i++) input[i] = 1;
+    for (int i = 0; i < COLUMNS; i++)
+        input[i] = 1;
     prism_target target = {.matrix = matrix, .output = one_row(output, ROWS)};
     prism_multiply_args args = {.input = one_row(input, COLUMNS), .targets = &target, .target_count = 1};
 
