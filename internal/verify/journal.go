@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"prism/internal/atomicfile"
-	"prism/internal/terminal"
 )
 
 // A fault at a guard page ends the process from C, where Go cannot recover. So the case in progress is always in a
