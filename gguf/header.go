@@ -1,9 +1,12 @@
 package gguf
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unsafe"
 )
 
@@ -40,8 +43,34 @@ const (
 	kindFloat64
 )
 
-// A headerReader parses the front of a file through windows that are never written twice, so that strings can point
-// into them. After its first error it returns zeros, and err tells why.
+// checkMagic names the things that people commonly end up with in place of a model.
+func checkMagic(source io.ReaderAt) error {
+	start := make([]byte, 64)
+	n, err := source.ReadAt(start, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	start = start[:n]
+	var cause string
+	switch {
+	case bytes.HasPrefix(start, []byte(magic)):
+		return nil
+	case n == 0:
+		return fmt.Errorf("%w: it is empty; download it again", ErrTruncated)
+	case bytes.Contains(start, []byte("version https://git-lfs")):
+		cause = "it is a Git LFS pointer; run `git lfs pull`, or download the file itself"
+	case n > 9 && string(start[4:10]) == "\x00\x00\x00\x00{\"": // a 64-bit length, then JSON
+		cause = "it holds safetensors; name the folder that has it and its config.json"
+	case bytes.HasPrefix(bytes.TrimLeft(start, "\ufeff \t\r\n"), []byte("<")):
+		cause = "it is an HTML page; download from the file's /resolve/ link, or use `prism pull`"
+	default:
+		cause = fmt.Sprintf("it starts with %q", start[:min(n, 8)])
+	}
+	return fmt.Errorf("%w: %s", ErrNotGGUF, cause)
+}
+
+// A headerReader parses the front of a file through windows that are never written twice, so that strings
+// can point into them. After its first error it returns zeros, and err tells why.
 type headerReader struct {
 	source io.ReaderAt
 	size   int64
@@ -55,7 +84,8 @@ func (r *headerReader) fail(format string, args ...any) {
 	if r.err == nil {
 		r.err = fmt.Errorf(format, args...)
 	}
-	r.window, r.used = nil, 0
+	r.window = nil
+	r.used = 0
 }
 
 // holds reports whether count more items of the given size can exist. It guards every allocation.
@@ -80,11 +110,14 @@ func (r *headerReader) take(n uint64) []byte {
 	return taken
 }
 
+// refill starts a new window that has at least the next n bytes.
 func (r *headerReader) refill(n uint64) bool {
 	if !r.holds(n, 1) {
 		return false
 	}
-	r.window, r.used = make([]byte, min(int64(n)+windowBytes, min(r.size, maxHeaderBytes)-r.offset)), 0
+	left := min(r.size, maxHeaderBytes) - r.offset
+	r.window = make([]byte, min(int64(n)+windowBytes, left))
+	r.used = 0
 	if _, err := io.ReadFull(io.NewSectionReader(r.source, r.offset, r.size), r.window); err != nil {
 		r.fail("%w", err)
 	}
@@ -130,7 +163,8 @@ func (r *headerReader) read() (Metadata, []Tensor, error) {
 	default:
 		r.fail("GGUF version %d is not supported, only 2 and 3", v)
 	}
-	tensorCount, keyCount := r.count("tensors", maxTensors), r.count("keys", maxKeys)
+	tensorCount := r.count("tensors", maxTensors)
+	keyCount := r.count("keys", maxKeys)
 	metadata := Metadata{}
 	for i := 0; i < keyCount && r.err == nil; i++ {
 		key := r.string()
@@ -147,7 +181,7 @@ func (r *headerReader) read() (Metadata, []Tensor, error) {
 }
 
 func (r *headerReader) tensor() Tensor {
-	t := Tensor{Name: r.string()}
+	t := Tensor{Name: strings.Clone(r.string())} // A name alone should not keep each part's window alive.
 	rank := r.uint32()
 	if rank > maxRank {
 		r.fail("tensor %.80q has %d dimensions, not 1 to %d", t.Name, rank, maxRank)
@@ -167,10 +201,12 @@ func (r *headerReader) tensor() Tensor {
 }
 
 func (r *headerReader) value(key string) any {
-	kind, count := r.uint32(), uint64(1)
+	kind := r.uint32()
+	count := uint64(1)
 	array := kind == kindArray
 	if array {
-		kind, count = r.uint32(), r.uint64()
+		kind = r.uint32()
+		count = r.uint64()
 	}
 	read, ok := valueReaders[kind]
 	if !ok {
@@ -182,9 +218,18 @@ func (r *headerReader) value(key string) any {
 
 // valueReaders read count values and return the slice if array is set, else the one value.
 var valueReaders = map[uint32]func(r *headerReader, count uint64, array bool) any{
-	kindUint8: readFixed[uint8], kindUint16: readFixed[uint16], kindUint32: readFixed[uint32], kindUint64: readFixed[uint64],
-	kindInt8: readFixed[int8], kindInt16: readFixed[int16], kindInt32: readFixed[int32], kindInt64: readFixed[int64],
-	kindFloat32: readFixed[float32], kindFloat64: readFixed[float64], kindBool: readFixed[bool], kindString: readStrings,
+	kindUint8:   readFixed[uint8],
+	kindUint16:  readFixed[uint16],
+	kindUint32:  readFixed[uint32],
+	kindUint64:  readFixed[uint64],
+	kindInt8:    readFixed[int8],
+	kindInt16:   readFixed[int16],
+	kindInt32:   readFixed[int32],
+	kindInt64:   readFixed[int64],
+	kindFloat32: readFixed[float32],
+	kindFloat64: readFixed[float64],
+	kindBool:    readFixed[bool],
+	kindString:  readStrings,
 }
 
 func readFixed[T any](r *headerReader, count uint64, array bool) any {
