@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -18,8 +19,8 @@ func (s *Server) authorize(r *http.Request) error {
 	switch {
 	case sameOrigin.Check(r) != nil:
 		return forbidden("requests from another origin's web page are refused")
-	case s.options.APIKey != "":
-		if r.URL.Path != healthPath && !hasKey(r, s.options.APIKey) {
+	case len(s.options.APIKeys) > 0:
+		if r.URL.Path != healthPath && !slices.ContainsFunc(s.options.APIKeys, func(key string) bool { return hasKey(r, key) }) {
 			return &apiError{status: http.StatusUnauthorized, code: "invalid_api_key", message: "send the server's API key as a bearer token"}
 		}
 	case !isLoopback(r.RemoteAddr):

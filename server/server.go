@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"prism/chat"
@@ -35,6 +37,10 @@ type Options struct {
 	// APIKey, if set, must be sent as a bearer token to every route but /health. Without one, only requests
 	// from this machine to a loopback address or to localhost are served.
 	APIKey string
+	// APIKeys are more keys, each as good as APIKey. What one key's requests have cached, no other's can use.
+	APIKeys []string
+	// SingleUser says that the clients of a key trust each other, so that prompts are reused to the token.
+	SingleUser bool
 
 	// Parallel is how many replies are generated at once.
 	Parallel int
@@ -64,6 +70,7 @@ type Server struct {
 	options   Options
 	assistant *chat.Assistant
 	tokenizer *tokenize.Tokenizer
+	loaded    atomic.Bool
 	started   time.Time
 	routes    *http.ServeMux
 	metrics   *metrics
@@ -74,14 +81,35 @@ type Server struct {
 
 // New returns a server for m, which must stay open while it is used.
 func New(m *model.Model, o Options) (*Server, error) {
+	s, err := NewLoading(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.SetModel(m, o.Session); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// SetModel gives a server from NewLoading its model, once.
+func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
+	assistant, err := chat.New(m, sessions)
+	if err != nil {
+		return err
+	}
+	s.assistant = assistant
+	s.tokenizer = m.Tokenizer()
+	s.loaded.Store(true)
+	return nil
+}
+
+// NewLoading returns a server that answers 503 until SetModel is called.
+func NewLoading(o Options) (*Server, error) {
+	o.APIKeys = slices.DeleteFunc(append([]string{o.APIKey}, o.APIKeys...), func(key string) bool { return key == "" })
 	if o.Parallel < 0 {
 		return nil, fmt.Errorf("the number of parallel requests is %d, and must be at least 1", o.Parallel)
 	}
 	if err := o.Defaults.Validate(); err != nil {
-		return nil, err
-	}
-	assistant, err := chat.New(m, o.Session)
-	if err != nil {
 		return nil, err
 	}
 	o.Name = cmp.Or(o.Name, "prism")
@@ -90,7 +118,7 @@ func New(m *model.Model, o Options) (*Server, error) {
 	o.Drain, o.Logger = cmp.Or(o.Drain, DefaultDrain), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 
 	s := &Server{
-		options: o, assistant: assistant, tokenizer: m.Tokenizer(), started: time.Now(), routes: http.NewServeMux(),
+		options: o, started: time.Now(), routes: http.NewServeMux(),
 		admitted: make(chan struct{}, o.Parallel+o.Queue), running: make(chan struct{}, o.Parallel),
 	}
 	s.metrics = newMetrics(s)
@@ -159,6 +187,9 @@ func (s *Server) route(method, path string, h handler) {
 		err := s.authorize(r)
 		if err == nil {
 			err = x.expectMethod(method)
+		}
+		if err == nil && !s.loaded.Load() {
+			err = &apiError{status: http.StatusServiceUnavailable, code: "model_loading", message: "the model is loading"}
 		}
 		if err == nil {
 			err = h(x)
