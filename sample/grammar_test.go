@@ -70,6 +70,17 @@ func TestGBNFErrors(t *testing.T) {
 	}
 }
 
+func TestRegexpMatchesTheWholeOfAPlainText(t *testing.T) {
+	g, err := Regexp(`\d{2,3}|^"[\n\\é]+$`)
+	require.NoError(t, err)
+	requireLanguage(t, g, words("12|123|\"\n\\é"), words(`|1|1234|a12|12"|"|"\n`))
+	for _, pattern := range []string{`a)(b`, `(?=a)a`, `a\b`} {
+		_, err := Regexp(pattern)
+		require.ErrorIs(t, err, ErrGrammar)
+		assert.ErrorContains(t, err, "the pattern is not supported")
+	}
+}
+
 func TestClassMatchesExactlyItsRange(t *testing.T) {
 	edges := []rune{0, 0x7F, 0x80, 0x7FF, 0x800, 0xFFF, 0x1041, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x3FFFF, 0x41041, utf8.MaxRune}
 	for i, lo := range edges {

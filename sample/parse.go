@@ -22,6 +22,13 @@ func GBNF(source string) (*Grammar, error) {
 	return compiled(parse([]byte(source), func(text []byte) (*grammar.Expr, error) { return gbnf.Parse(string(text)) }))
 }
 
+// Regexp returns the grammar of the texts that a regular expression matches from start to end. The syntax
+// is that of a schema's "pattern".
+func Regexp(pattern string) (*Grammar, error) {
+	parser := func(text []byte) (*grammar.Expr, error) { return schema.Regexp(string(text)) }
+	return compiled(parse([]byte(pattern), parser))
+}
+
 // JSONSchema returns a grammar of JSON texts that satisfy a schema.
 func JSONSchema(source []byte) (*Grammar, error) {
 	return compiled(new(Schemas).Part(source, ""))

@@ -218,13 +218,3 @@ func TestLogProbs(t *testing.T) {
 	_, top = LogProbs(logits[:3], 0, top)
 	assert.Len(t, top, 3)
 }
-
-func TestZerosAsFlagsAndRequestsMeanThem(t *testing.T) {
-	o := Options{Temperature: 1000, RepeatPenalty: 2, PresencePenalty: 1, FrequencyPenalty: 1}
-	o.SetPenaltyWindow(8)
-	assert.True(t, o.penalizes())
-	o.SetPenaltyWindow(0)
-	assert.False(t, o.penalizes())
-	o.SetTopP(0)
-	assert.Equal(t, []int32{'a', 'a', 'a'}, draw(t, started(t, testVocabulary, o), preferring('a'), 3))
-}

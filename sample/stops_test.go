@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -65,5 +66,36 @@ func TestStopLimits(t *testing.T) {
 	for _, texts := range [][]string{make([]string, maxStops+1), {strings.Repeat("a", maxStopBytes+1)}, {"\xff"}} {
 		_, err := NewStops(texts)
 		assert.ErrorIs(t, err, ErrOption)
+	}
+}
+
+func TestAStopNeverBreaksAConstrainedAnswer(t *testing.T) {
+	lines, err := GBNF(`root ::= ([a-z]+ ",")* [a-z]+ "." root?`)
+	require.NoError(t, err)
+	const object = `{"a": "b,c", "d": {}}`
+	for _, c := range []struct {
+		grammar    *Grammar
+		stops      []string
+		text, want string
+	}{
+		{JSONObject(), []string{",", "}", "{"}, object, object},
+		{lines, []string{"b"}, "ab,b.a.b,c.", "ab,b.a."},
+		{lines, []string{"aa"}, "aaa,aa.aa.", "aaa,aa."},
+		{lines, []string{".b", "b"}, "a.b.", "a."},
+		{lines, []string{"b"}, "!a.b.", "!a.b."},
+		{nil, []string{","}, "a,b", "a"},
+	} {
+		for size := 1; size <= len(c.text); size++ {
+			stops, err := NewStops(c.stops)
+			require.NoError(t, err)
+			stops.Within(c.grammar)
+			var got []byte
+			for piece := range slices.Chunk([]byte(c.text), size) {
+				out, _ := stops.Feed(piece)
+				got = append(got, out...)
+			}
+			got = append(got, stops.Flush()...)
+			require.Equal(t, c.want, string(got), "%q in pieces of %d", c.stops, size)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -31,6 +32,26 @@ var (
 	ignoreCase    = regexp.MustCompile(`\(\?[-a-zA-Z]*i`)
 	wideRange     = regexp.MustCompile(`-(?:[^[:ascii:]]|\\x)`)
 )
+
+// Regexp returns the grammar of the plain texts that a pattern matches from start to end.
+func Regexp(source string) (*grammar.Expr, error) {
+	var c Compiler
+	// The pattern is checked on its own first, since "a)(b" would parse inside the group.
+	c.pattern(&node{parent: &node{}, text: source})
+	whole := c.pattern(&node{parent: &node{}, text: "^(?:" + source + ")$"})
+	if refusal, ok := errors.AsType[*KeywordError](c.err); ok {
+		return nil, errors.New("the pattern " + refusal.Reason)
+	}
+	if c.err != nil {
+		return nil, c.err
+	}
+	plain := spelling{closer: empty, oneOf: func(ranges []grammar.Range) *grammar.Expr {
+		c.spend(32 * len(ranges))
+		return grammar.Class(ranges...)
+	}}
+	expr := c.restOfMatch([]*pattern{whole}, 0, noLimit, plain)
+	return expr, c.err
+}
 
 // patterns compiles every pattern and format that applies to a string.
 func (c *Compiler) patterns(all conjunction) (patterns []*pattern) {

@@ -19,18 +19,25 @@ type place struct {
 // product writes that automaton as a grammar, one rule for each place.
 type product struct {
 	*Compiler
-	patterns    []*pattern
+	patterns []*pattern
+	spelling
 	least, most int
 	places      map[place]*grammar.Expr
 	queue       []place
 	characters  map[[maxPatterns]uint32]*grammar.Expr
 }
 
-// restOfMatch matches a string that fits the patterns and has from least to
-// most characters, with its closing quote.
-func (c *Compiler) restOfMatch(patterns []*pattern, least, most int) *grammar.Expr {
+// spelling is how a text is written: inside a JSON string, or as it is.
+type spelling struct {
+	oneOf  func([]grammar.Range) *grammar.Expr // matches one of the code points
+	closer *grammar.Expr
+}
+
+// restOfMatch matches a text that fits the patterns and has from least to
+// most characters, with its closer.
+func (c *Compiler) restOfMatch(patterns []*pattern, least, most int, how spelling) *grammar.Expr {
 	p := &product{
-		Compiler: c, patterns: patterns, least: least, most: most,
+		Compiler: c, patterns: patterns, least: least, most: most, spelling: how,
 		places: map[place]*grammar.Expr{}, characters: map[[maxPatterns]uint32]*grammar.Expr{},
 	}
 	var start place
@@ -90,7 +97,7 @@ func (p *product) addCharacter(at place) {
 		}
 	}
 	if matched == len(p.patterns) && at.length >= p.least {
-		p.places[at].Add(quoteMark)
+		p.places[at].Add(p.closer)
 	}
 	if matched > 0 || at.ended || at.length >= p.most {
 		return
@@ -114,7 +121,7 @@ func (p *product) character(pcs [maxPatterns]uint32) *grammar.Expr {
 	}
 	p.characters[pcs] = nil
 	if taken := grammar.Complement(refused...); p.spend(len(refused)) && taken != nil {
-		p.characters[pcs] = p.class(taken)
+		p.characters[pcs] = p.oneOf(taken)
 	}
 	return p.characters[pcs]
 }

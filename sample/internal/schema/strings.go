@@ -74,7 +74,7 @@ func (c *Compiler) restOfLimitedString(patterns []*pattern, least, most int) *gr
 	if most != noLimit && patterns[len(patterns)-1].keyword.key == "format" {
 		most = min(most, max(least, longestFormatted))
 	}
-	return c.restOfMatch(patterns, least, most)
+	return c.restOfMatch(patterns, least, most, spelling{oneOf: c.class, closer: quoteMark})
 }
 
 const (
