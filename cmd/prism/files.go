@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"prism/cmd/prism/internal/console"
 )
 
 // stdinPath names standard input wherever a command takes a text file.
@@ -57,10 +59,34 @@ func readAll(path string) (string, error) {
 	return string(data), err
 }
 
-// readProse reads a text to measure a model on, so that the result does not depend on how an editor saved it.
-func readProse(ctx context.Context, path string) (string, error) {
-	text, err := readText(ctx, path)
-	return strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), " \t\n"), err
+// readTexts is readText for the files of a repeated flag, under one limit on their size.
+func readTexts(ctx context.Context, paths ...string) ([]string, error) {
+	texts := make([]string, len(paths))
+	total := 0
+	for i, path := range paths {
+		text, err := readText(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		texts[i] = text
+		total += len(text)
+		if total > maxTextBytes {
+			return nil, fmt.Errorf("with %s, the text is larger than %s",
+				fileName(path), humanize.IBytes(maxTextBytes))
+		}
+	}
+	return texts, nil
+}
+
+// readProse reads texts to measure a model on, so that the result does not depend on how an editor saved
+// them: line endings count as LF, and whitespace at the end of a file is ignored.
+func readProse(ctx context.Context, paths ...string) (string, error) {
+	lineEndings := strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	texts, err := readTexts(ctx, paths...)
+	for i, text := range texts {
+		texts[i] = strings.TrimRight(lineEndings.Replace(text), " \t\n")
+	}
+	return console.Join(texts...), err
 }
 
 // readTokens reads ids that are separated by whitespace or commas, optionally in the brackets of a JSON array.

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"prism/cmd/prism/internal/terminal"
 )
@@ -26,8 +24,9 @@ var root = &cobra.Command{
 
 MODEL is a GGUF file, a Hugging Face owner/repo[:tag], or the short name of a
 published Bonsai model such as bonsai-1.7b.`,
-	SilenceErrors: true,
-	SilenceUsage:  true,
+	PersistentPreRunE: refuseRepeats,
+	SilenceErrors:     true,
+	SilenceUsage:      true,
 }
 
 func main() {
@@ -44,29 +43,5 @@ func main() {
 	default:
 		fmt.Fprintln(os.Stderr, "prism:", terminal.Line(err.Error()))
 		os.Exit(1)
-	}
-}
-
-// aliases are llama.cpp's other names for flags.
-var aliases = map[string]string{
-	"batch-size": "batch", "grammar-file": "grammar", "json-schema-file": "json-schema",
-	"predict": "n-predict", "system-prompt": "system", "temperature": "temp",
-}
-
-func resolveAlias(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-	return pflag.NormalizedName(cmp.Or(aliases[name], name))
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
-}
-
-// arguments accepts from least to most positional arguments, and otherwise shows how the command is called.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return usageError(cmd, fmt.Errorf("usage: %s", cmd.UseLine()))
-		}
-		return nil
 	}
 }

@@ -24,14 +24,22 @@ func (p Prompt) opening() []chat.Message {
 	return []chat.Message{chat.System(p.System)}
 }
 
-func (p Prompt) text() string {
-	switch {
-	case p.Document == "" || p.Question == "":
-		return p.Document + p.Question
-	case strings.HasSuffix(p.Document, "\n"):
-		return p.Document + "\n" + p.Question
+func (p Prompt) text() string { return Join(p.Document, p.Question) }
+
+// Join makes one text of several, with a blank line between those that are not empty.
+func Join(texts ...string) string {
+	var joined strings.Builder
+	for _, text := range texts {
+		switch {
+		case text == "" || joined.Len() == 0:
+		case strings.HasSuffix(joined.String(), "\n"):
+			joined.WriteString("\n")
+		default:
+			joined.WriteString("\n\n")
+		}
+		joined.WriteString(text)
 	}
-	return p.Document + "\n\n" + p.Question
+	return joined.String()
 }
 
 // Runner answers prompts with one model.
