@@ -28,7 +28,7 @@ bench: build
 
 lint:
 	golangci-lint run
-	CGO_ENABLED=0 golangci-lint run .
+	CGO_ENABLED=0 golangci-lint run ./internal/abi
 	clang-format --dry-run --Werror $(C_FILES)
 	ruff check --no-cache $(PYTHON_FILES)
 	mypy --cache-dir build/mypy --disallow-untyped-defs --ignore-missing-imports --follow-imports skip $(PYTHON_FILES)

@@ -1,6 +1,12 @@
 package prism
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"prism/internal/abi"
+)
 
 // PageTokens is the number of positions in a page of the attention cache.
 const PageTokens = 64
@@ -15,6 +21,34 @@ const (
 	CacheQ8 // bytes, with a scale for every 32 values of a head
 )
 
+var cacheTypeNames = []string{CacheF16: "f16", CacheF32: "f32", CacheQ8: "q8"}
+
+// CacheTypes lists every cache type.
+func CacheTypes() []CacheType {
+	types := make([]CacheType, len(cacheTypeNames))
+	for i := range types {
+		types[i] = CacheType(i)
+	}
+	return types
+}
+
+// String returns the name that --kv takes.
+func (t CacheType) String() string {
+	if t < 0 || int(t) >= len(cacheTypeNames) {
+		return fmt.Sprintf("CacheType(%d)", int(t))
+	}
+	return cacheTypeNames[t]
+}
+
+// ParseCacheType is the inverse of [CacheType.String], in any letter case.
+func ParseCacheType(name string) (CacheType, error) {
+	index := slices.Index(cacheTypeNames, strings.ToLower(strings.TrimSpace(name)))
+	if index < 0 {
+		return 0, fmt.Errorf("unknown cache type %q: use one of %s", name, strings.Join(cacheTypeNames, ", "))
+	}
+	return CacheType(index), nil
+}
+
 // Cache describes the pages of an attention cache. One page holds [PageTokens] positions of every layer, in the same
 // layout for every [ISA]. What a page holds past a sequence's last position never affects a result, so pages need no
 // clearing and a sequence can be cut short by forgetting its end.
@@ -28,10 +62,10 @@ type Cache struct {
 func (c Cache) PageBytes() int {
 	const most = 1 << 16
 	if min(c.Layers, c.Heads, c.HeadSize) < 1 || max(c.Layers, c.Heads, c.HeadSize) > most ||
-		c.Type < CacheF16 || c.Type > CacheQ8 || kernelsReady() != nil {
+		c.Type < CacheF16 || c.Type > CacheQ8 || abi.Ready() != nil {
 		return 0
 	}
-	return c.Layers * c.Heads * cCacheHeadBytes(c.Type, c.HeadSize)
+	return c.Layers * c.Heads * abi.CacheHeadBytes(int(c.Type), c.HeadSize)
 }
 
 // Sequence says that RowCount rows of a step, from FirstRow on, are one sequence's positions from Position on.
@@ -52,8 +86,12 @@ func (k *Runner) StoreKV(cache Cache, layer int, sequences []Sequence, keys, val
 		return
 	}
 	defer k.end()
-	k.args.store = cStore{k.cache(cache, layer, sequences), k.rows(keys), k.rows(values)}
-	k.run(opStore, lend(&k.lent, &k.args.store))
+	k.args.store = abi.Store{
+		Cache:  k.cache(cache, layer, sequences),
+		Keys:   k.rows(keys),
+		Values: k.rows(values),
+	}
+	k.run(abi.OpStore, abi.Lend(&k.lent, &k.args.store))
 }
 
 // Attend writes, for each head of each sequence's queries, softmax(q·k/√size)·v over the positions up to and including
@@ -68,8 +106,12 @@ func (k *Runner) Attend(cache Cache, layer int, sequences []Sequence, output, qu
 		return
 	}
 	defer k.end()
-	k.args.attend = cAttend{k.cache(cache, layer, sequences), k.rows(output), k.rows(queries)}
-	k.run(opAttend, lend(&k.lent, &k.args.attend))
+	k.args.attend = abi.Attend{
+		Cache:   k.cache(cache, layer, sequences),
+		Output:  k.rows(output),
+		Queries: k.rows(queries),
+	}
+	k.run(abi.OpAttend, abi.Lend(&k.lent, &k.args.attend))
 }
 
 func (k *Runner) checkCache(cache Cache, layer int, sequences []Sequence, rows Rows) {
@@ -87,18 +129,29 @@ func (k *Runner) checkCache(cache Cache, layer int, sequences []Sequence, rows R
 	}
 }
 
-func (k *Runner) cache(cache Cache, layer int, sequences []Sequence) cCache {
+func (k *Runner) cache(cache Cache, layer int, sequences []Sequence) abi.Cache {
 	k.pages = k.pages[:0]
 	for _, s := range sequences {
 		for _, page := range s.Pages {
-			k.pages = append(k.pages, lendSlice(&k.lent, page))
+			k.pages = append(k.pages, abi.LendSlice(&k.lent, page))
 		}
 	}
 	k.sequences = k.sequences[:0]
 	pages := k.pages
 	for _, s := range sequences {
-		k.sequences = append(k.sequences, cSequence{lendSlice(&k.lent, pages), s.Position, s.FirstRow, s.RowCount})
+		k.sequences = append(k.sequences, abi.Sequence{
+			Pages:    abi.LendSlice(&k.lent, pages),
+			Position: s.Position,
+			FirstRow: s.FirstRow,
+			RowCount: s.RowCount,
+		})
 		pages = pages[len(s.Pages):]
 	}
-	return cCache{lendList(&k.lent, k.sequences), int(cache.Type), cache.Heads, cache.HeadSize, layer}
+	return abi.Cache{
+		Sequences: abi.LendList(&k.lent, k.sequences),
+		Type:      int(cache.Type),
+		Heads:     cache.Heads,
+		HeadSize:  cache.HeadSize,
+		Layer:     layer,
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"prism/internal/abi"
 )
 
 // ISA names a set of kernels. The zero value stands for [DefaultISA].
@@ -41,12 +43,12 @@ func ParseISA(name string) (ISA, error) {
 
 // SupportedISAs lists the kernel sets that this CPU can run, slowest first. PRISM_ISA does not affect it.
 func SupportedISAs() ([]ISA, error) {
-	if err := kernelsReady(); err != nil {
+	if err := abi.Ready(); err != nil {
 		return nil, err
 	}
 	var supported []ISA
 	for isa := Scalar; isa <= NEON; isa++ {
-		if cSupports(isa) {
+		if abi.Supports(int(isa)) {
 			supported = append(supported, isa)
 		}
 	}
@@ -87,10 +89,10 @@ func (isa ISA) resolve() (ISA, error) {
 	if isa == 0 {
 		return DefaultISA()
 	}
-	if err := kernelsReady(); err != nil {
+	if err := abi.Ready(); err != nil {
 		return 0, err
 	}
-	if !cSupports(isa) {
+	if !abi.Supports(int(isa)) {
 		return 0, fmt.Errorf("this CPU cannot run the %s kernels", isa)
 	}
 	return isa, nil

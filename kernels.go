@@ -5,6 +5,140 @@
 // is the same bit for bit whatever the number of threads and whichever other rows share the call.
 package prism
 
+import (
+	"errors"
+	"fmt"
+
+	"prism/internal/abi"
+)
+
+var (
+	// ErrAborted reports that [Runner.Abort] ended the work.
+	ErrAborted = errors.New("aborted")
+	// ErrClosed reports use of a closed pool.
+	ErrClosed = errors.New("the thread pool is closed")
+	// ErrNonFinite reports a NaN or an infinity among the weights or their scales.
+	ErrNonFinite = errors.New("a weight or scale is not finite")
+	// ErrShape reports arguments whose sizes do not fit each other. They never reach a kernel.
+	ErrShape = errors.New("mismatched sizes")
+)
+
+var errNextVariant = errors.New("the weights need a more general layout")
+
+func statusError(status abi.Status) error {
+	switch status {
+	case abi.OK:
+		return nil
+	case abi.Aborted:
+		return ErrAborted
+	case abi.NonFinite:
+		return ErrNonFinite
+	case abi.NextVariant:
+		return errNextVariant
+	default:
+		return fmt.Errorf("the kernels refused the call with status %d", status)
+	}
+}
+
+// Runner issues one goroutine's operations to a pool. Each returns when all workers have left it. The first error
+// sticks and turns the operations after it into no-ops, so a forward pass checks [Runner.Err] once, at its end.
+// After an error the outputs hold junk. In steady use a Runner allocates nothing.
+type Runner struct {
+	pool *Pool
+	err  error
+	call abi.Call
+	lent abi.Loans
+
+	// C reads arguments from here, because locals would escape to the heap.
+	args struct {
+		multiply abi.Multiply
+		list     abi.List
+		hadamard abi.Hadamard
+		norm     abi.Norm
+		rope     abi.RoPE
+		gate     abi.Gate
+		finite   abi.Finite
+		store    abi.Store
+		attend   abi.Attend
+		convolve abi.Convolve
+		delta    abi.Delta
+	}
+	targets     []abi.Target
+	lowRanks    []abi.LowRank
+	sequences   []abi.Sequence
+	pages       []uintptr
+	recurrences []abi.Recurrence
+
+	lastCache Cache
+	pageBytes int // of lastCache
+}
+
+// NewRunner returns a Runner for one goroutine at a time. It needs no closing.
+func (p *Pool) NewRunner() *Runner { return &Runner{pool: p} }
+
+// Err returns the first error since the last [Runner.Reset].
+func (k *Runner) Err() error { return k.err }
+
+// Abort ends the running operation at its next tile and fails it, or the next one, with [ErrAborted].
+// Any goroutine may call it.
+func (k *Runner) Abort() { k.call.Abort.Store(1) }
+
+// Reset clears the error and the abort flag.
+func (k *Runner) Reset() {
+	k.err = nil
+	k.call.Abort.Store(0)
+}
+
+// refuse records arguments that must not reach a kernel.
+func (k *Runner) refuse(format string, args ...any) {
+	if k.err == nil {
+		k.err = fmt.Errorf("%w: "+format, append([]any{ErrShape}, args...)...)
+	}
+}
+
+// begin takes the pool for one operation, which must finish with end, unless an earlier one failed.
+func (k *Runner) begin() bool {
+	if k.err != nil {
+		return false
+	}
+	k.pool.mu.Lock()
+	if k.pool.handle == 0 {
+		k.pool.mu.Unlock()
+		k.err = ErrClosed
+	}
+	return k.err == nil
+}
+
+func (k *Runner) end() {
+	k.pool.mu.Unlock()
+	k.lent.End()
+}
+
+// run calls a kernel between begin and end, growing the scratch space if it asks for more.
+func (k *Runner) run(op abi.Op, args uintptr) {
+	scratch := &k.pool.scratch
+	for k.err == nil {
+		k.call.Scratch, k.call.ScratchBytes = abi.LendSlice(&k.lent, scratch.block), len(scratch.block)
+		result := abi.Run(k.pool.handle, op, args, abi.Lend(&k.lent, &k.call))
+		if result != abi.NeedsScratch {
+			k.err = statusError(result)
+			return
+		}
+		k.err = scratch.reserve(k.call.ScratchNeeded)
+	}
+}
+
+func (k *Runner) rows(r Rows) abi.Rows {
+	return abi.Rows{
+		Data:       abi.LendSlice(&k.lent, r.data),
+		Count:      r.count,
+		Stride:     r.stride,
+		Heads:      r.heads,
+		HeadStride: r.headStride,
+		Width:      r.width,
+	}
+}
+
 // RMSNorm writes weight ⊙ x / √(mean(x²) + epsilon) for each head x of input. output may be input.
 func (k *Runner) RMSNorm(output, input Rows, weight []float32, epsilon float32) {
 	if output.shape() != input.shape() || len(weight) != input.width {
@@ -14,8 +148,13 @@ func (k *Runner) RMSNorm(output, input Rows, weight []float32, epsilon float32) 
 		return
 	}
 	defer k.end()
-	k.args.norm = cNorm{k.rows(output), k.rows(input), lendSlice(&k.lent, weight), float64(epsilon)}
-	k.run(opNorm, lend(&k.lent, &k.args.norm))
+	k.args.norm = abi.Norm{
+		Output:  k.rows(output),
+		Input:   k.rows(input),
+		Weight:  abi.LendSlice(&k.lent, weight),
+		Epsilon: float64(epsilon),
+	}
+	k.run(abi.OpNorm, abi.Lend(&k.lent, &k.args.norm))
 }
 
 // Pairing says which two values of a head RoPE turns together.
@@ -37,8 +176,12 @@ func (k *Runner) RoPE(values, angles Rows, pairing Pairing) {
 		return
 	}
 	defer k.end()
-	k.args.rope = cRoPE{k.rows(values), k.rows(angles), flag(pairing == AdjacentPairs)}
-	k.run(opRoPE, lend(&k.lent, &k.args.rope))
+	k.args.rope = abi.RoPE{
+		Values:   k.rows(values),
+		Angles:   k.rows(angles),
+		Adjacent: abi.Flag(pairing == AdjacentPairs),
+	}
+	k.run(abi.OpRoPE, abi.Lend(&k.lent, &k.args.rope))
 }
 
 // SiLUGate writes input ⊙ SiLU(gate). output may be either of them.
@@ -55,8 +198,13 @@ func (k *Runner) gate(output, input, gate Rows, silu bool) {
 		return
 	}
 	defer k.end()
-	k.args.gate = cGate{k.rows(output), k.rows(input), k.rows(gate), flag(silu)}
-	k.run(opGate, lend(&k.lent, &k.args.gate))
+	k.args.gate = abi.Gate{
+		Output: k.rows(output),
+		Input:  k.rows(input),
+		Gate:   k.rows(gate),
+		SiLU:   abi.Flag(silu),
+	}
+	k.run(abi.OpGate, abi.Lend(&k.lent, &k.args.gate))
 }
 
 // Finite reports whether rows hold no NaN or infinity; it is false after an error too. Every operation carries a
@@ -66,7 +214,7 @@ func (k *Runner) Finite(rows Rows) bool {
 		return false
 	}
 	defer k.end()
-	k.args.finite = cFinite{input: k.rows(rows)}
-	k.run(opFinite, lend(&k.lent, &k.args.finite))
-	return k.err == nil && k.args.finite.found == 0
+	k.args.finite = abi.Finite{Input: k.rows(rows)}
+	k.run(abi.OpFinite, abi.Lend(&k.lent, &k.args.finite))
+	return k.err == nil && k.args.finite.Found == 0
 }

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"prism/gguf"
+	"prism/internal/abi"
 )
 
 // maxDimension keeps every size that the kernels compute far from overflow.
 const maxDimension = 1 << 24
-
-const exactVariant = -1
 
 // MatrixSpec describes weights as a GGUF file stores them: Rows rows of Columns weights.
 type MatrixSpec struct {
@@ -84,7 +84,7 @@ func (s MatrixSpec) firstVariant(isa ISA) *Matrix {
 		return nil
 	}
 	if s.Exact {
-		return s.variant(isa, exactVariant)
+		return s.variant(isa, abi.ExactVariant)
 	}
 	return s.variant(isa, 0)
 }
@@ -104,21 +104,27 @@ func (s MatrixSpec) variant(isa ISA, variant int) *Matrix {
 	return nil
 }
 
-func (m *Matrix) describe(lent *loans) cMatrix {
-	return cMatrix{lendSlice(lent, m.data), int(m.spec.Type), m.variant, m.spec.Rows, m.spec.Columns}
+func (m *Matrix) describe(lent *abi.Loans) abi.Matrix {
+	return abi.Matrix{
+		Data:    abi.LendSlice(lent, m.data),
+		Type:    int(m.spec.Type),
+		Variant: m.variant,
+		Rows:    m.spec.Rows,
+		Columns: m.spec.Columns,
+	}
 }
 
 func (m *Matrix) layoutBytes() int {
-	var lent loans
-	defer lent.end()
+	var lent abi.Loans
+	defer lent.End()
 	matrix := m.describe(&lent)
-	return cMatrixBytes(m.isa, lend(&lent, &matrix))
+	return abi.MatrixBytes(int(m.isa), abi.Lend(&lent, &matrix))
 }
 
 // pack gives each thread one stretch of rows, so that no two of them fault in the same huge page.
 func (m *Matrix) pack(ctx context.Context, source io.ReaderAt, threads int) error {
 	group, ctx := errgroup.WithContext(ctx)
-	share := roundUp((m.spec.Rows+threads-1)/threads, packRows)
+	share := roundUp((m.spec.Rows+threads-1)/threads, abi.PackRows)
 	for first := 0; first < m.spec.Rows; first += share {
 		group.Go(func() error { return m.packRange(ctx, source, first, min(first+share, m.spec.Rows)) })
 	}
@@ -127,21 +133,197 @@ func (m *Matrix) pack(ctx context.Context, source io.ReaderAt, threads int) erro
 
 func (m *Matrix) packRange(ctx context.Context, source io.ReaderAt, first, end int) error {
 	rowBytes := m.spec.Type.RowBytes(m.spec.Columns)
-	slab := make([]byte, min(packRows, end-first)*rowBytes)
-	var lent loans
-	defer lent.end()
+	slab := make([]byte, min(abi.PackRows, end-first)*rowBytes)
+	var lent abi.Loans
+	defer lent.End()
 	matrix := m.describe(&lent)
-	for ; first < end; first += packRows {
+	for ; first < end; first += abi.PackRows {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		count := min(packRows, end-first)
+		count := min(abi.PackRows, end-first)
 		if n, err := source.ReadAt(slab[:count*rowBytes], int64(first*rowBytes)); n < count*rowBytes {
 			return fmt.Errorf("read weights: %w", err)
 		}
-		if err := cPack(m.isa, lend(&lent, &matrix), first, count, lendSlice(&lent, slab)).err(); err != nil {
+		status := abi.Pack(int(m.isa), abi.Lend(&lent, &matrix), first, count, abi.LendSlice(&lent, slab))
+		if err := statusError(status); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Target is one matrix that reads the input of [Runner.Project].
+type Target struct {
+	Matrix *Matrix
+	Output Rows
+	// Rotation, if set, is applied to the input first. Targets that share the pointer share the work.
+	Rotation *Rotation
+	// Bias, if set, is added to every output row.
+	Bias []float32
+	// Accumulate adds the result to what Output holds.
+	Accumulate bool
+	// Adapters add their terms last, in order. They read the input unrotated.
+	Adapters []LowRank
+}
+
+// LowRank adds Scale·Upᵀ·(Down·x) to the output of each input row x in a range. Down and Up have one row for each
+// rank: Down as wide as the input, Up as wide as the output.
+type LowRank struct {
+	Down, Up           Rows
+	Scale              float32
+	FirstRow, RowCount int
+}
+
+// Rotation is a blockwise Walsh-Hadamard transform with a sign for each value.
+type Rotation struct {
+	// Block is the length of a transform: a power of two that divides the width.
+	Block int
+	// Signs has ±1 for each value, or is nil.
+	Signs []float32
+	// Order, if set, first rearranges the row in len(Order) equal parts: part i comes from part Order[i].
+	Order []int32
+}
+
+// Project multiplies each row of input by every target's matrix. The input is rotated and rounded once for all
+// targets that want it alike. No output may overlap the input.
+func (k *Runner) Project(input Rows, targets ...Target) {
+	for i := range targets {
+		k.checkTarget(input, &targets[i])
+	}
+	if input.count == 0 || !k.begin() {
+		return
+	}
+	defer k.end()
+	for i := range targets {
+		rotation := targets[i].Rotation
+		if !slices.ContainsFunc(targets[:i], func(t Target) bool { return t.Rotation == rotation }) {
+			k.multiply(input, rotation, targets[i:])
+		}
+	}
+	k.adapt(input, targets)
+}
+
+func (k *Runner) checkTarget(input Rows, t *Target) {
+	if t.Matrix == nil || t.Matrix.isa != k.pool.ISA() {
+		k.refuse("Project needs a matrix packed for %s", k.pool.ISA())
+		return
+	}
+	rows, columns := t.Matrix.Rows(), t.Matrix.Columns()
+	if input.shape() != (shape{input.count, 1, columns}) || t.Output.shape() != (shape{input.count, 1, rows}) {
+		k.refuse("Project of %s into %s by %d rows of %d", input.shape(), t.Output.shape(), rows, columns)
+	}
+	if t.Bias != nil && len(t.Bias) != rows {
+		k.refuse("bias of %d for %d rows", len(t.Bias), rows)
+	}
+	if t.Rotation != nil {
+		k.checkRotation(input, t.Rotation)
+	}
+	for _, a := range t.Adapters {
+		rank := a.Down.count
+		if a.Down.shape() != (shape{rank, 1, columns}) || a.Up.shape() != (shape{rank, 1, rows}) || !holds(input, a.FirstRow, a.RowCount) {
+			k.refuse("adapter %s, %s on %d rows from %d of %s", a.Down.shape(), a.Up.shape(), a.RowCount, a.FirstRow, input.shape())
+		}
+	}
+}
+
+func holds(rows Rows, first, count int) bool {
+	return first >= 0 && count >= 0 && count <= rows.count-first
+}
+
+// multiply runs the targets that have this rotation.
+func (k *Runner) multiply(input Rows, rotation *Rotation, targets []Target) {
+	if rotation != nil && k.err == nil {
+		if k.err = k.pool.rotated.reserve(4 * input.count * input.width); k.err != nil {
+			return
+		}
+		rotated := NewRows(Floats(k.pool.rotated.block), input.count, input.width)
+		k.hadamard(rotated, input, rotation, false)
+		input = rotated
+	}
+	k.targets = k.targets[:0]
+	for i := range targets {
+		if t := &targets[i]; t.Rotation == rotation {
+			k.targets = append(k.targets, abi.Target{
+				Matrix:     t.Matrix.describe(&k.lent),
+				Output:     k.rows(t.Output),
+				Bias:       abi.LendSlice(&k.lent, t.Bias),
+				Accumulate: abi.Flag(t.Accumulate),
+			})
+		}
+	}
+	k.args.multiply = abi.Multiply{Input: k.rows(input), Targets: abi.LendList(&k.lent, k.targets)}
+	k.run(abi.OpMultiply, abi.Lend(&k.lent, &k.args.multiply))
+}
+
+// adapt runs the first adapter of every target, then the second, so that no two terms of a call share an output.
+func (k *Runner) adapt(input Rows, targets []Target) {
+	for round := 0; ; round++ {
+		k.lowRanks = k.lowRanks[:0]
+		for i := range targets {
+			if t := &targets[i]; round < len(t.Adapters) {
+				a := &t.Adapters[round]
+				from, to := a.FirstRow, a.FirstRow+a.RowCount
+				term := abi.LowRank{
+					Output: k.rows(t.Output.Slice(from, to)),
+					Input:  k.rows(input.Slice(from, to)),
+					Down:   k.rows(a.Down),
+					Up:     k.rows(a.Up),
+					Scale:  float64(a.Scale),
+				}
+				k.lowRanks = append(k.lowRanks, term)
+			}
+		}
+		if len(k.lowRanks) == 0 {
+			return
+		}
+		k.args.list = abi.LendList(&k.lent, k.lowRanks)
+		k.run(abi.OpLowRank, abi.Lend(&k.lent, &k.args.list))
+	}
+}
+
+// Rotate writes each row of input as a matrix with this rotation sees it. output must not overlap input.
+func (k *Runner) Rotate(output, input Rows, rotation *Rotation) {
+	k.transform(output, input, rotation, false)
+}
+
+// Unrotate undoes a rotation that has no Order: it transforms each row of rows in place, then applies the signs.
+func (k *Runner) Unrotate(rows Rows, rotation *Rotation) {
+	if rotation.Order != nil {
+		k.refuse("Unrotate cannot reorder in place")
+	}
+	k.transform(rows, rows, rotation, true)
+}
+
+func (k *Runner) transform(output, input Rows, rotation *Rotation, inverse bool) {
+	if output.shape() != input.shape() {
+		k.refuse("rotation of %s into %s", input.shape(), output.shape())
+	}
+	k.checkRotation(input, rotation)
+	if !k.begin() {
+		return
+	}
+	defer k.end()
+	k.hadamard(output, input, rotation, inverse)
+}
+
+func (k *Runner) checkRotation(rows Rows, r *Rotation) {
+	parts := len(r.Order)
+	if r.Block < 1 || r.Block&(r.Block-1) != 0 || rows.heads != 1 || rows.width%r.Block != 0 ||
+		(r.Signs != nil && len(r.Signs) != rows.width) || rows.width%max(parts, 1) != 0 ||
+		slices.ContainsFunc(r.Order, func(part int32) bool { return part < 0 || int(part) >= parts }) {
+		k.refuse("rotation of %s in blocks of %d with %d signs and %d parts", rows.shape(), r.Block, len(r.Signs), parts)
+	}
+}
+
+func (k *Runner) hadamard(output, input Rows, r *Rotation, inverse bool) {
+	k.args.hadamard = abi.Hadamard{
+		Output:  k.rows(output),
+		Input:   k.rows(input),
+		Signs:   abi.LendSlice(&k.lent, r.Signs),
+		Order:   abi.LendList(&k.lent, r.Order),
+		Block:   r.Block,
+		Inverse: abi.Flag(inverse),
+	}
+	k.run(abi.OpHadamard, abi.Lend(&k.lent, &k.args.hadamard))
 }

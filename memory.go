@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync"
 	"unsafe"
+
+	"prism/internal/machine"
 )
 
 // Memory hands out blocks, aligned to 64 bytes, that the garbage collector does not manage.
@@ -23,7 +25,7 @@ func (systemMemory) Alloc(bytes int) ([]byte, error) {
 	if bytes == 0 {
 		return nil, nil
 	}
-	block, err := mapPages(bytes)
+	block, err := machine.MapPages(bytes)
 	if err != nil {
 		return nil, fmt.Errorf("allocate %d bytes: %w", bytes, err)
 	}
@@ -32,7 +34,7 @@ func (systemMemory) Alloc(bytes int) ([]byte, error) {
 
 func (systemMemory) Free(block []byte) {
 	if len(block) > 0 {
-		unmapPages(block)
+		machine.UnmapPages(block)
 	}
 }
 

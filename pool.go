@@ -2,8 +2,11 @@ package prism
 
 import (
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
+	"prism/internal/abi"
 	"prism/internal/machine"
 )
 
@@ -99,7 +102,7 @@ func (o PoolOptions) Resolve() (_ PoolOptions, err error) {
 }
 
 func startPool(options PoolOptions) (*Pool, error) {
-	handle := cPoolNew(options.ISA, options.Threads)
+	handle := abi.PoolNew(int(options.ISA), options.Threads)
 	if handle == 0 {
 		return nil, fmt.Errorf("the system would not start %d threads", options.Threads)
 	}
@@ -125,8 +128,36 @@ func (p *Pool) Close() {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	cPoolFree(p.handle)
+	abi.PoolFree(p.handle)
 	p.handle = 0
 	p.scratch.release()
 	p.rotated.release()
+}
+
+// ReadRate measures how many bytes a second the pool's threads can read from memory, which is the limit of decoding.
+// It is the median of five passes over a block of the given size, which should be many times the CPU's caches.
+func (p *Pool) ReadRate(bytes int) (float64, error) {
+	block, err := System.Alloc(bytes)
+	if err != nil {
+		return 0, err
+	}
+	defer System.Free(block)
+	// Untouched pages all map to one page of zeros, which would stay in the cache.
+	for i := 0; i < len(block); i += 4096 {
+		block[i] = 1
+	}
+	k := p.NewRunner()
+	if !k.begin() {
+		return 0, k.err
+	}
+	defer k.end()
+	k.args.list = abi.LendList(&k.lent, block)
+	var rates [5]float64
+	for i := range rates {
+		start := time.Now()
+		k.run(abi.OpRead, abi.Lend(&k.lent, &k.args.list))
+		rates[i] = float64(bytes) / time.Since(start).Seconds()
+	}
+	slices.Sort(rates[:])
+	return rates[len(rates)/2], k.err
 }

@@ -1,5 +1,7 @@
 package prism
 
+import "prism/internal/abi"
+
 // Recurrence says that RowCount rows of a step, from FirstRow on, carry one sequence from state Before to state
 // After. A nil Before is the zero state. After may be Before; if it is other memory, Before survives as a snapshot
 // that cost no copy. With no rows, After becomes a copy of Before.
@@ -19,8 +21,13 @@ func (k *Runner) Convolve(output, input, taps Rows, sequences []Recurrence) {
 		return
 	}
 	defer k.end()
-	k.args.convolve = cConvolve{k.rows(output), k.rows(input), k.rows(taps), k.recurrenceList(sequences)}
-	k.run(opConvolve, lend(&k.lent, &k.args.convolve))
+	k.args.convolve = abi.Convolve{
+		Output:    k.rows(output),
+		Input:     k.rows(input),
+		Taps:      k.rows(taps),
+		Sequences: k.recurrenceList(sequences),
+	}
+	k.run(abi.OpConvolve, abi.Lend(&k.lent, &k.args.convolve))
 }
 
 // Delta holds the inputs of the gated delta rule.
@@ -57,11 +64,20 @@ func (k *Runner) DeltaRule(output Rows, d Delta, sequences []Recurrence) {
 		return
 	}
 	defer k.end()
-	k.args.delta = cDelta{
-		k.rows(output), k.rows(d.Queries), k.rows(d.Keys), k.rows(d.Values), k.rows(d.Alpha), k.rows(d.Beta),
-		lendSlice(&k.lent, d.DecayRate), lendSlice(&k.lent, d.DecayBias), k.recurrenceList(sequences), flag(d.Chunkwise), float64(d.Epsilon),
+	k.args.delta = abi.Delta{
+		Output:    k.rows(output),
+		Queries:   k.rows(d.Queries),
+		Keys:      k.rows(d.Keys),
+		Values:    k.rows(d.Values),
+		Alpha:     k.rows(d.Alpha),
+		Beta:      k.rows(d.Beta),
+		DecayRate: abi.LendSlice(&k.lent, d.DecayRate),
+		DecayBias: abi.LendSlice(&k.lent, d.DecayBias),
+		Sequences: k.recurrenceList(sequences),
+		Chunkwise: abi.Flag(d.Chunkwise),
+		Epsilon:   float64(d.Epsilon),
 	}
-	k.run(opDelta, lend(&k.lent, &k.args.delta))
+	k.run(abi.OpDelta, abi.Lend(&k.lent, &k.args.delta))
 }
 
 func (k *Runner) checkRecurrences(sequences []Recurrence, rows Rows, stateLen int) {
@@ -72,10 +88,15 @@ func (k *Runner) checkRecurrences(sequences []Recurrence, rows Rows, stateLen in
 	}
 }
 
-func (k *Runner) recurrenceList(sequences []Recurrence) cList {
+func (k *Runner) recurrenceList(sequences []Recurrence) abi.List {
 	k.recurrences = k.recurrences[:0]
 	for _, s := range sequences {
-		k.recurrences = append(k.recurrences, cRecurrence{lendSlice(&k.lent, s.Before), lendSlice(&k.lent, s.After), s.FirstRow, s.RowCount})
+		k.recurrences = append(k.recurrences, abi.Recurrence{
+			Before:   abi.LendSlice(&k.lent, s.Before),
+			After:    abi.LendSlice(&k.lent, s.After),
+			FirstRow: s.FirstRow,
+			RowCount: s.RowCount,
+		})
 	}
-	return lendList(&k.lent, k.recurrences)
+	return abi.LendList(&k.lent, k.recurrences)
 }

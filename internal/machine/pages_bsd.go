@@ -1,5 +1,5 @@
 //go:build unix && !linux
 
-package prism
+package machine
 
 func preferHugePages([]byte) {}

@@ -1,6 +1,6 @@
 //go:build cgo && prism_prebuilt
 
-package prism
+package abi
 
 // The kernels that bind_cgo.go calls come from libprism.a, in a folder that CGO_LDFLAGS names with -L.
 

@@ -1,6 +1,6 @@
 //go:build !cgo && unix
 
-package prism
+package abi
 
 import (
 	"runtime"

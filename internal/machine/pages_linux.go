@@ -1,4 +1,4 @@
-package prism
+package machine
 
 import "golang.org/x/sys/unix"
 

@@ -1,6 +1,6 @@
 //go:build !cgo
 
-package prism
+package abi
 
 import (
 	"fmt"
@@ -11,7 +11,8 @@ import (
 func libraryName() string { return "libprism.dll" }
 
 func openLibrary(path string) (uintptr, error) {
-	library, err := windows.LoadLibraryEx(path, 0, windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR|windows.LOAD_LIBRARY_SEARCH_SYSTEM32)
+	const trustedFolders = windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | windows.LOAD_LIBRARY_SEARCH_SYSTEM32
+	library, err := windows.LoadLibraryEx(path, 0, trustedFolders)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", path, err)
 	}

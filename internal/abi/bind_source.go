@@ -1,5 +1,5 @@
 //go:build cgo && !prism_prebuilt
 
-package prism
+package abi
 
 import _ "prism/csrc" // compiles the kernels that bind_cgo.go calls

@@ -1,0 +1,198 @@
+// Package abi mirrors csrc/prism.h and calls the kernels behind it: through cgo, or, without cgo, from a
+// shared library. It checks nothing; package prism does.
+//
+// Each struct here has the fields of its C namesake, in order. Go's int stands for int64_t, and uintptr for a
+// pointer, which comes from [Lend]. prism.h says what the fields mean.
+package abi
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+// The mirror holds only where int is 64 bits wide.
+var _ [unsafe.Sizeof(int(0)) - 8]struct{}
+
+// The constants of prism.h.
+const (
+	Version      = 1
+	PackRows     = 192
+	ExactVariant = -1
+)
+
+// Ready loads the kernels once and checks that they are the ones this package mirrors. No other function may
+// be called until it has returned nil.
+var Ready = sync.OnceValue(func() error {
+	if err := loadKernels(); err != nil {
+		return err
+	}
+	if found := libraryVersion(); found != Version {
+		return fmt.Errorf("the kernel library has interface version %d, but this program needs %d: "+
+			"build both from the same source", found, Version)
+	}
+	return nil
+})
+
+// Status is enum prism_status.
+type Status int
+
+// The statuses.
+const (
+	OK Status = iota
+	Aborted
+	NeedsScratch
+	NonFinite
+	NextVariant
+)
+
+// Op is enum prism_op.
+type Op int
+
+// The operations. Each takes the struct of the same name.
+const (
+	OpMultiply Op = iota
+	OpLowRank     // takes a List of LowRank
+	OpHadamard
+	OpNorm
+	OpRoPE
+	OpGate
+	OpFinite
+	OpStore
+	OpAttend
+	OpConvolve
+	OpDelta
+	OpRead // takes a List of bytes
+)
+
+// List stands for a pointer followed by a count.
+type List struct {
+	Items uintptr
+	Count int
+}
+
+// Rows is prism_rows.
+type Rows struct {
+	Data                                    uintptr
+	Count, Stride, Heads, HeadStride, Width int
+}
+
+// Matrix is prism_matrix.
+type Matrix struct {
+	Data                         uintptr
+	Type, Variant, Rows, Columns int
+}
+
+// Target is prism_target.
+type Target struct {
+	Matrix     Matrix
+	Output     Rows
+	Bias       uintptr
+	Accumulate int
+}
+
+// Multiply is prism_multiply_args.
+type Multiply struct {
+	Input   Rows
+	Targets List
+}
+
+// LowRank is prism_low_rank.
+type LowRank struct {
+	Output, Input, Down, Up Rows
+	Scale                   float64
+}
+
+// Hadamard is prism_hadamard_args.
+type Hadamard struct {
+	Output, Input  Rows
+	Signs          uintptr
+	Order          List
+	Block, Inverse int
+}
+
+// Norm is prism_norm_args.
+type Norm struct {
+	Output, Input Rows
+	Weight        uintptr
+	Epsilon       float64
+}
+
+// RoPE is prism_rope_args.
+type RoPE struct {
+	Values, Angles Rows
+	Adjacent       int
+}
+
+// Gate is prism_gate_args.
+type Gate struct {
+	Output, Input, Gate Rows
+	SiLU                int
+}
+
+// Finite is prism_finite_args.
+type Finite struct {
+	Input Rows
+	Found int
+}
+
+// Sequence is prism_sequence.
+type Sequence struct {
+	Pages                        uintptr
+	Position, FirstRow, RowCount int
+}
+
+// Cache is prism_cache.
+type Cache struct {
+	Sequences                    List
+	Type, Heads, HeadSize, Layer int
+}
+
+// Store is prism_store_args.
+type Store struct {
+	Cache        Cache
+	Keys, Values Rows
+}
+
+// Attend is prism_attend_args.
+type Attend struct {
+	Cache           Cache
+	Output, Queries Rows
+}
+
+// Recurrence is prism_recurrence.
+type Recurrence struct {
+	Before, After      uintptr
+	FirstRow, RowCount int
+}
+
+// Convolve is prism_convolve_args.
+type Convolve struct {
+	Output, Input, Taps Rows
+	Sequences           List
+}
+
+// Delta is prism_delta_args.
+type Delta struct {
+	Output, Queries, Keys, Values, Alpha, Beta Rows
+	DecayRate, DecayBias                       uintptr
+	Sequences                                  List
+	Chunkwise                                  int
+	Epsilon                                    float64
+}
+
+// Call is prism_call.
+type Call struct {
+	Scratch                     uintptr
+	ScratchBytes, ScratchNeeded int
+	Abort                       atomic.Int64
+}
+
+// Flag is a bool as the kernels take it.
+func Flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
