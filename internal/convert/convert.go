@@ -18,6 +18,10 @@ import (
 	"prism/internal/atomicfile"
 )
 
+// Version goes up whenever the same folder would convert to other bytes, so that a cache of conversions can
+// tell which of its files are out of date.
+const Version = 1
+
 // Names of files in a model folder.
 const (
 	ConfigFile          = "config.json"
