@@ -1,10 +1,20 @@
 package tokenize
 
+import "slices"
+
 // shortPiece is the length up to which rescanning every pair beats a heap.
 const shortPiece = 48
 
-// apply appends the tokens of one piece. Like Hugging Face and llama.cpp, it drops a byte that the vocabulary lacks.
-func (m *mergeTable) apply(ids []int32, piece string) []int32 {
+// mergeScratch is memory that one encoder uses again for each long piece.
+type mergeScratch struct {
+	text  []byte
+	links []link
+	queue pairQueue
+}
+
+// apply appends the tokens of one piece. Like Hugging Face and llama.cpp, it drops a byte that the vocabulary
+// lacks.
+func (m *mergeTable) apply(ids []int32, piece string, scratch *mergeScratch) []int32 {
 	start := len(ids)
 	for i := range len(piece) {
 		if id := m.byteIDs[piece[i]]; id != noToken {
@@ -18,30 +28,33 @@ func (m *mergeTable) apply(ids []int32, piece string) []int32 {
 	case len(symbols) <= shortPiece:
 		return ids[:start+m.mergeShort(symbols)]
 	default:
-		return ids[:start+m.mergeLong(symbols)]
+		return ids[:start+m.mergeLong(symbols, scratch)]
 	}
 }
 
 // mergeShort merges symbols in place, lowest rank first and leftmost on a tie, and returns how many remain.
 func (m *mergeTable) mergeShort(symbols []int32) int {
 	var storage [shortPiece]merge
-	pairs := storage[:len(symbols)-1]
+	pairs := storage[:len(symbols)-1] // pairs[i] joins symbols i and i+1
 	for i := range pairs {
 		pairs[i] = m.find(symbols[i], symbols[i+1])
 	}
 	for {
-		best, rank := 0, int32(noMerge)
+		best := 0
+		bestRank := int32(noMerge)
 		for i, pair := range pairs {
-			if pair.rank < rank {
-				best, rank = i, pair.rank
+			if pair.rank < bestRank {
+				best = i
+				bestRank = pair.rank
 			}
 		}
-		if rank == noMerge {
+		if bestRank == noMerge {
 			return len(pairs) + 1
 		}
 		symbols[best] = pairs[best].id
-		for i := best + 1; i < len(pairs); i++ {
-			symbols[i], pairs[i-1] = symbols[i+1], pairs[i]
+		for i := best + 1; i < len(pairs); i++ { // close the gap
+			symbols[i] = symbols[i+1]
+			pairs[i-1] = pairs[i]
 		}
 		pairs = pairs[:len(pairs)-1]
 		if best > 0 {
@@ -60,10 +73,11 @@ type link struct {
 }
 
 // mergeLong does what mergeShort does in n log n time.
-func (m *mergeTable) mergeLong(symbols []int32) int {
+func (m *mergeTable) mergeLong(symbols []int32, scratch *mergeScratch) int {
 	end := int32(len(symbols))
-	links := make([]link, end)
-	queue := make(pairQueue, 0, end)
+	scratch.links = slices.Grow(scratch.links[:0], len(symbols))
+	links := scratch.links[:end]
+	queue := &scratch.queue // left empty by the last call
 	enqueue := func(i int32) {
 		links[i].rank = noMerge
 		if next := links[i].next; next < end {
@@ -74,16 +88,18 @@ func (m *mergeTable) mergeLong(symbols []int32) int {
 		}
 	}
 	for i := range end {
-		links[i].previous, links[i].next = i-1, i+1
+		links[i] = link{previous: i - 1, next: i + 1}
 		enqueue(i)
 	}
-	for len(queue) > 0 {
+	for len(*queue) > 0 {
 		rank, i := queue.pop()
 		if links[i].rank != rank {
 			continue // one of the pair has merged since
 		}
 		absorbed := &links[links[i].next]
-		symbols[i], links[i].next, absorbed.rank = links[i].id, absorbed.next, noMerge
+		absorbed.rank = noMerge
+		symbols[i] = links[i].id
+		links[i].next = absorbed.next
 		if absorbed.next < end {
 			links[absorbed.next].previous = i
 		}
@@ -105,26 +121,34 @@ type pairQueue []uint64
 
 func (q *pairQueue) push(rank, position int32) {
 	heap := append(*q, uint64(rank)<<32|uint64(position))
-	for i := len(heap) - 1; i > 0 && heap[i] < heap[(i-1)/2]; i = (i - 1) / 2 {
-		heap[i], heap[(i-1)/2] = heap[(i-1)/2], heap[i]
+	for i := len(heap) - 1; i > 0; {
+		parent := (i - 1) / 2
+		if heap[parent] <= heap[i] {
+			break
+		}
+		heap[i], heap[parent] = heap[parent], heap[i]
+		i = parent
 	}
 	*q = heap
 }
 
 func (q *pairQueue) pop() (rank, position int32) {
 	heap := *q
-	top, last := heap[0], len(heap)-1
-	i := 0
-	for child := 1; child < last; i, child = child, 2*child+1 {
+	top := heap[0]
+	// The last entry sinks from the top to where it belongs.
+	last := len(heap) - 1
+	hole := 0
+	for child := 1; child < last; child = 2*hole + 1 {
 		if heap[child+1] < heap[child] {
 			child++
 		}
 		if heap[last] <= heap[child] {
 			break
 		}
-		heap[i] = heap[child]
+		heap[hole] = heap[child]
+		hole = child
 	}
-	heap[i] = heap[last]
+	heap[hole] = heap[last]
 	*q = heap[:last]
 	return int32(top >> 32), int32(top)
 }

@@ -72,3 +72,11 @@ func BenchmarkEncodeRuns(b *testing.B) {
 		}
 	}
 }
+
+func TestQwenMergesLongRunsInChunksAsItDoesWhole(t *testing.T) {
+	tokenizer := loadQwen(t)
+	for _, unit := range []string{" ", "\n", "a", "=", "-*", "thequickbrownfox", "的是"} {
+		text := strings.Repeat(unit, 3*chunkBytes/len(unit)+7)
+		requireLimitIsExact(t, tokenizer, text, tokenizer.merges.apply(nil, text, new(mergeScratch)))
+	}
+}

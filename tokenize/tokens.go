@@ -51,7 +51,8 @@ type tokenTable struct {
 	seed    maphash.Seed
 	slots   []tokenSlot // open addressing; a power of two long
 	// whole marks tokens that merging has been seen to build from their own bytes. Not every token can be.
-	whole []atomic.Bool
+	whole    []atomic.Bool
+	maxBytes int // the length of the longest normal token
 }
 
 type tokenSlot struct {
@@ -82,8 +83,10 @@ func newTokenTable(tokens []string, kinds []Kind) tokenTable {
 	text := string(t.text)
 	for id, kind := range kinds {
 		if kind == Normal {
-			slot, tag := t.probe(text[t.offsets[id]:t.offsets[id+1]])
-			*slot = tokenSlot{tag, int32(id)}
+			token := text[t.offsets[id]:t.offsets[id+1]]
+			slot, tag := t.probe(token)
+			*slot = tokenSlot{tag: tag, id: int32(id)}
+			t.maxBytes = max(t.maxBytes, len(token))
 		}
 	}
 	return t
