@@ -46,6 +46,9 @@ func (s *Session) Restore(c *Checkpoint) error {
 		if c.moment == nil {
 			return errCheckpointClosed
 		}
+		if s.identity.Arithmetic != c.identity.Arithmetic {
+			return fmt.Errorf("%w: it was computed with other arithmetic", ErrMismatch)
+		}
 		if err := cmp.Or(s.identity.accept(c.identity), s.checkRoom(c.length)); err != nil {
 			return err
 		}

@@ -32,16 +32,24 @@ var (
 // ContextError reports tokens that do not fit in a session's context.
 type ContextError struct {
 	Needed, Context int // in tokens
+	// AtLeast says that Needed is only a lower bound, because counting stopped early.
+	AtLeast bool
 }
 
 func (e *ContextError) Error() string {
-	return fmt.Sprintf("the context is full: %d tokens are needed and it holds %d", e.Needed, e.Context)
+	needed := fmt.Sprint(e.Needed)
+	if e.AtLeast {
+		needed = "at least " + needed
+	}
+	return fmt.Sprintf("the context is full: %s tokens are needed and it holds %d", needed, e.Context)
 }
 
 // MemoryError reports work that was refused, before allocating, for lack of memory.
 type MemoryError struct {
 	What              string // what the memory is for
 	Needed, Available int64  // in bytes
+	// Total is the [Options.MemoryBytes] with which the work would fit, or 0 if that is not what stands in its way.
+	Total int64
 }
 
 func (e *MemoryError) Error() string {

@@ -85,7 +85,7 @@ func FuzzLoadSession(f *testing.F) {
 		// An attacker can compute a checksum too.
 		data := binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.Checksum(body, castagnoli))
 		s := newSession(t, m, SessionOptions{})
-		if s.load(t.Context(), bytes.NewReader(data), int64(len(data))) == nil {
+		if _, err := s.load(t.Context(), bytes.NewReader(data), int64(len(data)), nil); err == nil {
 			require.NoError(t, s.Rewind(s.Len()-s.Len()/4))
 			trySession(t, s)
 		}

@@ -82,14 +82,14 @@ type generation struct {
 // open checks the request and computes its prompt.
 func (g *generation) open() (err error) {
 	r := g.request
-	if r.MaxTokens < 0 || r.TopLogProbs < 0 || r.TopLogProbs > mostTopLogProbs {
-		return invalid("MaxTokens is %d and TopLogProbs %d; neither may be negative, nor the second over %d", r.MaxTokens, r.TopLogProbs, mostTopLogProbs)
-	}
-	options := cmp.Or(r.Sampling, &g.model.info.thinkingSampling)
-	g.stops, err = sample.NewStops(r.Stop)
-	if err := cmp.Or(err, options.Validate(), g.requireHead(), g.requireInput(r)); err != nil {
+	if err := cmp.Or(g.requireHead(), g.model.checkRequest(r, g.promptStart(r), g.options.Context)); err != nil {
 		return err
 	}
+	options := cmp.Or(r.Sampling, &g.model.info.thinkingSampling)
+	if g.stops, err = sample.NewStops(r.Stop); err != nil {
+		return err
+	}
+	g.stops.Within(options.Grammar)
 	if err := g.openPrompt(r, 1); err != nil {
 		return err
 	}
@@ -122,6 +122,9 @@ func (g *generation) run() (Piece, error) {
 	g.history.tokens = slices.Grow(g.history.tokens, g.reserved-g.history.len())
 	last, err := g.decode()
 	g.cut(min(g.state.length, g.history.len()-1)) // drop what is left of a draft, and leave the last token pending
+	if err == nil && g.options.Scope.AtCutPoints {
+		g.history = g.history.withCuts(g.history.len(), 0)
+	}
 	stopped := errors.Is(err, errAbandoned) || err != nil && g.ctx.Err() != nil && !errors.Is(err, ErrClosed)
 	if stopped && g.request.KeepPartial && g.usage.GeneratedTokens > 0 {
 		g.commit()

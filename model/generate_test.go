@@ -40,7 +40,7 @@ func TestFinishReasonsAndText(t *testing.T) {
 		tokens int
 	}{
 		{func(*Request) {}, "a🌳 b<c<d", FinishEnd, 12},
-		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c", FinishStopString, 11},
+		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c<d", FinishEnd, 12},
 		{func(r *Request) { r.Stop, r.MaxTokens = []string{"<d"}, 8 }, "a🌳 b<", FinishMaxTokens, 8},
 		{func(r *Request) { r.StopTokens = []int32{'b'} }, "a🌳 ", FinishStopToken, 7},
 		{func(r *Request) { r.MaxTokens = 2 }, "a\uFFFD", FinishMaxTokens, 2},

@@ -10,6 +10,7 @@ const HiddenRow int32 = -1
 type history struct {
 	tokens []int32 // a negative one is the complement of an index into rows
 	rows   [][]float32
+	cuts   []int // in rising order
 }
 
 func (h history) len() int { return len(h.tokens) }
@@ -20,11 +21,30 @@ func (h history) prefix(n int) history {
 	if i := slices.IndexFunc(h.tokens[n:], isRow); i >= 0 {
 		rows = int(^h.tokens[n+i])
 	}
-	return history{h.tokens[:n:n], h.rows[:rows:rows]}
+	cuts, _ := slices.BinarySearch(h.cuts, n+1)
+	return history{h.tokens[:n:n], h.rows[:rows:rows], h.cuts[:cuts:cuts]}
 }
 
 func (h history) withTokens(tokens ...int32) history {
-	return history{append(h.tokens, tokens...), h.rows}
+	return history{append(h.tokens, tokens...), h.rows, h.cuts}
+}
+
+func (h history) withCuts(start int, offsets ...int) history {
+	h.cuts = slices.Clone(h.cuts)
+	for _, offset := range offsets {
+		h.cuts = append(h.cuts, start+offset)
+	}
+	slices.Sort(h.cuts)
+	h.cuts = slices.Compact(h.cuts)
+	return h
+}
+
+// lastCut returns the last of cuts that is at most n, or 0.
+func lastCut(cuts []int, n int) int {
+	if i, _ := slices.BinarySearch(cuts, n+1); i > 0 {
+		return cuts[i-1]
+	}
+	return 0
 }
 
 func (h history) withRows(values []float32, width int) history {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"maps"
-	"slices"
 
 	"prism"
 	"prism/gguf"
@@ -25,17 +23,16 @@ type arithmetic struct {
 	From, To         uint16
 }
 
-func (a arithmetic) String() string {
-	kv := map[prism.CacheType]string{prism.CacheF16: "f16", prism.CacheF32: "f32", prism.CacheQ8: "q8"}[prism.CacheType(a.KV)]
-	text := fmt.Sprintf("%v kernels, %s cache, layers %d to %d", prism.ISA(a.ISA), kv, a.From, a.To)
-	if a.Exact {
-		text += ", exact"
+// arithmeticRevision rises whenever a change to the kernels or the pass changes a bit of any state.
+const arithmeticRevision = 2
+
+// The numbers that files hold for kernels and cache types. Add to these, and never change one.
+var (
+	isaNumbers = map[string]uint8{
+		"scalar": 1, "avx2": 2, "avxvnni": 3, "avx512vnni": 4, "avx512": 5, "neon": 6, "i8mm": 7,
 	}
-	if a.Chunkwise {
-		text += ", chunkwise"
-	}
-	return text
-}
+	cacheNumbers = map[prism.CacheType]uint8{prism.CacheF16: 0, prism.CacheF32: 1, prism.CacheQ8: 2}
+)
 
 // accept says why state made under another identity cannot be used under this one.
 func (id identity) accept(other identity) error {
@@ -44,26 +41,10 @@ func (id identity) accept(other identity) error {
 		return fmt.Errorf("%w: it was computed by another model", ErrMismatch)
 	case other.Adapters != id.Adapters:
 		return fmt.Errorf("%w: it was computed with other adapters or scales", ErrMismatch)
-	case other.Arithmetic != id.Arithmetic:
-		return fmt.Errorf("%w: it was computed with %v, not %v", ErrMismatch, other.Arithmetic, id.Arithmetic)
+	case other.Arithmetic.From != id.Arithmetic.From || other.Arithmetic.To != id.Arithmetic.To:
+		return fmt.Errorf("%w: it was computed by another range of layers", ErrMismatch)
 	}
 	return nil
-}
-
-// hashWeights tells models apart by their configuration and every weight, from checksums taken while loading.
-func (m *Model) hashWeights() [sha256.Size]byte {
-	w, digest := m.weights, sha256.New()
-	_, _ = fmt.Fprintln(digest, m.info.Config, w.embedding.tensor.Type, digestOf(w.embedding.checksums))
-	for _, key := range rotationKeys {
-		_, _ = fmt.Fprintln(digest, m.file.Metadata[rotationPrefix+key])
-	}
-	for _, name := range slices.Sorted(maps.Keys(w.linears)) {
-		_, _ = fmt.Fprintln(digest, name, w.linears[name].tensor.Type, w.linears[name].digest)
-	}
-	for _, v := range w.vectors {
-		_, _ = fmt.Fprintln(digest, v.tensor.Name, digestOf(v.values))
-	}
-	return [sha256.Size]byte(digest.Sum(nil))
 }
 
 func digestOf[T uint32 | float32](values []T) [sha256.Size]byte {

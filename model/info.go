@@ -86,9 +86,18 @@ func Inspect(path string, options Options) (Info, error) {
 		return Info{}, err
 	}
 	defer func() { _ = file.Close() }()
-	m, err := describe(file, options)
+	info, err := InspectFile(file, options)
 	if err != nil {
 		return Info{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return info, nil
+}
+
+// InspectFile is like [Inspect] for a file that is open already, and stays so.
+func InspectFile(file *gguf.File, options Options) (Info, error) {
+	m, err := describe(file, options)
+	if err != nil {
+		return Info{}, err
 	}
 	return m.info, nil
 }
@@ -185,7 +194,7 @@ func (m *Model) scratchBytes() int64 {
 func (m *Model) checkFit() error {
 	session := m.layout.sessionBytes(1)
 	if needed := m.info.WeightBytes + m.scratchBytes() + session; needed > m.info.MemoryBytes {
-		return &MemoryError{What: "the model", Needed: needed, Available: m.info.MemoryBytes}
+		return &MemoryError{What: "the model", Needed: needed, Available: m.info.MemoryBytes, Total: needed}
 	}
 	if session > m.info.StateBytes {
 		return &MemoryError{What: "a session", Needed: session, Available: m.info.StateBytes}

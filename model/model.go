@@ -161,6 +161,24 @@ func (m *Model) Tokenizer() *tokenize.Tokenizer { return m.tokenizer }
 // MemoryUsage reports how much of the budgets in [Info] is in use.
 func (m *Model) MemoryUsage() MemoryUsage { return m.store.usage() }
 
+// Health returns nil if the model can still run. It notices a model file that has been rewritten or cut, which
+// fails requests with [ErrFileChanged] or [gguf.ErrTruncated], and a closed model. It never waits for a step.
+func (m *Model) Health() error {
+	if err := m.lifetime.enter(); err != nil {
+		return err
+	}
+	defer m.lifetime.leave()
+	const samples = 64
+	e := &m.weights.embedding
+	row, encoded := make([]float32, m.info.Width), make([]byte, e.tensor.RowBytes())
+	for i := range samples {
+		if err := e.read(row, int32(i*(m.info.Vocabulary-1)/(samples-1)), encoded); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Close ends the calls in progress with [ErrClosed], waits for them, and frees the model with all its sessions and
 // checkpoints. It does not wait for a call that is inside its caller's loop body or callback; the memory is then
 // freed when that call returns. The error is always nil.

@@ -21,7 +21,8 @@ type prefixCache struct {
 
 type prefix struct {
 	*snapshot
-	identity identity
+	identity cacheKey
+	cuts     []int
 	tokens   []int32
 	marked   bool // worth keeping even when a longer prefix continues it
 }
@@ -29,6 +30,9 @@ type prefix struct {
 // usable returns how many of tokens the prefix saves computing. It never claims the last without its logits.
 func (p *prefix) usable(tokens []int32) int {
 	common := commonPrefix(p.tokens, tokens)
+	if p.identity.AtCutPoints {
+		common = min(lastCut(p.cuts, common), p.length)
+	}
 	if common == len(tokens) && (common < p.length || p.final == nil) {
 		common--
 	}
@@ -47,7 +51,7 @@ func (s *snapshot) head(n int) *snapshot {
 }
 
 // find returns the longest snapshot for the start of tokens if it is longer than atLeast. The caller must release it.
-func (c *prefixCache) find(id identity, tokens []int32, atLeast int) *snapshot {
+func (c *prefixCache) find(id cacheKey, tokens []int32, atLeast int) *snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var shortest, longest *prefix
@@ -79,7 +83,7 @@ func (c *prefixCache) touch(p *prefix) {
 }
 
 // add keeps as much of a snapshot of the start of tokens as the budget allows. The snapshot stays the caller's.
-func (c *prefixCache) add(id identity, l *layout, tokens []int32, from *snapshot, marked bool) {
+func (c *prefixCache) add(id cacheKey, l *layout, h history, from *snapshot, marked bool) {
 	pages := (c.budget - int64(l.recurrentBytes)) / int64(max(l.pageBytes, 1))
 	if pages < int64(len(from.pages)) {
 		if l.hybrid() || pages <= 0 {
@@ -89,7 +93,12 @@ func (c *prefixCache) add(id identity, l *layout, tokens []int32, from *snapshot
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	added := &prefix{from, id, tokens[:from.length], marked && l.hybrid()}
+	if !id.AtCutPoints {
+		h = h.prefix(from.length)
+	} else if i, _ := slices.BinarySearch(h.cuts, from.length); i < len(h.cuts) {
+		h = h.prefix(h.cuts[i])
+	}
+	added := &prefix{from, id, h.cuts, h.tokens, marked && l.hybrid()}
 	if i := slices.IndexFunc(c.prefixes, func(p *prefix) bool { return p.covers(added) }); i >= 0 {
 		c.prefixes[i].marked = c.prefixes[i].marked || added.marked
 		c.touch(c.prefixes[i])
@@ -106,6 +115,7 @@ func (c *prefixCache) add(id identity, l *layout, tokens []int32, from *snapshot
 	added.retain(c.store, byCache)
 	c.prefixes = append(slices.DeleteFunc(c.prefixes, func(p *prefix) bool {
 		superseded := added.continues(p) && (!p.marked || p.length == added.length)
+		superseded = superseded && !id.AtCutPoints
 		if superseded {
 			added.marked = added.marked || p.marked
 			p.release(c.store, byCache)
@@ -128,11 +138,14 @@ func (c *prefixCache) lastMarkBefore(end *prefix) (last *prefix) {
 }
 
 func (p *prefix) continues(other *prefix) bool {
-	return p.identity == other.identity && p.length >= other.length && slices.Equal(p.tokens[:other.length], other.tokens)
+	return p.identity == other.identity && p.length >= other.length && commonPrefix(p.tokens, other.tokens) == len(other.tokens)
 }
 
 // covers reports whether other would add nothing to p.
 func (p *prefix) covers(other *prefix) bool {
+	if p.identity.AtCutPoints && !slices.Equal(p.cuts, other.cuts) {
+		return false
+	}
 	if p.length == other.length {
 		return (p.final != nil || other.final == nil) && p.continues(other)
 	}

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,6 +28,8 @@ type Request struct {
 	// Boundaries are lengths of Prompt that later prompts are likely to share and then depart from, such as the end of
 	// a system message. A hybrid model can resume only where it has a snapshot, and takes one at each of these.
 	Boundaries []int
+	// CutPoints are further lengths of Prompt at which a [Scope] with AtCutPoints allows reuse: the ends of messages.
+	CutPoints []int
 	// Progress, if set, is called around each step of the prompt with the number of tokens that are done, reused ones included.
 	Progress func(done, total int)
 
@@ -126,11 +129,17 @@ func (t *transaction) openPrompt(r *Request, room int) error {
 		return err
 	}
 	t.begin()
-	if r.Append {
-		t.seek(t.history.withTokens(r.Prompt...), start)
-	} else {
-		t.seek(history{tokens: slices.Clone(r.Prompt)}, commonPrefix(t.history.tokens, r.Prompt))
+	next, common := t.history.withTokens(r.Prompt...), start
+	if !r.Append {
+		next, common = history{tokens: slices.Clone(r.Prompt)}, commonPrefix(t.history.tokens, r.Prompt)
 	}
+	if t.options.Scope.AtCutPoints {
+		next = next.withCuts(start, slices.Concat(r.Boundaries, r.CutPoints, []int{len(r.Prompt)})...)
+		if !r.Append {
+			common = lastCut(t.history.cuts, common)
+		}
+	}
+	t.seek(next, common)
 	for _, boundary := range r.Boundaries {
 		t.mark(start + boundary)
 	}
@@ -141,8 +150,10 @@ func checkBoundaries(r *Request) error {
 	if len(r.Boundaries) > mostBoundaries {
 		return invalid("%d boundaries are more than %d", len(r.Boundaries), mostBoundaries)
 	}
-	if i := slices.IndexFunc(r.Boundaries, func(b int) bool { return b < 0 || b > len(r.Prompt) }); i >= 0 {
-		return invalid("boundary %d is outside a prompt of %d tokens", r.Boundaries[i], len(r.Prompt))
+	for _, length := range slices.Concat(r.Boundaries, r.CutPoints) {
+		if length < 0 || length > len(r.Prompt) {
+			return invalid("the boundary or cut point %d is outside a prompt of %d tokens", length, len(r.Prompt))
+		}
 	}
 	return nil
 }
@@ -169,4 +180,34 @@ func (t *transaction) readPrompt(r *Request, reply int) (Usage, error) {
 	}
 	usage.PrefillTime = time.Since(began)
 	return usage, err
+}
+
+// CheckRequest returns the error with which an empty session of that context would refuse to generate for r.
+// It is a [*ContextError] or wraps [ErrInvalid].
+func (m *Model) CheckRequest(r Request, context int) error { return m.checkRequest(&r, 0, context) }
+
+// checkRequest checks a request whose prompt follows start tokens.
+func (m *Model) checkRequest(r *Request, start, context int) error {
+	length := start + len(r.Prompt)
+	switch {
+	case length == 0:
+		return invalid("the prompt is empty")
+	case length >= context:
+		return &ContextError{Needed: length + 1, Context: context}
+	case r.MaxTokens < 0:
+		return invalid("MaxTokens is %d, which is negative", r.MaxTokens)
+	case r.TopLogProbs < 0 || r.TopLogProbs > mostTopLogProbs:
+		return invalid("TopLogProbs is %d, not between 0 and %d", r.TopLogProbs, mostTopLogProbs)
+	}
+	if err := cmp.Or(m.checkTokens(r.Prompt), checkBoundaries(r)); err != nil {
+		return err
+	}
+	_, err := sample.NewStops(r.Stop)
+	if err == nil && r.Sampling != nil {
+		err = sample.New(m.vocabulary).Start(*r.Sampling, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
 }

@@ -17,13 +17,13 @@ import (
 	"prism/internal/atomicfile"
 )
 
-// A saved session is a savedHeader, the tokens, any hidden rows among them, the last final row, the pages, the
+// A saved session is a savedHeader, from version 2 on the arithmetic's revision, the tokens, any hidden rows among them, the last final row, the pages, the
 // recurrent state and a CRC-32C of all that, in little-endian order.
 const (
 	savedMagic = "prismses"
 	// savedVersion changes with the layout of the file, a page or a recurrent state. Files of earlier versions must still
 	// load; their tokens are enough to compute the state again.
-	savedVersion = 1
+	savedVersion = 2
 )
 
 type savedHeader struct {
@@ -56,7 +56,7 @@ func (s *Session) Save(ctx context.Context, path string) error {
 func (t *transaction) write(w io.Writer) error {
 	length := t.history.len()
 	header := savedHeader{[len(savedMagic)]byte([]byte(savedMagic)), savedVersion, t.identity, uint32(length), uint32(len(t.history.rows))}
-	for _, part := range []any{header, t.history.tokens, slices.Concat(t.history.rows...), t.state.finalRow(length - 1)} {
+	for _, part := range []any{header, uint32(arithmeticRevision), t.history.tokens, slices.Concat(t.history.rows...), t.state.finalRow(length - 1)} {
 		if err := binary.Write(w, binary.LittleEndian, part); err != nil {
 			return err
 		}
@@ -98,79 +98,105 @@ func (t *transaction) pagesToSave() ([][]byte, error) {
 // Load replaces the session with one that Save wrote. It never changes the file. One that is damaged or no saved
 // session is refused with [ErrDamaged], and one from another model, adapter, scale or arithmetic with [ErrMismatch].
 func (s *Session) Load(ctx context.Context, path string) error {
+	_, err := s.LoadWithProgress(ctx, path, nil)
+	return err
+}
+
+// LoadWithProgress is like Load. It reports whether the state had to be computed again from the file's tokens,
+// and calls progress, if not nil, while it does that.
+func (s *Session) LoadWithProgress(ctx context.Context, path string, progress func(done, total int)) (recomputed bool, err error) {
 	// This comes before opening, which would block on a named pipe.
 	info, err := os.Stat(path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s: %w: it is a folder, pipe or device", path, ErrDamaged)
+		return false, fmt.Errorf("%s: %w: it is a folder, pipe or device", path, ErrDamaged)
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer func() { _ = file.Close() }()
-	if err := s.load(ctx, bufio.NewReader(file), info.Size()); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	if recomputed, err = s.load(ctx, bufio.NewReader(file), info.Size(), progress); err != nil {
+		return false, fmt.Errorf("%s: %w", path, err)
 	}
-	return nil
+	return recomputed, nil
 }
 
-func (s *Session) load(ctx context.Context, file io.Reader, size int64) error {
-	err := s.transact(ctx, func(t *transaction) error {
+func (s *Session) load(ctx context.Context, file io.Reader, size int64, progress func(done, total int)) (stale bool, err error) {
+	err = s.transact(ctx, func(t *transaction) error {
 		sum, loaded := crc32.New(castagnoli), &snapshot{}
 		defer func() { loaded.release(&t.model.store, bySession) }()
-		summed := io.TeeReader(file, sum)
-		h, err := t.readHistory(summed, size)
+		summed := io.TeeReader(io.LimitReader(file, max(size-crc32.Size, int64(binary.Size(savedHeader{})))), sum)
+		var header savedHeader
+		if header, stale, err = t.readHeader(summed, size); err != nil {
+			return err
+		}
+		h, err := t.readHistory(summed, header)
+		if err != nil {
+			return err
+		}
+		if stale {
+			_, err = io.Copy(io.Discard, summed)
+		} else {
+			err = t.readState(summed, loaded, h.len())
+		}
 		if err != nil {
 			return err
 		}
 		var stored uint32
-		if err := t.readState(summed, loaded, h.len()); err != nil {
-			return err
-		}
 		if err := binary.Read(file, binary.LittleEndian, &stored); err != nil || stored != sum.Sum32() {
 			return cmp.Or(err, fmt.Errorf("%w: its checksum is wrong", ErrDamaged))
 		}
+		t.begin()
 		t.adopt(h, loaded)
+		if stale {
+			if _, err := t.readPrompt(&Request{Progress: progress}, 0); err != nil {
+				return err
+			}
+		}
 		t.share(true)
 		return nil
 	})
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("%w: it is cut short", ErrDamaged)
+		return false, fmt.Errorf("%w: it is cut short", ErrDamaged)
 	}
-	return err
+	return stale, err
 }
 
-func (t *transaction) readHeader(r io.Reader, size int64) (header savedHeader, err error) {
+func (t *transaction) readHeader(r io.Reader, size int64) (header savedHeader, stale bool, err error) {
 	err = binary.Read(io.MultiReader(r, bytes.NewReader(make([]byte, binary.Size(header)))), binary.LittleEndian, &header)
 	switch {
 	case err != nil:
-		return header, err
+		return header, false, err
 	case string(header.Magic[:]) != savedMagic:
-		return header, fmt.Errorf("%w: it is some other kind of file", ErrDamaged)
+		return header, false, fmt.Errorf("%w: it is some other kind of file", ErrDamaged)
 	case size < int64(binary.Size(header)):
-		return header, io.ErrUnexpectedEOF
-	case header.Version != savedVersion:
-		return header, fmt.Errorf("%w: it has version %d, not %d", ErrMismatch, header.Version, savedVersion)
+		return header, false, io.ErrUnexpectedEOF
+	case header.Version < 1 || header.Version > savedVersion:
+		return header, false, fmt.Errorf("%w: it has version %d, not %d", ErrMismatch, header.Version, savedVersion)
 	}
-	if err := t.identity.accept(header.Identity); err != nil {
-		return header, err
+	revision := uint32(1)
+	if header.Version > 1 {
+		err = binary.Read(r, binary.LittleEndian, &revision)
 	}
+	if err := cmp.Or(err, t.identity.accept(header.Identity)); err != nil {
+		return header, false, err
+	}
+	stale = revision != arithmeticRevision || header.Identity != t.identity
 	tokens, rows := int64(header.Tokens), int64(header.Rows)+int64(min(header.Tokens, 1))
-	expected := int64(binary.Size(header)) + 4*tokens + 4*rows*int64(t.model.info.Width) + t.layout.snapshotBytes(int(tokens)) + crc32.Size
-	if size != expected {
-		return header, fmt.Errorf("%w: it has %d bytes where its header calls for %d", ErrDamaged, size, expected)
+	expected := int64(binary.Size(header)) + 4*tokens + 4*rows*int64(t.model.info.Width) + crc32.Size
+	if !stale {
+		expected += 4 + t.layout.snapshotBytes(int(tokens))
 	}
-	return header, t.checkRoom(int(tokens))
+	if size < expected || size > expected && !stale {
+		return header, false, fmt.Errorf("%w: it has %d bytes where its header calls for %d", ErrDamaged, size, expected)
+	}
+	return header, stale, t.checkRoom(int(tokens))
 }
 
-func (t *transaction) readHistory(r io.Reader, size int64) (history, error) {
-	header, err := t.readHeader(r, size)
-	if err != nil {
-		return history{}, err
-	}
+func (t *transaction) readHistory(r io.Reader, header savedHeader) (history, error) {
 	width := t.model.info.Width
 	tokens, values := make([]int32, header.Tokens), make([]float32, int(header.Rows)*width)
 	if err := cmp.Or(binary.Read(r, binary.LittleEndian, tokens), binary.Read(r, binary.LittleEndian, values)); err != nil {

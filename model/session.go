@@ -27,6 +27,8 @@ type SessionOptions struct {
 	Chunkwise bool
 	// NoReuse keeps the session out of the model's prefix cache, in both directions. It still continues from its own state.
 	NoReuse bool
+	// Scope says with whom the session shares state. By default that is every session, to the token.
+	Scope Scope
 	// NoSpeculation makes every decode step compute one token. The tokens are the same either way.
 	NoSpeculation bool
 	// Layers, if set, runs only part of the model. Tokens can enter only a range that begins at layer 0, and only one
@@ -83,7 +85,7 @@ func (m *Model) NewSession(options SessionOptions) (*Session, error) {
 	s := &Session{model: m, options: options, layout: l, sampler: sample.New(m.vocabulary)}
 	s.state = state{model: m, layout: l, runner: m.pool.NewRunner(), trail: trail{chunkwise: options.Chunkwise && l.hybrid()}}
 	s.identity = identity{Model: m.fingerprint, Arithmetic: arithmetic{
-		ISA: uint8(m.options.ISA), KV: uint8(m.options.KV), Exact: m.options.Exact, Chunkwise: s.state.chunkwise,
+		ISA: isaNumbers[m.options.ISA.String()], KV: cacheNumbers[m.options.KV], Exact: m.options.Exact, Chunkwise: s.state.chunkwise,
 		From: uint16(l.From), To: uint16(l.To),
 	}}
 	var err error
@@ -193,7 +195,7 @@ func (s *Session) seek(next history, common int) {
 	}
 	s.history = next
 	if s.reuses() {
-		if found := s.model.prefixes.find(s.identity, next.tokens, keep); found != nil {
+		if found := s.model.prefixes.find(s.cacheKey(), next.tokens, keep); found != nil {
 			defer found.release(&s.model.store, bySession)
 			s.adopt(next, found)
 			return
@@ -230,19 +232,23 @@ func (s *Session) share(marked bool) {
 func (s *Session) shareSnapshot(frozen *snapshot, marked bool) {
 	defer frozen.release(&s.model.store, bySession)
 	if s.reuses() && frozen.length > 0 && len(s.history.rows) == 0 {
-		s.model.prefixes.add(s.identity, s.layout, s.history.tokens, frozen, marked)
+		s.model.prefixes.add(s.cacheKey(), s.layout, s.history, frozen, marked)
 	}
 }
 
-func (s *Session) checkTokens(tokens []int32) error {
-	size := s.model.info.Vocabulary
+func (m *Model) checkTokens(tokens []int32) error {
+	size := m.info.Vocabulary
 	if i := slices.IndexFunc(tokens, func(token int32) bool { return token < 0 || int(token) >= size }); i >= 0 {
 		return invalid("token %d is outside the vocabulary of %d", tokens[i], size)
 	}
+	return nil
+}
+
+func (s *Session) checkTokens(tokens []int32) error {
 	if len(tokens) > 0 && s.layout.From > 0 {
 		return invalid("tokens cannot enter at layer %d", s.layout.From)
 	}
-	return nil
+	return s.model.checkTokens(tokens)
 }
 
 func (s *Session) checkRoom(length int) error {
@@ -260,3 +266,19 @@ func (s *Session) requireHead() error {
 	}
 	return nil
 }
+
+// Scope keeps users from learning each other's prompts by what is reused. Sessions share state only if their
+// scopes are equal.
+type Scope struct {
+	Name string
+	// AtCutPoints reuses an earlier sequence only up to one of its cut points that the prompt matches whole.
+	AtCutPoints bool
+}
+
+// A cacheKey says who may use a prefix.
+type cacheKey struct {
+	identity
+	Scope
+}
+
+func (s *Session) cacheKey() cacheKey { return cacheKey{s.identity, s.options.Scope} }
