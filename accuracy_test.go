@@ -15,7 +15,7 @@ import (
 	"prism"
 	"prism/gguf"
 	"prism/hub"
-	"prism/internal/perplexity"
+	"prism/internal/measure"
 	"prism/model"
 )
 
@@ -30,7 +30,7 @@ func realSession(t *testing.T, options model.Options) (*model.Session, [][]int32
 	require.NoError(t, err)
 	text, err := os.ReadFile("LICENSE")
 	require.NoError(t, err)
-	chunks, err := perplexity.Split(m.Tokenizer(), string(text), 512)
+	chunks, err := measure.Chunks(m.Tokenizer(), string(text), 512)
 	require.NoError(t, err)
 	return session, chunks
 }
@@ -38,7 +38,7 @@ func realSession(t *testing.T, options model.Options) (*model.Session, [][]int32
 func TestFastPathStaysCloseToExact(t *testing.T) {
 	fast, chunks := realSession(t, model.Options{})
 	exact, _ := realSession(t, model.Options{Exact: true})
-	result, err := perplexity.Measure(t.Context(), fast, exact, chunks, func(int, int) {})
+	result, err := measure.Perplexity(t.Context(), fast, exact, chunks, func(int, int) {})
 	require.NoError(t, err)
 	t.Logf("mean KL %.5f", result.MeanKL)
 	assert.Less(t, result.MeanKL, 0.002)

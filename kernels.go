@@ -8,6 +8,7 @@ package prism
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"prism/internal/abi"
 )
@@ -116,6 +117,9 @@ func (k *Runner) end() {
 
 // run calls a kernel between begin and end, growing the scratch space if it asks for more.
 func (k *Runner) run(op abi.Op, args uintptr) {
+	if profile := k.pool.profile; profile != nil {
+		defer profile.add(op, k.targets, time.Now())
+	}
 	scratch := &k.pool.scratch
 	for k.err == nil {
 		k.call.Scratch, k.call.ScratchBytes = abi.LendSlice(&k.lent, scratch.block), len(scratch.block)

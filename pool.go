@@ -31,6 +31,7 @@ type Pool struct {
 	mu               sync.Mutex
 	handle           uintptr
 	scratch, rotated buffer
+	profile          *Profile // or nil
 }
 
 // buffer is scratch space that grows with the largest request.

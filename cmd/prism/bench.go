@@ -10,14 +10,14 @@ import (
 
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
-	"prism/internal/bench"
+	"prism/internal/measure"
 	"prism/internal/randommodel"
 	"prism/model"
 )
 
 type benchCommand struct {
 	model          modelFlags
-	options        bench.Options
+	options        measure.SpeedOptions
 	shape, weights string
 	json           bool
 }
@@ -31,7 +31,7 @@ type benchReport struct {
 	Generate    int    `json:"generated_tokens"`
 	Depth       int    `json:"depth"`
 	Runs        int    `json:"runs"`
-	bench.Result
+	measure.Rates
 }
 
 func init() {
@@ -74,7 +74,7 @@ func (c *benchCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	progress := terminal.NewProgress(os.Stderr)
 	c.options.Progress = progress.Count
-	result, err := bench.Run(cmd.Context(), m, c.options)
+	result, err := measure.Speed(cmd.Context(), m, c.options)
 	if progress.Clear(); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"prism/cmd/prism/internal/terminal"
-	"prism/internal/perplexity"
+	"prism/internal/measure"
 	"prism/model"
 )
 
@@ -58,7 +58,7 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	chunks, err := perplexity.Split(m.Tokenizer(), text, c.size)
+	chunks, err := measure.Chunks(m.Tokenizer(), text, c.size)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	defer func() { _ = other.Close() }()
-	if err := perplexity.CheckVocabularies(m, other); err != nil {
+	if err := measure.CheckVocabularies(m, other); err != nil {
 		return err
 	}
 	return c.measure(ctx, session, reference, chunks)
@@ -99,7 +99,7 @@ func (c *perplexityCommand) openReference(ctx context.Context, name string) (*mo
 
 func (c *perplexityCommand) measure(ctx context.Context, session, reference *model.Session, chunks [][]int32) error {
 	progress := terminal.NewProgress(os.Stderr)
-	result, err := perplexity.Measure(ctx, session, reference, chunks, func(done, total int) { progress.Count("scoring chunks", done, total) })
+	result, err := measure.Perplexity(ctx, session, reference, chunks, func(done, total int) { progress.Count("scoring chunks", done, total) })
 	if progress.Clear(); err != nil {
 		return err
 	}

@@ -66,6 +66,24 @@ const (
 	OpRead // takes a List of bytes
 )
 
+var opNames = map[Op]string{
+	OpMultiply: "multiply",
+	OpLowRank:  "low rank",
+	OpHadamard: "hadamard",
+	OpNorm:     "norm",
+	OpRoPE:     "rope",
+	OpGate:     "gate",
+	OpFinite:   "check finite",
+	OpStore:    "store in cache",
+	OpAttend:   "attend",
+	OpConvolve: "convolve",
+	OpDelta:    "delta rule",
+	OpRead:     "read",
+}
+
+// String returns the name that a profile shows.
+func (op Op) String() string { return opNames[op] }
+
 // List stands for a pointer followed by a count.
 type List struct {
 	Items uintptr

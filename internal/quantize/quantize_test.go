@@ -41,7 +41,7 @@ func smallShape() randommodel.Shape {
 	return shape
 }
 
-func measure(t testing.TB, s *Source) (*Text, *Measurements) {
+func measureProse(t testing.TB, s *Source) (*Text, *Measurements) {
 	text, err := s.NewText(prose, nil, MinTokens)
 	require.NoError(t, err)
 	m, err := s.Measure(t.Context(), text)
@@ -51,7 +51,7 @@ func measure(t testing.TB, s *Source) (*Text, *Measurements) {
 
 func TestBudgetsHoldToTheByte(t *testing.T) {
 	s := randomSource(t, smallShape(), gguf.F16)
-	text, m := measure(t, s)
+	text, m := measureProse(t, s)
 	frontier, err := s.Frontier(t.Context(), m, Goal{})
 	require.NoError(t, err)
 	_, err = s.Search(t.Context(), m, Goal{Budget: frontier[0].Bytes - 1})
@@ -79,7 +79,7 @@ func TestBudgetsHoldToTheByte(t *testing.T) {
 
 func TestSpeedFloor(t *testing.T) {
 	s := randomSource(t, smallShape(), gguf.Q8_0)
-	_, m := measure(t, s)
+	_, m := measureProse(t, s)
 	for key := range m.Rates[s.machine()] {
 		m.Rates[s.machine()][key] = rate{Decode: 2e-7}
 		if strings.HasPrefix(key, "Q4_0") {
@@ -163,7 +163,7 @@ func FuzzMeasurements(f *testing.F) {
 	shape := smallShape()
 	shape.Layers = 1
 	s := randomSource(f, shape, gguf.F16)
-	_, m := measure(f, s)
+	_, m := measureProse(f, s)
 	for name, tensor := range m.Tensors {
 		m.Tensors[name] = measuredTensor{KL: tensor.KL}
 	}

@@ -3,7 +3,7 @@ package quantize
 import (
 	"context"
 
-	"prism/internal/divergence"
+	"prism/internal/measure"
 	"prism/internal/quantize/pareto"
 	"prism/model"
 )
@@ -68,7 +68,7 @@ func (s *Source) judge(ctx context.Context, path string, text *Text) (*HeldOut, 
 		return nil, err
 	}
 	defer func() { _ = written.Close() }()
-	var summary divergence.Summary
+	var summary measure.Divergence
 	for i, pass := range tokenPasses(text.heldOut) {
 		s.progress("comparing on held-out text", i, len(text.heldOut))
 		logits, err := logitsOf(ctx, reference, pass)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"prism/gguf"
-	"prism/internal/divergence"
+	"prism/internal/measure"
 	"prism/internal/quantize/encoder"
 	"prism/model"
 )
@@ -180,7 +180,7 @@ func (p *prober) probe(ctx context.Context, layer int, replacements map[string]m
 		return 0, err
 	}
 	defer func() { _ = variant.Close() }()
-	var summary divergence.Summary
+	var summary measure.Divergence
 	for i := range p.passes {
 		if layer > p.layer {
 			if p.passes[i], err = advance(ctx, p.reference, p.layer, layer, p.passes[i]); err != nil {
@@ -202,7 +202,7 @@ func logitsOf(ctx context.Context, m *model.Model, pass model.Pass) (logits [][]
 }
 
 // compare runs a pass from a layer to the end, and adds each position's logits to the summary.
-func compare(ctx context.Context, summary *divergence.Summary, reference [][]float32, m *model.Model, layer int, pass model.Pass) error {
+func compare(ctx context.Context, summary *measure.Divergence, reference [][]float32, m *model.Model, layer int, pass model.Pass) error {
 	pass.Logits = true
 	return run(ctx, m, layer, m.Info().Layers, pass, func(o model.Output) { summary.Add(reference[o.Position], o.Logits) })
 }

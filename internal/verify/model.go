@@ -7,7 +7,7 @@ import (
 
 	"prism"
 	"prism/gguf"
-	"prism/internal/divergence"
+	"prism/internal/measure"
 	"prism/model"
 )
 
@@ -98,7 +98,7 @@ func (m *modelFile) divergence(*draw) *problem {
 		if err != nil {
 			return err
 		}
-		var summary divergence.Summary
+		var summary measure.Divergence
 		for i := range exact {
 			summary.Add(exact[i], fast[i])
 		}

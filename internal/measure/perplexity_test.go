@@ -1,4 +1,4 @@
-package perplexity
+package measure
 
 import (
 	"math"
@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"prism/internal/divergence"
 	"prism/internal/npy"
 	"prism/model"
 )
@@ -39,12 +38,12 @@ func TestTheSecondHalfOfEachChunkIsScored(t *testing.T) {
 	require.NoError(t, err)
 	surprise := 0.0
 	for position := 75; position < 149; position++ {
-		surprise += divergence.Surprise(logits[position], tokens[position+1]) / 74
+		surprise += Surprise(logits[position], tokens[position+1]) / 74
 	}
 
 	_, fast := open(t, false)
 	_, exact := open(t, true)
-	result, err := Measure(t.Context(), fast, exact, [][]int32{tokens, tokens}, func(int, int) {})
+	result, err := Perplexity(t.Context(), fast, exact, [][]int32{tokens, tokens}, func(int, int) {})
 	require.NoError(t, err)
 	assert.Equal(t, 2*74, result.Scored)
 	assert.InEpsilon(t, math.Exp(surprise), result.ReferencePerplexity, 1e-4)
@@ -53,12 +52,12 @@ func TestTheSecondHalfOfEachChunkIsScored(t *testing.T) {
 	assert.Less(t, result.MeanKL, 0.01)
 }
 
-func TestSplitDropsAPartialChunkUnlessItIsTheOnlyOne(t *testing.T) {
+func TestChunksDropAPartialChunkUnlessItIsTheOnlyOne(t *testing.T) {
 	m, _ := open(t, false)
-	chunks, err := Split(m.Tokenizer(), "ABCDEFG", 3)
+	chunks, err := Chunks(m.Tokenizer(), "ABCDEFG", 3)
 	require.NoError(t, err)
 	assert.Equal(t, [][]int32{[]rune("ABC"), []rune("DEF")}, chunks)
-	chunks, err = Split(m.Tokenizer(), "ABCD", 512)
+	chunks, err = Chunks(m.Tokenizer(), "ABCD", 512)
 	require.NoError(t, err)
 	assert.Equal(t, [][]int32{[]rune("ABCD")}, chunks)
 }

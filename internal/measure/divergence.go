@@ -1,13 +1,12 @@
-// Package divergence measures how far one model's predictions are from another's, and from a text.
-package divergence
+package measure
 
 import (
 	"math"
 	"slices"
 )
 
-// Summary accumulates the comparison of two models over many positions. The zero value is empty.
-type Summary struct {
+// Divergence accumulates the comparison of two models over many positions. The zero value is empty.
+type Divergence struct {
 	// Positions is the number of pairs of logits added.
 	Positions int
 	// MaxKL is the largest divergence at one position.
@@ -18,29 +17,33 @@ type Summary struct {
 }
 
 // Add compares the logits of one position with the reference's.
-func (s *Summary) Add(reference, logits []float32) {
+func (d *Divergence) Add(reference, logits []float32) {
 	kl := KL(reference, logits)
-	s.Positions++
-	s.sumKL += kl
-	s.MaxKL = max(s.MaxKL, kl)
+	d.Positions++
+	d.sumKL += kl
+	d.MaxKL = max(d.MaxKL, kl)
 	if top(reference) == top(logits) {
-		s.agreed++
+		d.agreed++
 	}
 }
 
 // MeanKL returns the mean divergence in nats.
-func (s *Summary) MeanKL() float64 { return s.sumKL / float64(max(s.Positions, 1)) }
+func (d *Divergence) MeanKL() float64 { return d.sumKL / float64(max(d.Positions, 1)) }
 
 // Agreement returns the share of positions at which both models rank the same token first.
-func (s *Summary) Agreement() float64 { return float64(s.agreed) / float64(max(s.Positions, 1)) }
+func (d *Divergence) Agreement() float64 { return float64(d.agreed) / float64(max(d.Positions, 1)) }
 
 // KL returns the Kullback-Leibler divergence of softmax(logits) from softmax(reference), in nats.
 // The slices must be equally long. The result is not finite if a logit is not.
 func KL(reference, logits []float32) float64 {
-	referencePeak, peak := float64(reference[top(reference)]), float64(logits[top(logits)])
+	// With each logit as a gap below its peak, p = exp(-gap)/total, so log(p/q) is the difference of the gaps
+	// plus the log of the totals' ratio. One pass gives the mean of the first term, and both totals.
+	referencePeak := float64(reference[top(reference)])
+	peak := float64(logits[top(logits)])
 	var referenceTotal, total, weighted float64
 	for i, logit := range logits {
-		referenceGap, gap := referencePeak-float64(reference[i]), peak-float64(logit)
+		referenceGap := referencePeak - float64(reference[i])
+		gap := peak - float64(logit)
 		weight := decay(referenceGap)
 		referenceTotal += weight
 		total += decay(gap)
@@ -51,7 +54,8 @@ func KL(reference, logits []float32) float64 {
 
 // Surprise returns the negative log-probability of a token in nats. Perplexity is the exponential of its mean.
 func Surprise(logits []float32, token int32) float64 {
-	peak, total := float64(slices.Max(logits)), 0.0
+	peak := float64(slices.Max(logits))
+	total := 0.0
 	for _, logit := range logits {
 		total += decay(peak - float64(logit))
 	}
@@ -60,10 +64,12 @@ func Surprise(logits []float32, token int32) float64 {
 
 // top returns the index of the first largest logit.
 func top(logits []float32) int {
-	best, peak := 0, logits[0]
+	best := 0
+	peak := logits[0]
 	for i, logit := range logits {
 		if logit > peak {
-			best, peak = i, logit
+			best = i
+			peak = logit
 		}
 	}
 	return best
@@ -83,10 +89,11 @@ var decayTable = func() (table [decayRange * decaySteps]float64) {
 
 // decay returns exp(-x) for x ≥ 0 to nine digits, several times faster than math.Exp.
 func decay(x float64) float64 {
-	if !(x >= 0 && x < decayRange) {
+	if !(x >= 0 && x < decayRange) { // NaN too
 		return 0
 	}
 	step := int(x * decaySteps)
 	rest := x - float64(step)/decaySteps
+	// Four terms of the series for exp(-rest) are enough within one step.
 	return decayTable[step] * (1 - rest*(1-rest*(0.5-rest*(1.0/6))))
 }

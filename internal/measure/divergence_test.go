@@ -1,4 +1,4 @@
-package divergence
+package measure
 
 import (
 	"math"
@@ -43,8 +43,8 @@ func TestANonFiniteLogitIsNotHidden(t *testing.T) {
 	assert.True(t, math.IsNaN(Surprise(broken, 0)))
 }
 
-func TestSummary(t *testing.T) {
-	var s Summary
+func TestDivergenceSumsPositions(t *testing.T) {
+	var s Divergence
 	s.Add([]float32{1, 2}, []float32{11, 12})
 	s.Add([]float32{1, 0}, []float32{0, 1})
 	assert.InDelta(t, math.Tanh(0.5), s.MaxKL, 1e-8)

@@ -1,8 +1,6 @@
-// Package perplexity scores a model on a text, alone or against a reference.
-package perplexity
+package measure
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,16 +8,15 @@ import (
 	"math"
 	"slices"
 
-	"prism/internal/divergence"
 	"prism/model"
 	"prism/tokenize"
 )
 
-// shortestChunk leaves one token to score.
-const shortestChunk = 3
+// minChunk leaves one token to score.
+const minChunk = 3
 
-// Result is a model's score.
-type Result struct {
+// Score is how well a model predicts a text.
+type Score struct {
 	Chunks     int     `json:"chunks"`
 	Scored     int     `json:"scored_tokens"`
 	Perplexity float64 `json:"perplexity"`
@@ -34,16 +31,18 @@ type Comparison struct {
 	Agreement           float64 `json:"top_token_agreement"`
 }
 
-// Split cuts a text into chunks of size tokens as llama-perplexity does: each begins with BOS if the model expects it,
+// Chunks cuts a text into chunks of size tokens as llama-perplexity does: each begins with BOS if the model expects it,
 // and a partial last one is dropped. A text too short for one chunk is kept whole.
-func Split(tokenizer *tokenize.Tokenizer, text string, size int) ([][]int32, error) {
+func Chunks(tokenizer *tokenize.Tokenizer, text string, size int) ([][]int32, error) {
 	tokens := tokenizer.WithBOS(tokenizer.Encode(text))
-	if size = min(size, len(tokens)); size < shortestChunk {
-		return nil, fmt.Errorf("the text and the context must each hold at least %d tokens", shortestChunk)
+	size = min(size, len(tokens))
+	if size < minChunk {
+		return nil, fmt.Errorf("the text and the context must each hold at least %d tokens", minChunk)
 	}
-	chunks := slices.Collect(slices.Chunk(tokens[:len(tokens)/size*size], size))
+	whole := tokens[:len(tokens)-len(tokens)%size]
+	chunks := slices.Collect(slices.Chunk(whole, size))
 	for _, chunk := range chunks {
-		copy(chunk, tokenizer.WithBOS(nil))
+		copy(chunk, tokenizer.WithBOS(nil)) // BOS replaces the first token
 	}
 	return chunks, nil
 }
@@ -60,29 +59,37 @@ func CheckVocabularies(a, b *model.Model) error {
 	return nil
 }
 
-// Measure scores the second half of each chunk, the first being its context. reference may be nil.
-func Measure(ctx context.Context, session, reference *model.Session, chunks [][]int32, progress func(done, total int)) (Result, error) {
+// Perplexity scores the second half of each chunk, the first being its context. reference may be nil.
+func Perplexity(ctx context.Context, session, reference *model.Session, chunks [][]int32, progress func(done, total int)) (Score, error) {
 	var t tally
 	for i, chunk := range chunks {
 		progress(i, len(chunks))
 		if err := t.score(ctx, session, reference, chunk); err != nil {
-			return Result{}, err
+			return Score{}, err
 		}
 	}
-	result := Result{Chunks: len(chunks), Scored: t.scored, Perplexity: math.Exp(t.surprise / float64(t.scored))}
+	perplexity := func(surprise float64) float64 { return math.Exp(surprise / float64(t.scored)) }
+	result := Score{Chunks: len(chunks), Scored: t.scored, Perplexity: perplexity(t.surprise)}
 	if reference != nil {
-		result.Comparison = &Comparison{math.Exp(t.referenceSurprise / float64(t.scored)), t.MeanKL(), t.MaxKL, t.Agreement()}
+		result.Comparison = &Comparison{
+			ReferencePerplexity: perplexity(t.referenceSurprise),
+			MeanKL:              t.MeanKL(),
+			MaxKL:               t.MaxKL,
+			Agreement:           t.Agreement(),
+		}
 	}
 	return result, nil
 }
 
+// tally sums over the scored tokens.
 type tally struct {
-	divergence.Summary
+	Divergence
 	scored                      int
 	surprise, referenceSurprise float64
 }
 
 func (t *tally) score(ctx context.Context, session, reference *model.Session, chunk []int32) error {
+	// The sessions take turns, so that no chunk of logits is ever held. A nil reference is never pulled.
 	nextReference, stop := iter.Pull2(predictions(ctx, reference, chunk))
 	defer stop()
 	for output, err := range predictions(ctx, session, chunk) {
@@ -91,7 +98,7 @@ func (t *tally) score(ctx context.Context, session, reference *model.Session, ch
 		}
 		next := chunk[output.Position+1]
 		t.scored++
-		t.surprise += divergence.Surprise(output.Logits, next)
+		t.surprise += Surprise(output.Logits, next)
 		if reference == nil {
 			continue
 		}
@@ -99,7 +106,7 @@ func (t *tally) score(ctx context.Context, session, reference *model.Session, ch
 		if err != nil {
 			return err
 		}
-		t.referenceSurprise += divergence.Surprise(expected.Logits, next)
+		t.referenceSurprise += Surprise(expected.Logits, next)
 		t.Add(expected.Logits, output.Logits)
 	}
 	return nil
@@ -109,7 +116,11 @@ func (t *tally) score(ctx context.Context, session, reference *model.Session, ch
 func predictions(ctx context.Context, session *model.Session, chunk []int32) iter.Seq2[model.Output, error] {
 	return func(yield func(model.Output, error) bool) {
 		half := len(chunk) / 2
-		if err := cmp.Or(session.Reset(), session.Feed(ctx, chunk[:half]...)); err != nil {
+		err := session.Reset()
+		if err == nil {
+			err = session.Feed(ctx, chunk[:half]...)
+		}
+		if err != nil {
 			yield(model.Output{}, err)
 			return
 		}

@@ -1,0 +1,212 @@
+// Package measure finds how fast a model runs, how well it predicts a text, and how far its predictions are
+// from another's.
+package measure
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"prism"
+	"prism/model"
+)
+
+// readRateBytes is several times the cache that one CPU die has.
+const readRateBytes = 512 << 20
+
+// SpeedOptions says what to time.
+type SpeedOptions struct {
+	// Prompt tokens are read at once and Generate tokens one by one, each after Depth tokens. 0 skips a part.
+	Prompt, Generate, Depth int
+	Runs                    int
+	NoWarmUp                bool
+	// Profile also divides each part's time among the operations.
+	Profile bool
+	Session model.SessionOptions
+	// Progress, if set, is called between runs.
+	Progress func(task string, done, total int)
+}
+
+// Validate reports sizes that make no sense.
+func (o SpeedOptions) Validate() error {
+	switch {
+	case min(o.Prompt, o.Generate, o.Depth) < 0, max(o.Prompt, o.Generate, o.Depth) > math.MaxInt32:
+		return errors.New("a number of tokens is negative or too large")
+	case o.Prompt == 0 && o.Generate == 0:
+		return errors.New("there is nothing to time: both parts have 0 tokens")
+	case o.Runs < 1:
+		return errors.New("the number of runs must be at least 1")
+	}
+	return nil
+}
+
+// Rates holds the means of the runs, with their standard deviations. Those of a skipped part are 0.
+type Rates struct {
+	Prefill          float64 `json:"prefill_tokens_per_second"`
+	PrefillDeviation float64 `json:"prefill_standard_deviation"`
+	Decode           float64 `json:"decode_tokens_per_second"`
+	DecodeDeviation  float64 `json:"decode_standard_deviation"`
+	// DecodeBytes counts the weights only. ReadBytes is how fast the same threads merely read memory.
+	DecodeBytes float64 `json:"decode_bytes_per_second"`
+	ReadBytes   float64 `json:"read_bytes_per_second"`
+
+	PrefillProfile []Share `json:"prefill_profile,omitempty"`
+	DecodeProfile  []Share `json:"decode_profile,omitempty"`
+}
+
+// Speed times a model the way llama-bench does: random tokens, no sampling, and nothing reused between runs.
+func Speed(ctx context.Context, m *model.Model, options SpeedOptions) (Rates, error) {
+	if err := options.Validate(); err != nil {
+		return Rates{}, err
+	}
+	if options.Progress == nil {
+		options.Progress = func(string, int, int) {}
+	}
+	info := m.Info()
+	// Pools with the same options are shared, so this is the one that the model runs on.
+	pool, err := prism.OpenPool(prism.PoolOptions{Threads: info.Threads, ISA: info.ISA})
+	if err != nil {
+		return Rates{}, err
+	}
+	defer pool.Close()
+
+	rates, err := timeParts(ctx, m, pool, options)
+	if err != nil || options.Generate == 0 {
+		return rates, err
+	}
+	// The session is closed by now, which leaves its memory for this.
+	rates.DecodeBytes = rates.Decode * float64(info.WeightBytes)
+	rates.ReadBytes, err = pool.ReadRate(int(min(readRateBytes, info.StateBytes)))
+	return rates, err
+}
+
+func timeParts(ctx context.Context, m *model.Model, pool *prism.Pool, options SpeedOptions) (Rates, error) {
+	options.Session.NoReuse = true
+	session, err := m.NewSession(options.Session)
+	if err != nil {
+		return Rates{}, err
+	}
+	defer func() { _ = session.Close() }()
+	if needed := options.Depth + max(options.Prompt, options.Generate); needed > session.Context() {
+		return Rates{}, &model.ContextError{Needed: needed, Context: session.Context()}
+	}
+	t := timer{
+		SpeedOptions: options,
+		pool:         pool,
+		session:      session,
+		vocabulary:   int32(m.Info().Vocabulary),
+		random:       rand.New(rand.NewPCG(1, 1)),
+	}
+	if err := t.reachDepth(ctx); err != nil {
+		return Rates{}, err
+	}
+	t.start, err = session.Checkpoint()
+	if err != nil {
+		return Rates{}, err
+	}
+	defer func() { _ = t.start.Close() }()
+
+	prefill, err := t.timePart(ctx, "timing prefill", options.Prompt, options.Prompt)
+	if err != nil {
+		return Rates{}, err
+	}
+	decode, err := t.timePart(ctx, "timing decode", options.Generate, 1)
+	return Rates{
+		Prefill:          prefill.mean,
+		PrefillDeviation: prefill.deviation,
+		PrefillProfile:   prefill.profile,
+		Decode:           decode.mean,
+		DecodeDeviation:  decode.deviation,
+		DecodeProfile:    decode.profile,
+	}, err
+}
+
+type timer struct {
+	SpeedOptions
+	pool       *prism.Pool
+	session    *model.Session
+	start      *model.Checkpoint // where every run begins
+	vocabulary int32
+	random     *rand.Rand
+}
+
+func (t *timer) reachDepth(ctx context.Context) error {
+	if t.Depth == 0 {
+		return nil
+	}
+	progress := func(done, total int) { t.Progress("filling the context", done, total) }
+	_, err := t.session.Prefill(ctx, model.Request{Prompt: t.tokens(t.Depth), Progress: progress})
+	return err
+}
+
+// partRate is the speed of prefill or of decoding, in tokens a second.
+type partRate struct {
+	mean, deviation float64
+	profile         []Share
+}
+
+// timePart feeds count tokens in each run, step at a time.
+func (t *timer) timePart(ctx context.Context, task string, count, step int) (partRate, error) {
+	if count == 0 {
+		return partRate{}, nil
+	}
+	t.Progress(task, 0, t.Runs)
+	if !t.NoWarmUp {
+		if _, err := t.timeRun(ctx, step, step, nil); err != nil {
+			return partRate{}, err
+		}
+	}
+	var profile *prism.Profile
+	if t.Profile {
+		profile = new(prism.Profile)
+	}
+	var rates []float64
+	var total time.Duration
+	for run := range t.Runs {
+		t.Progress(task, run, t.Runs)
+		elapsed, err := t.timeRun(ctx, count, step, profile)
+		if err != nil {
+			return partRate{}, err
+		}
+		total += elapsed
+		rates = append(rates, float64(count)/elapsed.Seconds())
+	}
+	part := partRate{mean: stat.Mean(rates, nil)}
+	if t.Runs > 1 {
+		part.deviation = stat.StdDev(rates, nil)
+	}
+	if t.Profile {
+		part.profile = shares(profile.Operations(), total, count*t.Runs)
+	}
+	return part, nil
+}
+
+// timeRun adds the run's operations to the profile, unless that is nil.
+func (t *timer) timeRun(ctx context.Context, count, step int, profile *prism.Profile) (time.Duration, error) {
+	if err := t.session.Restore(t.start); err != nil {
+		return 0, err
+	}
+	tokens := t.tokens(count)
+	t.pool.SetProfile(profile)
+	defer t.pool.SetProfile(nil)
+	began := time.Now()
+	for batch := range slices.Chunk(tokens, step) {
+		if err := t.session.Feed(ctx, batch...); err != nil {
+			return 0, err
+		}
+	}
+	return max(time.Since(began), time.Nanosecond), nil // a coarse clock may not have moved
+}
+
+func (t *timer) tokens(count int) []int32 {
+	tokens := make([]int32, count)
+	for i := range tokens {
+		tokens[i] = t.random.Int32N(t.vocabulary)
+	}
+	return tokens
+}
