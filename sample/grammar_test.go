@@ -157,13 +157,54 @@ func TestLongOutputOutlivesTheCache(t *testing.T) {
 	}
 }
 
-func TestRunawayAmbiguityIsAnError(t *testing.T) {
-	g, err := GBNF(`root ::= ((("x"{1,999}){1,999}){1,999}){1,999} "y"`)
-	require.NoError(t, err)
-	s := started(t, testVocabulary, Options{Grammar: g})
-	for i := 0; i < 1000 && err == nil; i++ {
-		_, err = s.Sample(preferring('x'))
+func TestAmbiguityDoesNotGrowWithTheText(t *testing.T) {
+	const word = ` word ::= [a-z]+ " "?`
+	for _, c := range []struct {
+		parse           func(string) (*Grammar, error)
+		source, opening string
+	}{
+		{GBNF, `root ::= ([a-z]+ " "?)+`, ""},
+		{GBNF, `root ::= ((word*)* word?)+` + word, ""},
+		{GBNF, `root ::= word root | word` + word, ""},
+		{GBNF, `root ::= root word | word` + word, ""},
+		{GBNF, `root ::= (list "."?)+ list ::= list word | word` + word, ""},
+		{GBNF, `root ::= item* item ::= word | "(" root ")"` + word, "a(b(("},
+		{GBNF, `root ::= root "+" root | word+` + word, "a+b+"},
+		{Regexp, `((\w*)* ?)+`, ""},
+		{jsonSchemaText, `{"items": {"pattern": "^(([a-z]*)* ?)+$"}}`, `["`},
+	} {
+		g, err := c.parse(c.source)
+		require.NoError(t, err, c.source)
+		a := g.automaton
+		phrase := []byte("some words of several lengths ")
+		settled := a.Read(a.Start(), append([]byte(c.opening), phrase...))
+		require.NotSame(t, grammar.Dead, settled, c.source)
+		assert.Same(t, settled, a.Read(settled, phrase), c.source)
 	}
+}
+
+func jsonSchemaText(source string) (*Grammar, error) { return JSONSchema([]byte(source)) }
+
+func TestLongRepliesUnderAmbiguousGrammars(t *testing.T) {
+	for _, source := range []string{
+		`root ::= ([a-z]+ " "?)+`,
+		`root ::= ([a-z]+ " "?){1,5000}`,
+		`root ::= ([a-z]{1,20} " "?){3,5000}`,
+		`root ::= ((("x"{1,999}){1,999}){1,999}){1,999} "y"`,
+	} {
+		g, err := GBNF(source)
+		require.NoError(t, err)
+		ids := draw(t, started(t, testVocabulary, Options{Grammar: g}), preferring('x'), 4000)
+		assert.Equal(t, slices.Repeat([]int32{'x'}, 4000), ids, source)
+	}
+}
+
+func TestRunawayAmbiguityIsAnError(t *testing.T) {
+	g, err := GBNF(`root ::= root root root | "x"`)
+	require.NoError(t, err)
+	texts := slices.Clone(testTexts)
+	texts['x'] = []byte(strings.Repeat("x", 2000))
+	_, err = started(t, vocabularyOf(texts), Options{Grammar: g}).Sample(preferring('x'))
 	require.ErrorIs(t, err, ErrGrammar)
 	assert.ErrorContains(t, err, "too ambiguous")
 }

@@ -33,7 +33,7 @@ type Sampler struct {
 	allowed    bitset // tokens that may be chosen, if they also pass any deferred check
 	deferred   bool   // the grammar has yet to be asked about each candidate
 	named      []int32
-	walk       trieWalk
+	masks      masks
 	counts     []int32
 	adjusted   []candidate
 	candidates []candidate

@@ -30,9 +30,11 @@ func NewVocabulary(size int, text func(id int32) []byte, end []int32) *Vocabular
 
 func (v *Vocabulary) has(id int32) bool { return id >= 0 && int(id) < v.size }
 
+const noToken = -1
+
 // trieNode is a prefix of some tokens' texts. Nodes are stored depth first.
 type trieNode struct {
-	token int32 // the token that the prefix spells, or -1
+	token int32 // the token that the prefix spells, or noToken
 	skip  int32 // the first node that does not extend the prefix
 	depth int32 // the prefix's length, less one
 	last  byte
@@ -46,7 +48,7 @@ func (v *Vocabulary) buildTrie() []trieNode {
 	entries := make([]entry, 0, v.size)
 	for id := range int32(v.size) {
 		if text := v.text(id); len(text) > 0 {
-			entries = append(entries, entry{text, id})
+			entries = append(entries, entry{text: text, id: id})
 		}
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.text, b.text) })
@@ -67,7 +69,7 @@ func (v *Vocabulary) buildTrie() []trieNode {
 		}
 		closePath(shared)
 		for _, b := range e.text[shared:] {
-			nodes = append(nodes, trieNode{token: -1, depth: int32(len(path)), last: b})
+			nodes = append(nodes, trieNode{token: noToken, depth: int32(len(path)), last: b})
 			path = append(path, len(nodes)-1)
 		}
 		nodes[len(nodes)-1].token = e.id

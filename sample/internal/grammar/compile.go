@@ -14,10 +14,12 @@ var ErrEmpty = errors.New("no text can match it")
 type opcode uint8
 
 const (
-	opBytes opcode = iota // arg indexes program.sets
-	opToken               // arg is a token id
-	opRule                // arg indexes program.rules
-	opEnd                 // the alternative is complete
+	opBytes  opcode = iota // one byte; arg indexes program.sets
+	opToken                // one token; arg is its id
+	opRule                 // a call; arg indexes program.rules
+	opEnd                  // the alternative is complete
+	opAccept               // the whole text is complete
+	opResume               // the left-recursive rule arg is complete
 )
 
 // slot is one term of an alternative, with the number of times it occurs.
@@ -27,52 +29,64 @@ type slot struct {
 	min, max int32
 }
 
-// program is a grammar in flat form. Slot 0 calls the root.
+// Every program begins with these.
+const (
+	acceptSlot = iota
+	rootSlot   // the first of the alternative that is the whole text
+)
+
+// program is a grammar in flat form.
 type program struct {
-	slots []slot
-	sets  []byteSet
-	rules [][]int32 // the first slot of each of a rule's alternatives
+	slots      []slot
+	sets       []byteSet
+	rules      []rule
+	groups     []group
+	innerCalls map[int32][]innerCall // by the left-recursive rule that they call
 }
 
-// compiler numbers a graph's nodes. A node's number is also its rule's.
+type rule struct {
+	alternatives []int32 // the first slot of each
+	group        int32
+	resume       int32 // its opResume slot, if it is left-recursive
+}
+
+// compiler flattens a graph of expressions, whose nodes it numbers from the root, 0.
 type compiler struct {
-	program
+	*program
 	nodes    []*Expr
 	number   map[*Expr]int32
-	users    [][]int32
-	finite   []bool // some text matches the node
-	nullable []bool // the empty text does
-	setOf    map[byteSet]int32
-	called   []bool
-	pending  []int32
+	users    [][]int32 // the nodes that a node is a part of
+	finite   []bool    // some text matches the node
+	nullable []bool    // the empty text does
+
+	setOf  map[byteSet]int32
+	ruleOf map[*Expr]int32
+	bodies []*Expr // of the rules
 }
 
 // compile drops what no finite text matches, so that every prefix the program
 // accepts can be completed.
 func compile(root *Expr) (*program, error) {
-	c := &compiler{number: map[*Expr]int32{}, setOf: map[byteSet]int32{}}
+	c := &compiler{
+		program: &program{slots: []slot{{op: opAccept}}, innerCalls: map[int32][]innerCall{}},
+		number:  map[*Expr]int32{},
+		setOf:   map[byteSet]int32{},
+		ruleOf:  map[*Expr]int32{},
+	}
 	c.collect(root)
 	c.finite = c.derive(func(leaf *Expr) bool { return leaf.kind == kindToken || leaf.bytes != byteSet{} })
 	c.nullable = c.derive(func(*Expr) bool { return false })
 	if !c.finite[0] {
 		return nil, ErrEmpty
 	}
-	c.rules = make([][]int32, len(c.nodes))
-	c.called = make([]bool, len(c.nodes))
 	c.emitAlternative(root)
-	for ; len(c.pending) > 0; c.pending = c.pending[1:] {
-		rule := c.pending[0]
-		for _, alternative := range partsOf(c.nodes[rule], kindChoice) {
-			if c.finite[c.number[alternative]] {
-				c.rules[rule] = append(c.rules[rule], int32(len(c.slots)))
-				c.emitAlternative(alternative)
-			}
-			if len(c.slots) > maxSlots {
-				return nil, fmt.Errorf("it has more than %d terms", maxSlots)
-			}
+	for len(c.rules) < len(c.bodies) { // emitting a rule may call for more
+		if err := c.emitRule(c.bodies[len(c.rules)]); err != nil {
+			return nil, err
 		}
 	}
-	return &program{c.slots, c.sets, c.rules}, nil
+	c.findGroups()
+	return c.program, nil
 }
 
 // partsOf views any node as one of the given kind.
@@ -83,24 +97,31 @@ func partsOf(e *Expr, k kind) []*Expr {
 	return []*Expr{e}
 }
 
+// collect numbers the nodes, breadth first.
 func (c *compiler) collect(root *Expr) {
-	c.nodes, c.users, c.number[root] = []*Expr{root}, [][]int32{nil}, 0
+	c.addNode(root)
 	for user := 0; user < len(c.nodes); user++ {
 		for _, part := range c.nodes[user].parts {
 			n, seen := c.number[part]
 			if !seen {
-				n = int32(len(c.nodes))
-				c.number[part] = n
-				c.nodes, c.users = append(c.nodes, part), append(c.users, nil)
+				n = c.addNode(part)
 			}
 			c.users[n] = append(c.users[n], int32(user))
 		}
 	}
 }
 
+func (c *compiler) addNode(e *Expr) int32 {
+	n := int32(len(c.nodes))
+	c.number[e] = n
+	c.nodes = append(c.nodes, e)
+	c.users = append(c.users, nil)
+	return n
+}
+
 // derive finds the nodes that match some text made of usable leaves only.
 func (c *compiler) derive(usable func(leaf *Expr) bool) []bool {
-	missing := make([]int, len(c.nodes))
+	missing := make([]int, len(c.nodes)) // how many more of its parts a node needs
 	var found []int32
 	for n, e := range c.nodes {
 		switch {
@@ -119,7 +140,8 @@ func (c *compiler) derive(usable func(leaf *Expr) bool) []bool {
 	for i := 0; i < len(found); i++ {
 		derived[found[i]] = true
 		for _, user := range c.users[found[i]] {
-			if missing[user]--; missing[user] == 0 {
+			missing[user]--
+			if missing[user] == 0 {
 				found = append(found, user)
 			}
 		}
@@ -127,40 +149,59 @@ func (c *compiler) derive(usable func(leaf *Expr) bool) []bool {
 	return derived
 }
 
+func (c *compiler) emitRule(body *Expr) error {
+	r := rule{group: noGroup}
+	for _, alternative := range partsOf(body, kindChoice) {
+		if c.finite[c.number[alternative]] {
+			r.alternatives = append(r.alternatives, int32(len(c.slots)))
+			c.emitAlternative(alternative)
+		}
+		if len(c.slots) > maxSlots {
+			return fmt.Errorf("it has more than %d terms", maxSlots)
+		}
+	}
+	c.rules = append(c.rules, r)
+	return nil
+}
+
 func (c *compiler) emitAlternative(alternative *Expr) {
 	for _, term := range partsOf(alternative, kindSequence) {
 		s := slot{min: 1, max: 1}
 		if term.kind == kindRepeat {
-			s.min, s.max, term = term.min, term.max, term.parts[0]
+			s = slot{min: term.min, max: term.max}
+			term = term.parts[0]
 		}
 		n := c.number[term]
-		if !c.finite[n] {
+		if s.max == 0 || !c.finite[n] {
 			continue // it is repeated zero times
 		}
 		if c.nullable[n] {
 			s.min = 0 // so that the recogniser may ignore empty matches
 		}
-		s.op, s.arg = c.operand(term, n)
+		s.op, s.arg = c.operand(term)
 		c.slots = append(c.slots, s)
 	}
 	c.slots = append(c.slots, slot{op: opEnd})
 }
 
-func (c *compiler) operand(term *Expr, n int32) (opcode, int32) {
+func (c *compiler) operand(term *Expr) (opcode, int32) {
 	switch term.kind {
 	case kindToken:
 		return opToken, term.token
 	case kindBytes:
-		set, seen := c.setOf[term.bytes]
-		if !seen {
-			set = int32(len(c.sets))
-			c.setOf[term.bytes], c.sets = set, append(c.sets, term.bytes)
-		}
-		return opBytes, set
+		return opBytes, indexIn(&c.sets, c.setOf, term.bytes)
 	default:
-		if !c.called[n] {
-			c.called[n], c.pending = true, append(c.pending, n)
-		}
-		return opRule, n
+		return opRule, indexIn(&c.bodies, c.ruleOf, term)
 	}
+}
+
+// indexIn returns the position of a value in a list, to which it is added if it is new.
+func indexIn[T comparable](list *[]T, positions map[T]int32, value T) int32 {
+	position, seen := positions[value]
+	if !seen {
+		position = int32(len(*list))
+		positions[value] = position
+		*list = append(*list, value)
+	}
+	return position
 }

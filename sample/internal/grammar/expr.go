@@ -26,11 +26,6 @@ type Expr struct {
 	min, max int32
 }
 
-type byteSet [4]uint64
-
-func (s *byteSet) has(b byte) bool { return s[b>>6]>>(b&63)&1 != 0 }
-func (s *byteSet) add(b byte)      { s[b>>6] |= 1 << (b & 63) }
-
 // singleBytes lets all literals share their leaves.
 var singleBytes = func() (leaves [256]Expr) {
 	for b := range leaves {
@@ -79,15 +74,19 @@ func AnyText(texts []string) *Expr {
 func suffixes(texts []string, skip int) *Expr {
 	choice := Choice()
 	for len(texts) > 0 {
-		first, n := texts[0], 1
+		// The first n texts go on with the same byte. Being sorted, they share what the first and last do.
+		first := texts[0]
+		n := 1
 		for n < len(texts) && len(first) > skip && texts[n][skip] == first[skip] {
 			n++
 		}
-		last, shared := texts[n-1], skip
+		last := texts[n-1]
+		shared := skip
 		for shared < len(first) && first[shared] == last[shared] {
 			shared++
 		}
-		if prefix := Text(first[skip:shared]); n == 1 {
+		prefix := Text(first[skip:shared])
+		if n == 1 {
 			choice.Add(prefix)
 		} else {
 			choice.Add(Sequence(prefix, suffixes(texts[:n], shared)))
@@ -109,17 +108,17 @@ func Choice(parts ...*Expr) *Expr { return &Expr{kind: kindChoice, parts: parts}
 // Add gives a Choice more parts, which is how a rule comes to refer to itself.
 func (e *Expr) Add(parts ...*Expr) { e.parts = append(e.parts, parts...) }
 
-// Repeat matches body from least to most times. The counts cost no memory.
-func Repeat(body *Expr, least, most int) *Expr {
+// Repeat matches body from minCount to maxCount times. The counts cost no memory.
+func Repeat(body *Expr, minCount, maxCount int) *Expr {
 	const longerThanAnyOutput = 1 << 30
-	if most != Unbounded && most < least {
+	if maxCount != Unbounded && maxCount < minCount {
 		return Choice()
 	}
-	if most >= longerThanAnyOutput {
-		most = Unbounded
+	if maxCount >= longerThanAnyOutput {
+		maxCount = Unbounded
 	}
-	least = min(max(least, 0), longerThanAnyOutput)
-	return &Expr{kind: kindRepeat, parts: []*Expr{body}, min: int32(least), max: int32(most)}
+	minCount = min(max(minCount, 0), longerThanAnyOutput)
+	return &Expr{kind: kindRepeat, parts: []*Expr{body}, min: int32(minCount), max: int32(maxCount)}
 }
 
 // Optional matches its parts in order, or the empty text.

@@ -21,7 +21,8 @@ var AnyCharacter = Class(Range{0, utf8.MaxRune})
 func Complement(ranges ...Range) []Range {
 	var gaps []Range
 	next := rune(0)
-	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b Range) int { return cmp.Compare(a.Lo, b.Lo) }) {
+	byStart := func(a, b Range) int { return cmp.Compare(a.Lo, b.Lo) }
+	for _, r := range slices.SortedFunc(slices.Values(ranges), byStart) {
 		if r.Lo > next {
 			gaps = append(gaps, Range{next, r.Lo - 1})
 		}
@@ -47,7 +48,8 @@ func Class(ranges ...Range) *Expr {
 			ascii.bytes.add(byte(c))
 		}
 		for _, e := range encodings[1:] {
-			if lo, hi := max(r.Lo, e.Lo), min(r.Hi, e.Hi); lo <= hi {
+			lo, hi := max(r.Lo, e.Lo), min(r.Hi, e.Hi)
+			if lo <= hi {
 				addEncodings(class, lo, hi)
 			}
 		}
@@ -61,13 +63,15 @@ func Class(ranges ...Range) *Expr {
 // addEncodings splits lo..hi until each byte of the encoding ranges freely.
 func addEncodings(class *Expr, lo, hi rune) {
 	for shift := 6; shift < 6*utf8.RuneLen(lo); shift += 6 {
-		low := rune(1)<<shift - 1
-		if lo&^low == hi&^low || lo&low == 0 && hi&low == low {
+		low := rune(1)<<shift - 1 // the bits of the last bytes, six in each
+		sameLeadingBytes := lo&^low == hi&^low
+		lastBytesAreFree := lo&low == 0 && hi&low == low
+		if sameLeadingBytes || lastBytesAreFree {
 			continue
 		}
 		split := hi &^ low
 		if lo&low != 0 {
-			split = lo | low + 1
+			split = (lo | low) + 1
 		}
 		addEncodings(class, lo, split-1)
 		addEncodings(class, split, hi)
@@ -96,7 +100,7 @@ func Until(end string) *Expr {
 	for i := range end {
 		after[i].Add(Sequence(other, after[0]))
 		for _, c := range inEnd {
-			seen := end[:i] + string(c.Lo)
+			seen := end[:i] + string(c.Lo) // then cut to its longest suffix that begins end
 			for !strings.HasPrefix(end, seen) {
 				seen = seen[1:]
 			}
