@@ -43,7 +43,7 @@ func BenchmarkProject(b *testing.B) {
 func BenchmarkAttend(b *testing.B) {
 	const depth, heads, size = 4096, 24, 256
 	pool := openPool(b, prism.PoolOptions{})
-	for name, kind := range map[string]prism.CacheType{"f16": prism.CacheF16, "q8": prism.CacheQ8} {
+	for _, kind := range prism.CacheTypes() {
 		cache := prism.Cache{Type: kind, Layers: 1, Heads: 4, HeadSize: size}
 		sequence := prism.Sequence{RowCount: depth}
 		for range depth / prism.PageTokens {
@@ -55,7 +55,7 @@ func BenchmarkAttend(b *testing.B) {
 			queries := randomRows(rand.New(rand.NewPCG(2, 2)), tokens, heads*size).Heads(size)
 			output := emptyRows(tokens, heads*size).Heads(size)
 			sequences := []prism.Sequence{{Pages: sequence.Pages, Position: depth - tokens, RowCount: tokens}}
-			b.Run(fmt.Sprintf("%s/tokens=%d", name, tokens), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/tokens=%d", kind, tokens), func(b *testing.B) {
 				timeOperation(b, pool, 2*tokens*heads*depth*size, func(k *prism.Runner) { k.Attend(cache, 0, sequences, output, queries) })
 			})
 		}

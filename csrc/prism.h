@@ -106,7 +106,8 @@ typedef struct {
     int64_t found;
 } prism_finite_args;
 
-enum prism_cache_type { PRISM_CACHE_F16, PRISM_CACHE_F32, PRISM_CACHE_Q8 };
+// Attention multiplies INT8 and Q4 pages as integers. Those are only for the instruction set that wrote them.
+enum prism_cache_type { PRISM_CACHE_F16, PRISM_CACHE_F32, PRISM_CACHE_Q8, PRISM_CACHE_INT8, PRISM_CACHE_Q4 };
 
 // Rows first_row onward of a step are positions position onward of one sequence.
 typedef struct {

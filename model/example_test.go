@@ -205,7 +205,8 @@ func ExampleSession_Evaluate_layers() {
 }
 
 func ExampleOptions_eightBitCache() {
-	half, eightBit := must(model.Inspect(modelPath, model.Options{})), must(model.Inspect(modelPath, model.Options{KV: prism.CacheQ8}))
+	half := must(model.Inspect(modelPath, model.Options{KV: prism.CacheF16}))
+	eightBit := must(model.Inspect(modelPath, model.Options{KV: prism.CacheQ8}))
 	fmt.Println(half.TokenBytes, "and", eightBit.TokenBytes, "bytes a token")
 	// Output: 1024 and 544 bytes a token
 }

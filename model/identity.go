@@ -31,7 +31,9 @@ var (
 	isaNumbers = map[string]uint8{
 		"scalar": 1, "avx2": 2, "avxvnni": 3, "avx512vnni": 4, "avx512": 5, "neon": 6, "i8mm": 7,
 	}
-	cacheNumbers = map[prism.CacheType]uint8{prism.CacheF16: 0, prism.CacheF32: 1, prism.CacheQ8: 2}
+	cacheNumbers = map[prism.CacheType]uint8{
+		prism.CacheF16: 0, prism.CacheF32: 1, prism.CacheQ8: 2, prism.CacheInt8: 3, prism.CacheQ4: 4,
+	}
 )
 
 // accept says why state made under another identity cannot be used under this one.

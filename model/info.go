@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"prism"
 	"prism/gguf"
@@ -25,7 +26,8 @@ type Options struct {
 	ISA prism.ISA
 	// Exact decodes weights to float32, never rounds activations and keeps a float32 cache. It is the slow yardstick.
 	Exact bool
-	// KV is the type of the attention cache, f16 by default. Exact turns that default into f32.
+	// KV is the type of the attention cache. The default is int8; f16 for a model whose keys have a bias,
+	// such as Qwen2; and f32 with Exact.
 	KV prism.CacheType
 
 	// MemoryBytes is the memory to plan with, by default what the system and any cgroup have available.
@@ -108,6 +110,7 @@ func describe(file *gguf.File, options Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.KV = cmp.Or(options.KV, defaultCacheType(file, options.Exact))
 	m := &Model{file: file, options: options, info: Info{FileBytes: file.Size, ISA: options.ISA, Threads: options.Threads}}
 	if m.info.Config, err = readConfig(file); err != nil {
 		return nil, err
@@ -128,14 +131,25 @@ func describe(file *gguf.File, options Options) (*Model, error) {
 	return m, cmp.Or(m.info.readAdvice(file), m.planMemory())
 }
 
+func defaultCacheType(file *gguf.File, exact bool) prism.CacheType {
+	isKeyBias := func(t gguf.Tensor) bool { return strings.HasSuffix(t.Name, ".attn_k.bias") }
+	switch {
+	case exact:
+		return prism.CacheF32
+	case slices.ContainsFunc(file.Tensors, isKeyBias):
+		// int8 sets apart what a page's keys share, but RoPE may turn a large bias from one key to the next.
+		return prism.CacheF16
+	default:
+		return prism.CacheInt8
+	}
+}
+
 func (o Options) resolve() (Options, error) {
 	switch {
-	case o.KV < prism.CacheF16 || o.KV > prism.CacheQ8:
+	case !o.KV.Valid():
 		return o, invalid("cache type %d is unknown", o.KV)
 	case o.MemoryBytes < 0 || o.StateBytes < 0:
 		return o, invalid("a memory budget is negative")
-	case o.Exact && o.KV == prism.CacheF16:
-		o.KV = prism.CacheF32
 	}
 	if o.MemoryBytes == 0 {
 		o.MemoryBytes = machine.FreeMemory()

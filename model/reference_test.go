@@ -124,7 +124,8 @@ func TestChunkwiseAgreesWithRecurrent(t *testing.T) {
 
 func TestEightBitCacheIsCloseAtHalfTheSize(t *testing.T) {
 	tokens := referenceTokens(t)
-	half, eightBit := open(t, denseModel, Options{}), open(t, denseModel, Options{KV: prism.CacheQ8})
+	half := open(t, denseModel, Options{KV: prism.CacheF16})
+	eightBit := open(t, denseModel, Options{KV: prism.CacheQ8})
 	assert.InDelta(t, 0.55, float64(eightBit.Info().TokenBytes)/float64(half.Info().TokenBytes), 0.05)
 	got := allLogits(t, eightBit, SessionOptions{}, tokens)
 	assert.Less(t, relativeError(allLogits(t, half, SessionOptions{}, tokens), got), 0.08)

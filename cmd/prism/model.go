@@ -45,8 +45,12 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.IntVarP(&f.options.Threads, "threads", "t", 0, "number of threads (default: the physical cores)")
 	flags.BoolVar(&f.options.Exact, "exact", false, "compute in float32 throughout: slow, the yardstick for accuracy")
-	addChoice(cmd, &f.options.KV, "kv", "type of the attention cache",
-		map[string]prism.CacheType{"f16": prism.CacheF16, "f32": prism.CacheF32, "q8": prism.CacheQ8})
+	cacheTypes := map[string]prism.CacheType{}
+	for _, t := range prism.CacheTypes() {
+		cacheTypes[t.String()] = t
+	}
+	addChoice(cmd, &f.options.KV, "kv",
+		"type of the attention cache (default: int8; f16 if the model's keys have a bias)", cacheTypes)
 }
 
 // registerSession adds the flags that shape a session, but for its length.

@@ -1,46 +1,78 @@
 package verify
 
 import (
-	"math"
-	"slices"
-
 	"prism"
-	"prism/gguf"
 )
 
 // attentionStyle is the size and the values of an attention problem.
 type attentionStyle struct {
 	rows, past span // the ranges to draw from
 	queries    filler
-	// rounded says that keys and values are arbitrary, and not such as every cache holds exactly.
-	rounded, poisoned bool
+	// keys and values are nil for such as every float cache holds exactly.
+	keys, values filler
+	poisoned     bool
+}
+
+// attentionCase is a generator's name, its number of cases and its style.
+type attentionCase struct {
+	name  string
+	cases int
+	attentionStyle
+}
+
+func attentionCases() []attentionCase {
+	short, some := span{1, 20}, span{0, 200}
+	normal := filler(gaussian)
+	varied := normal.times(1, 1, 1e-6)
+	return []attentionCase{
+		{"shapes", 12, attentionStyle{rows: short, past: some, queries: normal.times(1, 3)}},
+		{"prefill", 3, attentionStyle{rows: span{60, 140}, past: span{0, 70}, queries: normal}},
+		// The rows cross position 256, where the first run of pages ends.
+		{"runs", 3, attentionStyle{rows: span{12, 40}, past: span{245, 255}, queries: normal.times(1, 3)}},
+		{"deep", 2, attentionStyle{rows: span{1, 3}, past: span{500, 1100}, queries: normal}},
+		{"extreme", 3, attentionStyle{rows: short, past: some, queries: normal.times(0, 1e-39, 30, 300)}},
+		{"rounded", 4, attentionStyle{
+			rows: short, past: span{0, 8}, queries: normal.times(0, 1), keys: varied, values: varied,
+		}},
+		{"offset", 2, attentionStyle{rows: short, past: some, queries: normal, keys: offset, values: normal}},
+		{"spikes", 3, attentionStyle{rows: short, past: some, queries: spike, keys: spike, values: spike}},
+		{"non-finite", 6, attentionStyle{rows: short, past: some, queries: normal, poisoned: true}},
+	}
+}
+
+// offset has the same large part in every head, as a bias gives.
+func offset(d *draw, row int, values []float32) {
+	gaussian(d, row, values)
+	values[len(values)/2] += 60
+}
+
+// spike is zero but for one of its first values. Rotated, it has the largest level everywhere.
+func spike(d *draw, _ int, values []float32) {
+	clear(values)
+	values[d.IntN(min(len(values), 3))] = 4 * d.sign()
 }
 
 func attentionKernels() []kernel {
 	var kernels []kernel
-	short, some := span{1, 20}, span{0, 200}
-	for cache, name := range []string{prism.CacheF16: "f16", prism.CacheF32: "f32", prism.CacheQ8: "q8"} {
-		with := func(s attentionStyle) func(*draw) *problem {
-			return func(d *draw) *problem { return newAttention(d, prism.CacheType(cache), s) }
+	for _, cache := range prism.CacheTypes() {
+		k := kernel{name: "attention-" + cache.String()}
+		for _, c := range attentionCases() {
+			build := func(d *draw) *problem { return newAttention(d, cache, c.attentionStyle) }
+			k.generators = append(k.generators, generator{name: c.name, cases: c.cases, make: build})
 		}
-		kernels = append(kernels, kernel{name: "attention-" + name, generators: []generator{
-			{"shapes", 12, with(attentionStyle{rows: short, past: some, queries: filler(gaussian).times(1, 3)})},
-			{"prefill", 3, with(attentionStyle{rows: span{60, 140}, past: span{0, 70}, queries: gaussian})},
-			{"deep", 2, with(attentionStyle{rows: span{1, 3}, past: span{500, 1100}, queries: gaussian})},
-			{"extreme", 3, with(attentionStyle{rows: short, past: some, queries: filler(gaussian).times(0, 1e-39, 30, 300)})},
-			{"rounded", 4, with(attentionStyle{rows: short, past: span{0, 8}, queries: filler(gaussian).times(0, 1), rounded: true})},
-			{"non-finite", 6, with(attentionStyle{rows: short, past: some, queries: gaussian, poisoned: true})},
-		}})
+		kernels = append(kernels, k)
 	}
 	return kernels
 }
 
 type attention struct {
 	attentionStyle
-	cache                         prism.Cache
-	layer                         int
-	sequences                     []attended
-	queries, keys, values, output *operand
+	cache                 prism.Cache
+	layer                 int
+	sequences             []attended
+	query, key, value     *operand // the rows of the step
+	output                *operand
+	expected, limitsPairs bool // whether the output has its wishes, and for which rounding of queries
 }
 
 // attended is a sequence: its rows of the step, and the keys and values of the positions before them.
@@ -49,48 +81,53 @@ type attended struct {
 	keys, values *operand
 }
 
-func newAttention(d *draw, cache prism.CacheType, s attentionStyle) *problem {
-	a := &attention{attentionStyle: s, cache: prism.Cache{Type: cache, Layers: pick(d, 1, 3), Heads: d.length("heads", 1, 2)}}
-	a.layer, a.cache.HeadSize = d.IntN(a.cache.Layers), d.length("size", 1, inTurn(d, 70, 140, 260))
+func newAttention(d *draw, cache prism.CacheType, style attentionStyle) *problem {
+	a := &attention{attentionStyle: style}
+	a.cache = prism.Cache{Type: cache, Layers: pick(d, 1, 3), Heads: d.length("heads", 1, 2)}
+	a.layer = d.IntN(a.cache.Layers)
+	a.cache.HeadSize = d.length("size", 1, inTurn(d, 70, 140, 260))
 	heads, size := a.cache.Heads, a.cache.HeadSize
-	sharing := d.length("sharing", 1, min(7, 4*caseWork/(heads*size*s.rows.to*(s.past.to+s.rows.to))))
-	fill := filler(exactBytes)
-	if s.rounded {
-		fill = filler(gaussian).times(1, 1, 1e-6)
+	work := heads * size * style.rows.to * (style.past.to + style.rows.to)
+	sharing := d.length("sharing", 1, min(7, 4*caseWork/work))
+
+	keys, values := style.keys, style.values
+	if keys == nil {
+		keys, values = exactBytes, exactBytes
 	}
-	sequences, rows := sequenceRows(d, s.rows.from, s.rows.to)
-	for _, rows := range sequences {
-		past := d.length("position", s.past.from, s.past.to)
-		a.sequences = append(a.sequences, attended{rows, d.rows("past keys", past, heads, size, fill), d.rows("past values", past, heads, size, fill)})
+	spans, rows := sequenceRows(d, style.rows.from, style.rows.to)
+	for _, own := range spans {
+		past := d.length("position", style.past.from, style.past.to)
+		a.sequences = append(a.sequences, attended{
+			rows:   own,
+			keys:   d.rows("past keys", past, heads, size, keys),
+			values: d.rows("past values", past, heads, size, values),
+		})
 	}
-	a.keys, a.values = d.rows("keys", rows, heads, size, fill), d.rows("values", rows, heads, size, fill)
-	a.queries = d.rows("queries", rows, heads*sharing, size, s.queries)
-	a.output = d.output(a.queries)
-	if s.poisoned {
+	a.key = d.rows("keys", rows, heads, size, keys)
+	a.value = d.rows("values", rows, heads, size, values)
+	a.query = d.rows("queries", rows, heads*sharing, size, style.queries)
+	a.output = d.output(a.query)
+	if style.poisoned {
 		a.spoil(d)
-	}
-	for _, sequence := range a.sequences {
-		for head := range heads {
-			a.expect(sequence, head)
-		}
-	}
-	if s.poisoned {
-		a.output.excuse(sequences[0]) // a tile of queries may meet a later value with a weight of zero
 	}
 	return &problem{run: a.run}
 }
 
+// spoil puts a value that must not pass unnoticed into the first sequence.
 func (a *attention) spoil(d *draw) {
-	o, rows := inTurn(d, a.queries, a.keys, a.values), a.sequences[0].rows
+	target := inTurn(d, a.query, a.key, a.value)
+	rows := a.sequences[0].rows
 	row := rows.from + d.index(rows.count())
-	if d.number >= 3 && o != a.queries && a.cache.Type != prism.CacheF32 {
-		o.values[row*o.heads*o.width+d.index(o.width)] = d.sign() * 1e9 // finite, but too large for the cache
+	if d.number >= 3 && target != a.query && a.cache.Type != prism.CacheF32 {
+		const tooLarge = 1e9 // for the cache, though finite
+		target.values[row*target.heads*target.width+d.index(target.width)] = d.sign() * tooLarge
 		return
 	}
-	d.poison(o, row)
+	d.poison(target, row)
 }
 
 func (a *attention) run(t *trial) error {
+	a.expect(t.isa)
 	calls := make([]prism.Sequence, len(a.sequences))
 	for i, s := range a.sequences {
 		for range (s.keys.count + s.rows.count() + prism.PageTokens - 1) / prism.PageTokens {
@@ -99,15 +136,27 @@ func (a *attention) run(t *trial) error {
 		calls[i].RowCount = s.keys.count
 		a.store(t, calls[i:i+1], s.keys, s.values)
 	}
-	for batch := range t.batches(a.queries.count) {
-		for i, s := range a.sequences {
-			rows := s.rows.within(batch)
-			calls[i].Position, calls[i].FirstRow, calls[i].RowCount = s.keys.count+rows.from-s.rows.from, rows.from, rows.count()
-		}
-		a.store(t, calls, a.keys, a.values)
-		t.Attend(a.cache, a.layer, calls, t.rows(a.output), t.rows(a.queries))
+	if t.batching == growing {
+		// These positions once held something else, as after a rewind.
+		a.place(calls, span{0, a.query.count})
+		a.store(t, calls, a.value, a.key)
+	}
+	for batch := range t.batches(a.query.count) {
+		a.place(calls, batch)
+		a.store(t, calls, a.key, a.value)
+		t.Attend(a.cache, a.layer, calls, t.rows(a.output), t.rows(a.query))
 	}
 	return nil
+}
+
+// place gives each sequence those of its rows that lie in a batch.
+func (a *attention) place(calls []prism.Sequence, batch span) {
+	for i, s := range a.sequences {
+		rows := s.rows.within(batch)
+		calls[i].Position = s.keys.count + rows.from - s.rows.from
+		calls[i].FirstRow = rows.from
+		calls[i].RowCount = rows.count()
+	}
 }
 
 // store then gives the other layers wrong contents, which must not show.
@@ -118,79 +167,64 @@ func (a *attention) store(t *trial, calls []prism.Sequence, keys, values *operan
 	}
 }
 
-// cached is a key or a value as the cache holds it, to within slack.
-type cached struct{ values, slack []float64 }
+// A headReference is one head of a sequence in the cache. attend adds to want what a query makes of the first
+// positions, and to bound what rounding may do to that.
+type headReference interface {
+	attend(query []float64, positions int, want, bound []float64)
+}
 
-// contents returns one head of a sequence's keys or values.
-func (a *attention) contents(past, step *operand, rows span, head int) (all []cached) {
+// expect gives the output its wishes for a path, unless it has them.
+func (a *attention) expect(isa prism.ISA) {
+	limitsPairs := isInteger(a.cache.Type) && isa == prism.AVX2
+	if a.expected && a.limitsPairs == limitsPairs {
+		return
+	}
+	a.expected = true
+	a.limitsPairs = limitsPairs
+	clear(a.output.want)
+	clear(a.output.bound)
+	for _, sequence := range a.sequences {
+		for head := range a.cache.Heads {
+			a.expectHead(sequence, head)
+		}
+	}
+	if a.poisoned {
+		a.output.excuse(a.sequences[0].rows) // a tile of queries may meet a later value with a weight of zero
+	}
+}
+
+func (a *attention) expectHead(s attended, head int) {
+	keys := a.history(s.keys, a.key, s.rows, head)
+	values := a.history(s.values, a.value, s.rows, head)
+	var reference headReference
+	if isInteger(a.cache.Type) {
+		reference = newIntegerHead(a.cache.Type, keys, values, a.limitsPairs)
+	} else {
+		reference = newFloatHead(a.cache.Type, keys, values, a.keys == nil)
+	}
+	sharing := a.query.heads / a.cache.Heads
+	for row := s.rows.from; row < s.rows.to; row++ {
+		positions := s.keys.count + row - s.rows.from + 1
+		for queryHead := head * sharing; queryHead < (head+1)*sharing; queryHead++ {
+			want, bound := a.output.expect(row, queryHead)
+			reference.attend(a.query.at(row, queryHead), positions, want, bound)
+		}
+	}
+}
+
+// history returns one head of a sequence's keys or values, with NaN for what the cache cannot hold.
+func (a *attention) history(past, step *operand, rows span, head int) [][]float64 {
+	var all [][]float64
 	for row := range past.count {
-		all = append(all, a.round(past.at(row, head)))
+		all = append(all, past.at(row, head))
 	}
 	for row := rows.from; row < rows.to; row++ {
-		all = append(all, a.round(step.at(row, head)))
+		all = append(all, step.at(row, head))
+	}
+	if a.cache.Type != prism.CacheF32 {
+		for _, x := range all {
+			poisonBeyondHalf(x)
+		}
 	}
 	return all
-}
-
-func (a *attention) round(x []float64) cached {
-	const largestHalf, halfUnit, smallestHalf, smallestNormal = 65504, 0x1p-11, 0x1p-24, 0x1p-14
-	slack := make([]float64, len(x))
-	for i := range x {
-		switch {
-		case a.cache.Type != prism.CacheF32 && math.Abs(x[i]) > largestHalf:
-			x[i] = math.NaN()
-		case a.cache.Type == prism.CacheF16:
-			x[i] = float64(gguf.HalfToFloat(gguf.FloatToHalf(float32(x[i]))))
-			if math.Abs(x[i]) <= smallestNormal {
-				slack[i] = math.Abs(x[i]) // CPUs keep a subnormal half, but qemu flushes it like other results
-			}
-		case a.cache.Type == prism.CacheQ8 && a.rounded:
-			group := x[i/byteGroup*byteGroup : min((i/byteGroup+1)*byteGroup, len(x))]
-			largest := max(slices.Max(group), -slices.Min(group))
-			slack[i] = largest*(0.5001/topLevel+halfUnit) + topLevel*smallestHalf/2 // the scale is a half
-		}
-	}
-	return cached{x, slack}
-}
-
-func (a *attention) expect(s attended, head int) {
-	keys, values := a.contents(s.keys, a.keys, s.rows, head), a.contents(s.values, a.values, s.rows, head)
-	sharing := a.queries.heads / a.cache.Heads
-	for row := s.rows.from; row < s.rows.to; row++ {
-		seen := s.keys.count + row - s.rows.from + 1
-		for query := head * sharing; query < (head+1)*sharing; query++ {
-			weights, relative := softmaxScores(a.queries.at(row, query), keys[:seen])
-			want, bound := a.output.expect(row, query)
-			for position, weight := range weights {
-				v := values[position]
-				for i, value := range v.values {
-					want[i] += weight * value
-					bound[i] += weight*(relative*(math.Abs(value)+v.slack[i])+v.slack[i]) + flushed
-				}
-			}
-		}
-	}
-}
-
-// softmaxScores returns a query's weights, and a bound on their relative error that covers summing with them too.
-func softmaxScores(query []float64, keys []cached) (weights []float64, relative float64) {
-	root := math.Sqrt(float64(len(query)))
-	sizes := make([]float64, len(query))
-	for i := range query {
-		sizes[i] = math.Abs(query[i])
-	}
-	var scoreError, total float64
-	for _, key := range keys {
-		weights = append(weights, dot(query, key.values)/root)
-		scoreError = max(scoreError, (2*dotError(query, key.values)+dot(sizes, key.slack))/root)
-	}
-	top := slices.Max(weights)
-	for i := range weights {
-		weights[i] = math.Exp(weights[i] - top)
-		total += weights[i]
-	}
-	for i := range weights {
-		weights[i] /= total
-	}
-	return weights, math.Expm1(2*scoreError) + float64(2*len(keys)+16)*unit
 }

@@ -1,0 +1,53 @@
+// The byte products of integer attention on each instruction set:
+//
+//   dot_keys(sum, keys, queries, step)         each adds four products to every lane's 32-bit sum; queries
+//   dot_values(sum, values, weights, step)     and weights come from load_inputs
+//
+// Queries and values are signed, and weights run from 0 to MAX_WEIGHT. x86 multiplies only an unsigned byte
+// by a signed one, so KEY_ZERO is added to its keys.
+
+#if LANES == 4 // NEON, and its portable twin
+enum { KEY_ZERO = 0, MAX_WEIGHT = 127, PAIRS_SATURATE = 0 };
+
+INLINE vint dot_keys(vint sum, vint keys, vint queries, int step) {
+    if (WIDE_SUMS) return dot4(sum, keys, queries, step);
+    return sum + widen(dot4(splat_int(0), keys, queries, step));
+}
+
+INLINE vint dot_values(vint sum, vint values, vint weights, int step) {
+    return dot_keys(sum, values, weights, step);
+}
+
+#else
+#if LANES == 16 || defined(WITH_VNNI)
+enum { KEY_ZERO = 128, MAX_WEIGHT = 255, PAIRS_SATURATE = 0 };
+
+INLINE vint dot_unsigned(vint sum, vint unsigned_bytes, vint signed_bytes) {
+    return dot4(sum, unsigned_bytes, signed_bytes, 0);
+}
+
+#else
+// AVX2 adds each two neighbouring products in 16 bits. So that they fit, weights have seven bits, and
+// neighbouring elements of a query must not add up to more than 128.
+enum { KEY_ZERO = 128, MAX_WEIGHT = 127, PAIRS_SATURATE = 1 };
+
+// One statement of assembly, because compilers otherwise regroup the additions and run out of registers.
+INLINE vint dot_unsigned(vint sum, vint unsigned_bytes, vint signed_bytes) {
+    vint products;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sum), "=&x"(products)
+            : "x"(unsigned_bytes), "x"(signed_bytes), "x"(splat_int(0x00010001)));
+    return sum;
+}
+#endif
+
+INLINE vint dot_keys(vint sum, vint keys, vint queries, int step) {
+    (void)step;
+    return dot_unsigned(sum, keys, queries);
+}
+
+INLINE vint dot_values(vint sum, vint values, vint weights, int step) {
+    (void)step;
+    return dot_unsigned(sum, weights, values);
+}
+#endif
