@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"sort"
@@ -12,10 +11,11 @@ import (
 	"prism/model"
 )
 
-// replyRoom is how many tokens of context a Conversation keeps free for a reply, if that is no more than a quarter.
+// replyRoom is how many tokens a Conversation keeps free for a reply, up to a quarter of the context.
 const replyRoom = 2048
 
-// Conversation keeps the messages of a chat and the model's state for them. It is not safe for concurrent use.
+// Conversation keeps the messages of a chat and the model's state for them. It is not safe for concurrent
+// use.
 type Conversation struct {
 	// Options shapes the next replies.
 	Options Options
@@ -27,7 +27,7 @@ type Conversation struct {
 
 // NewConversation starts a conversation from the given messages, typically one [System] message or none.
 func (a *Assistant) NewConversation(o Options, messages ...Message) (*Conversation, error) {
-	if err := cmp.Or(a.formatErr, o.Validate()); err != nil {
+	if err := a.checkChat(o); err != nil {
 		return nil, err
 	}
 	session, err := a.model.NewSession(a.sessions)
@@ -66,7 +66,7 @@ func (c *Conversation) Append(ctx context.Context, messages ...Message) iter.Seq
 func (c *Conversation) Retry(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		if len(turnStarts(c.messages)) == 0 {
-			yield(nil, fmt.Errorf("%w: there is no reply to retry", ErrInvalid))
+			yield(nil, invalid("there is no reply to retry"))
 			return
 		}
 		end := len(c.messages)
@@ -104,26 +104,29 @@ func turnStarts(messages []Message) (starts []int) {
 }
 
 func (c *Conversation) answer(ctx context.Context, messages []Message, yield func(Event, error) bool) {
-	messages, request, dropped, err := c.fit(ctx, messages)
-	if err != nil {
-		yield(nil, err)
+	fitted := c.fit(ctx, messages)
+	if fitted.err != nil {
+		yield(nil, fitted.err)
 		return
 	}
 	before := c.messages
-	messages = slices.Grow(messages, 1)
-	c.messages = messages
-	if dropped > 0 && !yield(Dropped{dropped}, nil) {
+	asked := slices.Grow(fitted.messages, 1) // with room for the reply, which is put there anew at each event
+	c.messages = asked
+	if fitted.dropped > 0 && !yield(Dropped{Turns: fitted.dropped}, nil) {
 		return
 	}
 	var reply transcript
-	for event, err := range request.streamOn(ctx, c.session) {
+	for event, err := range fitted.request.streamOn(ctx, c.session) {
 		// The messages are right at each event, since any may be the last that the caller reads.
 		reply.add(event)
-		c.messages = messages
-		if err != nil && ctx.Err() == nil {
+		_, done := event.(Done)
+		switch {
+		case err != nil && ctx.Err() == nil:
 			c.messages = before
-		} else if _, done := event.(Done); done || !reply.empty() {
-			c.messages = append(c.messages, reply.message())
+		case done || !reply.empty():
+			c.messages = append(asked, reply.message())
+		default:
+			c.messages = asked
 		}
 		if !yield(event, err) {
 			return
@@ -131,24 +134,42 @@ func (c *Conversation) answer(ctx context.Context, messages []Message, yield fun
 	}
 }
 
-// fit prepares a request for the messages, without the oldest turns if they leave too little room for a reply.
-func (c *Conversation) fit(ctx context.Context, messages []Message) (kept []Message, request *Request, dropped int, err error) {
+// An attempt is the outcome of preparing a conversation without some of its oldest turns.
+type attempt struct {
+	dropped  int
+	messages []Message
+	request  *Request
+	err      error
+}
+
+// tooLong reports whether the prompt has over limit tokens. With any other fault, dropping more is no use.
+func (a attempt) tooLong(limit int) bool {
+	if a.err != nil {
+		_, overflows := errors.AsType[*model.ContextError](a.err)
+		return overflows
+	}
+	return len(a.request.generation.Prompt) > limit
+}
+
+// fit prepares the messages, without the oldest turns if they leave too little room for a reply.
+func (c *Conversation) fit(ctx context.Context, messages []Message) attempt {
 	size := c.assistant.Context()
 	limit := size - min(cmp.Or(c.Options.MaxTokens, replyRoom), replyRoom, size/4)
 	starts := turnStarts(messages)
-	// try reports whether dropping turns brings the prompt down to limit. Other errors end the search too.
-	try := func(turns, limit int) bool {
-		if kept = messages; turns > 0 {
-			kept = slices.Concat(messages[:starts[0]], messages[starts[turns]:])
+	drop := func(turns int) attempt {
+		a := attempt{dropped: turns, messages: messages}
+		if turns > 0 {
+			a.messages = slices.Concat(messages[:starts[0]], messages[starts[turns]:])
 		}
-		request, err = c.assistant.Prepare(ctx, kept, c.Options)
-		_, tooLong := errors.AsType[*model.ContextError](err)
-		return !tooLong && (err != nil || len(request.prompt.tokens) <= limit)
+		a.request, a.err = c.assistant.Prepare(ctx, a.messages, c.Options)
+		return a
 	}
-	if !try(0, limit) && len(starts) > 1 {
-		// What remains must be read again, so make room for more than one turn.
-		dropped = 1 + sort.Search(len(starts)-2, func(i int) bool { return try(i+1, limit*2/3) })
-		try(dropped, limit)
+	whole := drop(0)
+	if !whole.tooLong(limit) || len(starts) <= 1 {
+		return whole
 	}
-	return kept, request, dropped, err
+	// What remains must be read again, so make room for more than one turn. The last turn always stays.
+	roomy := limit * 2 / 3
+	more := sort.Search(len(starts)-2, func(more int) bool { return !drop(1 + more).tooLong(roomy) })
+	return drop(1 + more)
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"prism/model"
 	"prism/sample"
 )
 
@@ -22,7 +23,7 @@ type Progress struct{ Done, Total int }
 // Dropped says that a Conversation has forgotten its oldest turns to make room.
 type Dropped struct{ Turns int }
 
-// Token gives the probability of a generated token, if Options.LogProbs asks. It comes before the token's text.
+// Token gives the probability of a generated token, if Options.LogProbs asks. It precedes the token's text.
 type Token struct {
 	sample.LogProb
 	// Top lists the most probable tokens, best first.
@@ -59,6 +60,15 @@ type Usage struct {
 	Prefill, Decode time.Duration
 }
 
+// update takes over the model's counts, which do not tell reasoning from the answer.
+func (u *Usage) update(from model.Usage) {
+	u.PromptTokens = from.PromptTokens
+	u.CachedTokens = from.CachedTokens
+	u.CompletionTokens = from.GeneratedTokens
+	u.Prefill = from.PrefillTime
+	u.Decode = from.DecodeTime
+}
+
 func (Reasoning) event() {}
 func (Text) event()      {}
 func (ToolCall) event()  {}
@@ -87,5 +97,10 @@ func (t *transcript) add(event Event) {
 func (t *transcript) empty() bool { return t.content.Len()+t.reasoning.Len()+len(t.calls) == 0 }
 
 func (t *transcript) message() Message {
-	return Message{Role: RoleAssistant, Content: t.content.String(), Reasoning: t.reasoning.String(), ToolCalls: t.calls}
+	return Message{
+		Role:      RoleAssistant,
+		Content:   t.content.String(),
+		Reasoning: t.reasoning.String(),
+		ToolCalls: t.calls,
+	}
 }

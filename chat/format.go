@@ -7,29 +7,31 @@ import (
 	"slices"
 	"strings"
 
+	"prism/chat/internal/parse"
 	"prism/chat/internal/template"
+	"prism/chat/internal/toolcall"
+	"prism/model"
 	"prism/sample"
 	"prism/tokenize"
 )
 
-const (
-	thinkOpen    = "<think>"
-	thinkClose   = "</think>"
-	thinkClosing = "\n" + thinkClose + "\n\n"
-)
+// thinkClosing ends a reasoning block as Qwen's templates do.
+const thinkClosing = "\n" + parse.ThinkCloseText + "\n\n"
 
 // A format turns conversations into prompts for one model.
 type format struct {
-	tokenizer            *tokenize.Tokenizer
-	template             *template.Template
-	maskControl, maskAll *mask
+	tokenizer   *tokenize.Tokenizer
+	template    *template.Template
+	maskControl *mask // hides control tokens
+	maskAll     *mask // hides markers such as <think> too
 
-	calls      callForm
-	lateSystem Role     // the role in which the template shows a system message that is not the first
-	efforts    []Effort // the values of reasoning_effort that it knows
+	dialect    toolcall.Dialect // nil if the template teaches no calls
+	lateSystem Role             // the role in which the template shows a system message that is not the first
+	efforts    []Effort         // the values of reasoning_effort that work, in rising order
 }
 
-func newFormat(source string, tokenizer *tokenize.Tokenizer) (*format, error) {
+func newFormat(info model.Info, tokenizer *tokenize.Tokenizer) (*format, error) {
+	source := info.ChatTemplate
 	if source == "" {
 		return nil, ErrNoTemplate
 	}
@@ -38,35 +40,49 @@ func newFormat(source string, tokenizer *tokenize.Tokenizer) (*format, error) {
 		return nil, fmt.Errorf("the model's chat template: %w", err)
 	}
 	f := &format{
-		tokenizer: tokenizer, template: compiled, calls: callFormOf(source), lateSystem: RoleSystem,
-		maskControl: newMask(tokenizer, false), maskAll: newMask(tokenizer, true),
+		tokenizer:   tokenizer,
+		template:    compiled,
+		maskControl: newMask(tokenizer, false),
+		maskAll:     newMask(tokenizer, true),
+		dialect:     toolcall.Detect(source),
+		lateSystem:  RoleSystem,
 	}
-	if err := f.probe(strings.Contains(source, "reasoning_effort")); err != nil {
+	if err := f.probeLateSystem(); err != nil {
 		return nil, err
+	}
+	if strings.Contains(source, "reasoning_effort") {
+		if err := f.probeEfforts(trainedEfforts(info)); err != nil {
+			return nil, err
+		}
 	}
 	return f, nil
 }
 
-// probe learns what the template accepts by trying it.
-func (f *format) probe(hasEfforts bool) error {
+// probeLateSystem tries whether the template shows a system message in mid-conversation. Some refuse it, and
+// some leave it out.
+func (f *format) probeLateSystem() error {
 	const note = "a late note"
-	ctx := context.Background()
-	text, err := f.render(ctx, []Message{User("1"), {Role: RoleAssistant, Content: "2"}, System(note), User("3")}, Options{})
+	messages := []Message{User("1"), {Role: RoleAssistant, Content: "2"}, System(note), User("3")}
+	text, err := f.render(context.Background(), messages, Options{})
 	if errors.Is(err, template.ErrLimit) {
 		return err
 	}
 	if !strings.Contains(text, note) {
 		f.lateSystem = RoleUser
 	}
-	if !hasEfforts {
-		return nil
-	}
-	for _, effort := range efforts {
-		text, err := f.render(ctx, []Message{User("1")}, Options{TemplateArgs: map[string]any{"reasoning_effort": effort}})
+	return nil
+}
+
+// probeEfforts keeps the levels that the template accepts, and either names or prints.
+func (f *format) probeEfforts(candidates []Effort) error {
+	for _, effort := range candidates {
+		name := string(effort)
+		o := Options{TemplateArgs: map[string]any{"reasoning_effort": name}}
+		text, err := f.render(context.Background(), []Message{User("1")}, o)
 		if errors.Is(err, template.ErrLimit) {
 			return err
 		}
-		if err == nil && (f.template.Mentions(string(effort)) || slices.Contains(strings.Fields(text), string(effort))) {
+		if err == nil && (f.template.Mentions(name) || slices.Contains(strings.Fields(text), name)) {
 			f.efforts = append(f.efforts, effort)
 		}
 	}
@@ -77,11 +93,11 @@ func (f *format) probe(hasEfforts bool) error {
 func (f *format) render(ctx context.Context, messages []Message, o Options) (string, error) {
 	variables, err := f.variables(messages, o)
 	if err != nil {
-		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
+		return "", invalid("%w", err)
 	}
 	text, err := f.template.Render(ctx, variables)
 	if _, raised := errors.AsType[*template.RaisedError](err); raised {
-		return "", fmt.Errorf("%w: the model's chat template refuses it: %w", ErrInvalid, err)
+		return "", invalid("the model's chat template refuses it: %w", err)
 	}
 	if err != nil {
 		return "", fmt.Errorf("rendering the model's chat template: %w", err)
@@ -89,10 +105,11 @@ func (f *format) render(ctx context.Context, messages []Message, o Options) (str
 	return text, nil
 }
 
-// A prompt is a conversation, ready for the model.
+// A prompt is a conversation as one text.
 type prompt struct {
-	tokens []int32
-	phase  phase // where the reply begins
+	text    string
+	trusted []tokenize.Range // where the text may hold special tokens
+	start   parse.Phase      // where the reply begins
 }
 
 func (f *format) prompt(ctx context.Context, messages []Message, o Options) (prompt, error) {
@@ -100,48 +117,34 @@ func (f *format) prompt(ctx context.Context, messages []Message, o Options) (pro
 	if err != nil {
 		return prompt{}, err
 	}
-	var p prompt
-	switch tail := strings.TrimSpace(masked); {
-	case strings.HasSuffix(tail, thinkOpen) && o.thinking() == ThinkingOff:
-		// The template has no switch of its own.
-		masked, p.phase = masked+thinkClosing, inAnswer
-	case strings.HasSuffix(tail, thinkOpen):
-		p.phase = inReasoning
-	case strings.HasSuffix(tail, thinkClose):
-		p.phase = inAnswer
+	p := prompt{start: parse.AtStart}
+	trimmed := strings.TrimSpace(masked)
+	opensReasoning := strings.HasSuffix(trimmed, parse.ThinkOpenText)
+	switch {
+	case opensReasoning && o.thinking() == ThinkingOff:
+		masked += thinkClosing // The template has no switch of its own.
+		p.start = parse.InAnswer
+	case opensReasoning:
+		p.start = parse.InReasoning
+	case strings.HasSuffix(trimmed, parse.ThinkCloseText):
+		p.start = parse.InAnswer
 	}
-	p.tokens = f.tokenizer.WithBOS(f.tokenizer.EncodeRanges(unmask(masked)))
+	p.text, p.trusted = unmask(masked)
 	return p, nil
 }
 
-// boundaries returns where later prompts are likely to part from this one: after the first message, which
-// is the system prompt if there is one, and after each of the last two. Templates drop old reasoning, so
-// a recurrent model needs a snapshot there.
-func (f *format) boundaries(tokens []int32) []int {
-	var starts []int
-	ended := false
-	for i, id := range tokens {
-		if f.tokenizer.IsEnd(id) {
-			ended = true
-		} else if ended && f.tokenizer.Kind(id) == tokenize.Control {
-			starts, ended = append(starts, i), false
-		}
-	}
-	if len(starts) > 3 {
-		starts = slices.Delete(starts, 1, len(starts)-2)
-	}
-	return starts
-}
-
-// reasoning tells the sampler about the reasoning block, or is nil if the reply cannot have one.
-func (f *format) reasoning(start phase, o Options) *sample.Reasoning {
-	open, hasOpen := f.tokenizer.Lookup(thinkOpen)
-	end, hasEnd := f.tokenizer.Lookup(thinkClose)
-	if !hasOpen || !hasEnd || start == inAnswer || o.thinking() == ThinkingOff {
+// reasoning tells the sampler about the reasoning block, or is nil if the vocabulary has no tokens for one.
+func (f *format) reasoning(start parse.Phase, budget int) *sample.Reasoning {
+	opening, hasOpening := f.tokenizer.Lookup(parse.ThinkOpenText)
+	closing, hasClosing := f.tokenizer.Lookup(parse.ThinkCloseText)
+	if !hasOpening || !hasClosing {
 		return nil
 	}
 	return &sample.Reasoning{
-		Start: open, End: end, Open: start == inReasoning,
-		Budget: o.ReasoningBudget, Closing: f.tokenizer.EncodeSpecial(thinkClosing),
+		Start:   opening,
+		End:     closing,
+		Open:    start == parse.InReasoning,
+		Budget:  budget,
+		Closing: f.tokenizer.EncodeSpecial(thinkClosing),
 	}
 }

@@ -27,8 +27,8 @@ var (
 
 // A mask finds a set of spellings.
 type mask struct {
-	spellings []string // sorted, and none starts with another
-	starts    [256]bool
+	spellings []string  // sorted, and none starts with another
+	starts    [256]bool // the first bytes of the spellings
 }
 
 // newMask returns a mask for the control tokens and, if markers is set, for tokens such as <think> too.
@@ -39,7 +39,8 @@ func newMask(tokenizer *tokenize.Tokenizer, markers bool) *mask {
 		first, _ := utf8.DecodeRuneInString(spelling)
 		// Some vocabularies add plain words or runs of spaces as user-defined tokens.
 		isMarker := unicode.IsPunct(first) || unicode.IsSymbol(first)
-		if spelling != "" && (tokenizer.Kind(id) != tokenize.UserDefined || markers && isMarker) {
+		isControl := tokenizer.Kind(id) != tokenize.UserDefined
+		if spelling != "" && (isControl || markers && isMarker) {
 			all = append(all, spelling)
 		}
 	}
@@ -54,14 +55,23 @@ func newMask(tokenizer *tokenize.Tokenizer, markers bool) *mask {
 	return m
 }
 
+// apply marks each spelling in text.
 func (m *mask) apply(text string) string {
-	if strings.Contains(text, mark[:2]) {
+	if strings.Contains(text, mark) || strings.Contains(text, escape) {
 		text = escapeMarks.Replace(text)
 	}
 	var out strings.Builder
-	copied, visible := 0, len(strings.TrimRightFunc(text, template.IsSpace))
+	copied := 0
+	// A template may trim the text, and then write on from its last visible character.
+	visible := len(strings.TrimRightFunc(text, template.IsSpace))
 	for i := range len(text) {
-		if m.starts[text[i]] && i >= copied && (m.begins(text[i:]) || i < visible && m.mayBegin(text[i:visible])) {
+		if !m.starts[text[i]] || i < copied {
+			continue
+		}
+		if m.begins(text[i:]) || i < visible && m.mayBegin(text[i:visible]) {
+			if copied == 0 {
+				out.Grow(len(text) + len(mark))
+			}
 			_, size := utf8.DecodeRuneInString(text[i:])
 			out.WriteString(text[copied : i+size])
 			out.WriteString(mark)
@@ -71,7 +81,8 @@ func (m *mask) apply(text string) string {
 	if copied == 0 {
 		return text
 	}
-	return out.String() + text[copied:]
+	out.WriteString(text[copied:])
+	return out.String()
 }
 
 // begins reports whether text starts with a spelling.
@@ -90,19 +101,19 @@ func (m *mask) mayBegin(text string) bool {
 func unmask(masked string) (text string, trusted []tokenize.Range) {
 	var out strings.Builder
 	out.Grow(len(masked))
-	for more := true; more; {
-		var piece string
-		piece, masked, more = strings.Cut(masked, mark)
+	trusted = make([]tokenize.Range, 0, strings.Count(masked, mark)+1)
+	for piece := range strings.SplitAfterSeq(masked, mark) {
+		piece, isMarked := strings.CutSuffix(piece, mark)
 		if strings.Contains(piece, escape) {
 			piece = unescapeMarks.Replace(piece)
 		}
 		span := tokenize.Range{Start: out.Len(), End: out.Len() + len(piece)}
-		out.WriteString(piece)
-		if more {
+		if isMarked { // The mark follows the character that is not to be trusted.
 			_, size := utf8.DecodeLastRuneInString(piece)
 			span.End -= size
 		}
 		trusted = append(trusted, span)
+		out.WriteString(piece)
 	}
 	return out.String(), trusted
 }

@@ -14,7 +14,7 @@ const (
 	RoleTool      Role = "tool"
 )
 
-// Message is one entry of a conversation.
+// Message is one entry of a conversation. All its text must be UTF-8.
 type Message struct {
 	Role    Role
 	Content string
@@ -40,7 +40,8 @@ type Tool struct {
 	Description string `json:"description,omitempty"`
 	// Parameters is the JSON schema of the arguments. The model sees its keys in the order written.
 	Parameters json.RawMessage `json:"parameters,omitempty"`
-	// Strict makes the arguments of every call fit Parameters, which must then use only keywords that can be enforced.
+	// Strict makes the arguments of every call fit Parameters, which must then use only keywords that can
+	// be enforced.
 	Strict bool `json:"-"`
 }
 

@@ -1,15 +1,15 @@
 package chat
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
+	"prism/chat/internal/toolcall"
 	"prism/sample"
 )
 
 const (
 	maxTopLogProbs = 20
+	maxStopTokens  = 256
 	maxTools       = 1024
 )
 
@@ -17,7 +17,8 @@ const (
 type Options struct {
 	// Thinking turns reasoning on or off, for models that can do both.
 	Thinking Thinking
-	// Effort says how hard to reason. Unless Thinking is set, EffortNone turns reasoning off and the others on.
+	// Effort says how hard to reason. Unless Thinking is set, EffortNone turns reasoning off and any other
+	// level turns it on.
 	Effort Effort
 	// ReasoningBudget is the number of tokens after which reasoning is ended for the model. 0 is no limit.
 	ReasoningBudget int
@@ -35,13 +36,19 @@ type Options struct {
 	Sampling func(*sample.Options)
 	// MaxTokens limits the reply, reasoning included. 0 is as many as the context holds.
 	MaxTokens int
-	// Stop lists strings that end the answer and are left out of it.
+	// Stop lists strings that end the answer and are left out of it. Under a Grammar, one counts only where
+	// the answer before it is complete.
 	Stop []string
+	// StopTokens end the reply as the model's own end tokens do, and IgnoreEnd carries on past those.
+	StopTokens []int32
+	IgnoreEnd  bool
+	// ControlText spells control tokens in the reply, which otherwise leaves them out.
+	ControlText bool
 	// LogProbs asks for a Token event for each token, with TopLogProbs alternatives.
 	LogProbs    bool
 	TopLogProbs int
 
-	// TemplateArgs are more variables for the chat template. They are passed as encoding/json marshals them.
+	// TemplateArgs are more variables for the chat template, passed as encoding/json marshals them.
 	TemplateArgs map[string]any
 }
 
@@ -54,38 +61,6 @@ const (
 	ThinkingOn
 	ThinkingOff
 )
-
-// Effort is OpenAI's reasoning_effort. The template is given the nearest level that it knows.
-type Effort string
-
-// The levels of effort, in rising order. The empty Effort leaves the choice to the template.
-const (
-	EffortNone    Effort = "none"
-	EffortMinimal Effort = "minimal"
-	EffortLow     Effort = "low"
-	EffortMedium  Effort = "medium"
-	EffortHigh    Effort = "high"
-	EffortXHigh   Effort = "xhigh"
-	EffortMax     Effort = "max"
-)
-
-var efforts = []Effort{EffortNone, EffortMinimal, EffortLow, EffortMedium, EffortHigh, EffortXHigh, EffortMax}
-
-// nearest returns the closest of the known levels, the higher on a tie. None stands only for itself.
-func (e Effort) nearest(known []Effort) Effort {
-	if e == "" || slices.Contains(known, e) {
-		return e
-	}
-	at := slices.Index(efforts, e)
-	for distance := 1; e != EffortNone && distance < len(efforts); distance++ {
-		for _, i := range []int{at + distance, at - distance} {
-			if i > 0 && i < len(efforts) && slices.Contains(known, efforts[i]) {
-				return efforts[i]
-			}
-		}
-	}
-	return ""
-}
 
 // ToolChoice says whether the model must call a tool. The zero value lets it decide.
 type ToolChoice struct {
@@ -110,32 +85,35 @@ func (o Options) thinking() Thinking {
 }
 
 // callable returns the tools that a reply may call.
-func (o Options) callable() []Tool {
+func (o Options) callable() []toolcall.Tool {
 	if o.ToolChoice.Never {
 		return nil
 	}
-	if o.ToolChoice.Name == "" {
-		return o.Tools
+	var tools []toolcall.Tool
+	for _, tool := range o.Tools {
+		if o.ToolChoice.Name == "" || o.ToolChoice.Name == tool.Name {
+			described := toolcall.Tool{Name: tool.Name, Parameters: tool.Parameters, Strict: tool.Strict}
+			tools = append(tools, described)
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(o.Tools), func(t Tool) bool { return t.Name != o.ToolChoice.Name })
+	return tools
 }
 
 // Validate reports options that no model could honour, with an error that wraps ErrInvalid.
 func (o Options) Validate() error {
-	var err error
 	switch {
 	case o.Effort != "" && !slices.Contains(efforts, o.Effort):
-		err = fmt.Errorf("the reasoning effort %.40q is not one of %v", o.Effort, efforts)
+		return invalid("the reasoning effort %.40q is not one of %v", o.Effort, efforts)
 	case o.ReasoningBudget < 0 || o.MaxTokens < 0:
-		err = errors.New("a number of tokens is negative")
+		return invalid("a number of tokens is negative")
 	case o.TopLogProbs < 0 || o.TopLogProbs > maxTopLogProbs:
-		err = fmt.Errorf("the number of top log-probabilities must be from 0 to %d", maxTopLogProbs)
+		return invalid("the number of top log-probabilities must be from 0 to %d", maxTopLogProbs)
+	case len(o.StopTokens) > maxStopTokens:
+		return invalid("there are over %d stop tokens", maxStopTokens)
 	case len(o.Tools) > maxTools:
-		err = fmt.Errorf("there are over %d tools", maxTools)
+		return invalid("there are over %d tools", maxTools)
 	case o.ToolChoice.forced() && len(o.callable()) == 0:
-		err = errors.New("the tool choice matches none of the tools")
-	default:
-		return nil
+		return invalid("the tool choice matches none of the tools")
 	}
-	return fmt.Errorf("%w: %w", ErrInvalid, err)
+	return nil
 }

@@ -2,60 +2,73 @@ package chat
 
 import (
 	"context"
+	"crypto/rand"
 	"iter"
 	"math"
 
+	"prism/chat/internal/parse"
 	"prism/model"
 	"prism/sample"
 )
 
-// A reply turns one generation's pieces into events.
+// A reply turns one generation into events. Each piece goes through the lexer, the parser and, if it is
+// part of the answer, the stop strings.
 type reply struct {
 	options Options
-	parser  *parser
-	stops   *sample.Stops // applied here, not by the model, so that they spare the reasoning and the calls
+	lexer   *parse.Lexer
+	parser  *parse.Parser
+	stops   *sample.Stops
 	yield   func(Event, error) bool
 	cancel  context.CancelFunc
 
-	transcript
+	sent      transcript
 	usage     Usage
 	ended     bool // by a stop string or by the one call allowed
 	abandoned bool // by the caller
 
 	tokens   []heldToken
-	length   int // of the text so far, in bytes
-	withheld int // how much of it stops holds or has removed
+	parsed   int // the bytes of text that the parser has been given
+	withheld int // the bytes at the end of the answer that stops holds or has removed
 }
 
 // A heldToken waits until it is known whether a stop string removes its text.
 type heldToken struct {
-	Token
-	start int // in the reply's text
+	event Token
+	start int // of its text in the reply
 }
 
 func (r *Request) streamOn(ctx context.Context, session *model.Session) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
+		stops, err := sample.NewStops(r.options.Stop)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		stops.Within(r.options.Grammar)
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		o := r.options
-		stops, _ := sample.NewStops(o.Stop) // Prepare has checked them.
 		out := reply{
-			options: o, parser: newParser(markersOf(r.assistant.model.Tokenizer()), r.prompt.phase, o.callable()),
-			stops: stops, yield: yield, cancel: cancel,
+			options: r.options,
+			lexer:   parse.NewLexer(r.parsing, r.assistant.model.Tokenizer().Lookup),
+			parser:  parse.New(r.parsing),
+			stops:   stops,
+			yield:   yield,
+			cancel:  cancel,
 		}
-		out.read(session.Generate(ctx, model.Request{
-			Prompt: r.prompt.tokens, Boundaries: r.boundaries, MaxTokens: o.MaxTokens, Sampling: &r.sampling,
-			LogProbs: o.LogProbs, TopLogProbs: o.TopLogProbs, KeepPartial: true,
-			Progress: func(done, total int) { out.send(Progress{done, total}, nil) },
-		}))
+		generation := r.generation
+		generation.Progress = func(done, total int) { out.send(Progress{Done: done, Total: total}) }
+		out.read(session.Generate(ctx, generation))
 	}
 }
 
 func (r *reply) read(pieces iter.Seq2[model.Piece, error]) {
 	cutShort := false
 	for piece, err := range pieces {
+		if r.abandoned {
+			return
+		}
 		if err != nil {
-			r.send(nil, err)
+			r.yield(nil, err)
 			return
 		}
 		r.take(piece)
@@ -64,101 +77,114 @@ func (r *reply) read(pieces iter.Seq2[model.Piece, error]) {
 		}
 		cutShort = piece.Finish.CutShort()
 	}
-	r.deliver(r.parser.finish(cutShort))
+	r.finish(cutShort)
+}
+
+func (r *reply) take(piece model.Piece) {
+	start := r.parsed + r.lexer.Held()
+	wasReasoning := r.parser.IsReasoning()
+	parts := r.parse(r.lexer.Feed(piece.Token, piece.Text))
+	// The markers on both sides count as reasoning.
+	isReasoning := wasReasoning || r.parser.IsReasoning()
+	r.usage.update(piece.Usage)
+	if isReasoning {
+		r.usage.ReasoningTokens++
+	}
+	if r.options.LogProbs {
+		endsTurn := piece.Finish == model.FinishEnd || piece.Finish == model.FinishStopToken
+		dropped := endsTurn || r.parser.IsTrimming() && r.lexer.Held() == 0
+		event := Token{
+			LogProb: sample.LogProb{Token: piece.Token, LogProb: piece.LogProb},
+			Top:     piece.Top,
+			Answer:  !isReasoning && !dropped,
+		}
+		r.tokens = append(r.tokens, heldToken{event: event, start: start})
+	}
+	r.deliver(parts)
+}
+
+func (r *reply) parse(items []parse.Item) []parse.Part {
+	for _, item := range items {
+		r.parsed += len(item.Text)
+	}
+	return r.parser.Feed(items)
+}
+
+// finish sends all that is still held, and then Done.
+func (r *reply) finish(cutShort bool) {
+	r.deliver(r.parse(r.lexer.Finish()))
+	r.deliver(r.parser.Finish(cutShort))
 	if r.ended {
 		for i := range r.tokens {
-			r.tokens[i].Answer = false
+			r.tokens[i].event.Answer = false
 		}
 	}
 	r.flush()
 
-	done := Done{Message: r.message(), Finish: FinishStop, Usage: r.usage}
-	if cutShort && !r.ended {
+	done := Done{Message: r.sent.message(), Finish: FinishStop, Usage: r.usage}
+	switch {
+	case cutShort && !r.ended:
 		done.Finish = FinishLength
-	} else if len(r.calls) > 0 {
+	case len(done.Message.ToolCalls) > 0:
 		done.Finish = FinishToolCalls
 	}
-	r.send(done, nil)
+	r.send(done)
 }
 
-func (r *reply) take(piece model.Piece) {
-	text := r.parser.tag(piece.Token, piece.Text)
-	wasReasoning := r.parser.reasoning()
-	events := r.parser.feed(text)
-
-	u, reasoning := piece.Usage, wasReasoning || r.parser.reasoning()
-	r.usage = Usage{
-		PromptTokens: u.PromptTokens, CachedTokens: u.CachedTokens, CompletionTokens: u.GeneratedTokens,
-		ReasoningTokens: r.usage.ReasoningTokens, Prefill: u.PrefillTime, Decode: u.DecodeTime,
-	}
-	if reasoning {
-		r.usage.ReasoningTokens++
-	}
-	if r.options.LogProbs {
-		answer := !reasoning && !r.parser.trim && piece.Finish != model.FinishEnd
-		r.tokens = append(r.tokens, heldToken{Token{sample.LogProb{Token: piece.Token, LogProb: piece.LogProb}, piece.Top, answer}, r.length})
-	}
-	r.length += len(untag(text))
-	r.deliver(events)
-}
-
-func (r *reply) deliver(events []Event) {
-	for i, event := range events {
+func (r *reply) deliver(parts []parse.Part) {
+	for _, part := range parts {
 		if r.ended {
 			return
 		}
-		if text, ok := event.(Text); ok {
-			r.deliverText(text, events[i+1:])
-			continue
-		}
-		r.flush()
-		r.send(event, nil)
-		if _, ok := event.(ToolCall); ok {
+		switch part.Kind {
+		case parse.Answer:
+			r.deliverAnswer(part)
+		case parse.Reasoning:
+			r.flush()
+			r.send(Reasoning(part.Text))
+		case parse.Call:
+			r.flush()
+			r.send(ToolCall{ID: "call_" + rand.Text(), Name: part.Call.Name, Arguments: part.Call.Arguments})
 			r.ended = r.options.SingleCall || r.options.ToolChoice.Name != ""
 		}
 	}
 }
 
-// deliverText sends what the stop strings let through, after the tokens that start in it.
-func (r *reply) deliverText(text Text, later []Event) {
-	var passed []byte
-	passed, r.ended = r.stops.Feed([]byte(text))
-	r.withheld += len(text) - len(passed)
-	if len(passed) == 0 {
-		return
+// deliverAnswer sends what the stop strings let through, after the tokens that start in it.
+func (r *reply) deliverAnswer(part parse.Part) {
+	passed, stopped := r.stops.Feed([]byte(part.Text))
+	r.ended = stopped
+	r.withheld += len(part.Text) - len(passed)
+	if len(passed) > 0 {
+		r.sendTokens(part.End - r.withheld)
+		r.send(Text(passed))
 	}
-	end := r.length - r.parser.pending() - r.withheld
-	for _, event := range later {
-		if text, ok := event.(Text); ok {
-			end -= len(text)
-		}
-	}
-	r.sendTokens(end)
-	r.send(Text(passed), nil)
 }
 
 // flush sends all that waits on the stop strings.
 func (r *reply) flush() {
 	r.sendTokens(math.MaxInt)
 	if text := r.stops.Flush(); len(text) > 0 {
-		r.send(Text(text), nil)
+		r.send(Text(text))
 	}
 	r.withheld = 0
 }
 
 // sendTokens sends the held tokens that start before end.
 func (r *reply) sendTokens(end int) {
-	for ; len(r.tokens) > 0 && r.tokens[0].start < end; r.tokens = r.tokens[1:] {
-		r.send(r.tokens[0].Token, nil)
+	for len(r.tokens) > 0 && r.tokens[0].start < end {
+		r.send(r.tokens[0].event)
+		r.tokens = r.tokens[1:]
 	}
 }
 
-func (r *reply) send(event Event, err error) {
+func (r *reply) send(event Event) {
 	if r.abandoned {
 		return
 	}
-	r.add(event)
-	if r.abandoned = !r.yield(event, err); r.abandoned {
-		r.cancel() // which is the only way to stop a prefill
+	r.sent.add(event)
+	if !r.yield(event, nil) {
+		r.abandoned = true
+		r.cancel() // Nothing else can stop a prefill.
 	}
 }

@@ -1,15 +1,18 @@
-package chat
+package parse
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"prism/chat/internal/toolcall"
 )
 
-var shell = []Tool{{Name: "sh", Parameters: []byte(`{"type": "object", "properties": {
+var shell = []toolcall.Tool{{Name: "sh", Parameters: []byte(`{"type": "object", "properties": {
 	"cmd": {"type": "string"}, "n": {"type": "integer"}, "loud": {"type": "boolean"}, "env": {"type": "object"},
 	"ratio": {"anyOf": [{"$ref": "#/$defs/ratio"}, {"type": "null"}]}, "level": {"enum": ["1", "2"]}
 }, "required": ["cmd", "n"], "$defs": {"ratio": {"type": "number"}}}`)}}
@@ -34,24 +37,36 @@ type parsed struct {
 	arguments       []string
 }
 
-func parse(start phase, tools []Tool, cutShort bool, pieces ...string) (got parsed) {
-	add := func(events []Event) {
-		for _, event := range events {
-			switch event := event.(type) {
+// noTokens is a vocabulary in which every marker has to be spelled.
+func noTokens(string) (int32, bool) { return 0, false }
+
+func options(start Phase, tools []toolcall.Tool) Options {
+	return Options{Start: start, Dialect: toolcall.JSON{}, Tools: tools}
+}
+
+// parse adds up the parts of a reply, and checks that each text lies where its part says.
+func parse(t *testing.T, o Options, cutShort bool, pieces ...string) (got parsed) {
+	t.Helper()
+	reply := strings.Join(pieces, "")
+	add := func(parts []Part) {
+		for _, part := range parts {
+			require.True(t, strings.HasSuffix(reply[:part.End], part.Text), "%+v", part)
+			switch part.Kind {
 			case Reasoning:
-				got.reasoning += string(event)
-			case Text:
-				got.text += string(event)
-			case ToolCall:
-				got.arguments = append(got.arguments, event.Arguments)
+				got.reasoning += part.Text
+			case Answer:
+				got.text += part.Text
+			case Call:
+				got.arguments = append(got.arguments, part.Call.Arguments)
 			}
 		}
 	}
-	p := newParser(spelledMarkers(), start, tools)
+	lexer, parser := NewLexer(o, noTokens), New(o)
 	for _, piece := range pieces {
-		add(p.feed(piece))
+		add(parser.Feed(lexer.Feed(0, piece)))
 	}
-	add(p.finish(cutShort))
+	add(parser.Feed(lexer.Finish()))
+	add(parser.Finish(cutShort))
 	return got
 }
 
@@ -59,13 +74,13 @@ func calls(arguments ...string) parsed { return parsed{arguments: arguments} }
 
 var replies = []struct {
 	name, reply string
-	start       phase
+	start       Phase
 	cutShort    bool
 	want        parsed
 }{
 	{name: "plain text", reply: " a < b <think> é\n", want: parsed{text: " a < b <think> é\n"}},
 	{name: "reasoning", reply: "\n<think>\na\n\n</b\n</think>\n\nb", want: parsed{reasoning: "a\n\n</b", text: "b"}},
-	{name: "opened by the prompt", reply: "a\n</think>\n\nb</think>", start: inReasoning, want: parsed{reasoning: "a", text: "b</think>"}},
+	{name: "opened by the prompt", reply: "a\n</think>\n\nb</think>", start: InReasoning, want: parsed{reasoning: "a", text: "b</think>"}},
 	{name: "never closed", reply: "<think>a </thi", want: parsed{reasoning: "a </thi"}},
 	{name: "half a marker", reply: "<thi", want: parsed{text: "<thi"}},
 	{name: "JSON call", reply: jsonCall + "\n", want: calls(listing)},
@@ -99,23 +114,36 @@ func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			var singles []string
 			for i := range len(c.reply) {
-				require.Equal(t, c.want, parse(c.start, shell, c.cutShort, c.reply[:i], c.reply[i:]), "cut at %d", i)
+				require.Equal(t, c.want, parse(t, options(c.start, shell), c.cutShort, c.reply[:i], c.reply[i:]), "cut at %d", i)
 				singles = append(singles, c.reply[i:i+1])
 			}
-			assert.Equal(t, c.want, parse(c.start, shell, c.cutShort, singles...))
+			assert.Equal(t, c.want, parse(t, options(c.start, shell), c.cutShort, singles...))
 		})
 	}
 }
 
 func TestWithoutToolsACallIsText(t *testing.T) {
-	assert.Equal(t, parsed{text: jsonCall}, parse(atStart, nil, false, jsonCall))
+	assert.Equal(t, parsed{text: jsonCall}, parse(t, options(AtStart, nil), false, jsonCall))
 }
 
 func TestTextIsNotHeldBack(t *testing.T) {
-	p := newParser(spelledMarkers(), inReasoning, shell)
-	assert.Equal(t, []Event{Reasoning("a")}, p.feed("a"))
-	assert.Equal(t, []Event{Text("b")}, p.feed("</think>b <tool"))
-	assert.Equal(t, []Event{Text(" <tools")}, p.feed("s"))
+	o := options(InReasoning, shell)
+	lexer, parser := NewLexer(o, noTokens), New(o)
+	feed := func(text string) []Part { return parser.Feed(lexer.Feed(0, text)) }
+	assert.Equal(t, []Part{{Kind: Reasoning, Text: "a", End: 1}}, feed("a"))
+	assert.Equal(t, []Part{{Kind: Answer, Text: "b", End: 10}}, feed("</think>b <tool"))
+	assert.Equal(t, []Part{{Kind: Answer, Text: " <tools", End: 17}}, feed("s"))
+}
+
+func TestOnlyAMarkersOwnTokenCounts(t *testing.T) {
+	const closing = 7
+	lexer := NewLexer(options(InReasoning, nil), func(spelling string) (int32, bool) {
+		return closing, spelling == ThinkCloseText
+	})
+	marker := Item{Marker: ThinkClose, Text: ThinkCloseText}
+	assert.Equal(t, []Item{{Text: ThinkCloseText}}, lexer.Feed(0, ThinkCloseText))
+	assert.Equal(t, []Item{{Text: "a"}, marker}, lexer.Feed(closing, "a"+ThinkCloseText))
+	assert.Equal(t, []Item{marker}, lexer.Feed(closing, ""), "a control token has no text")
 }
 
 func FuzzParser(f *testing.F) {
@@ -127,10 +155,10 @@ func FuzzParser(f *testing.F) {
 		for rest := reply; rest != ""; rest = rest[len(pieces[len(pieces)-1]):] {
 			pieces = append(pieces, rest[:min(int(size)+1, len(rest))])
 		}
-		whole := parse(atStart, shell, cutShort, reply)
-		require.Equal(t, whole, parse(atStart, shell, cutShort, pieces...))
+		whole := parse(t, options(AtStart, shell), cutShort, reply)
+		require.Equal(t, whole, parse(t, options(AtStart, shell), cutShort, pieces...))
 		for _, arguments := range whole.arguments {
-			require.True(t, isObject(arguments))
+			require.NoError(t, json.Unmarshal([]byte(arguments), new(map[string]json.RawMessage)))
 		}
 	})
 }

@@ -1,0 +1,160 @@
+package chat
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"unicode/utf8"
+
+	"prism/chat/internal/parse"
+	"prism/model"
+	"prism/sample"
+	"prism/tokenize"
+)
+
+// countedContexts is how far a prompt that is too long is still counted exactly. Clients use the length to
+// decide how much to drop; beyond this a lower bound serves them as well, at a fraction of the memory.
+const countedContexts = 4
+
+// Request is a checked prompt that is ready to run, any number of times.
+type Request struct {
+	assistant  *Assistant
+	options    Options
+	generation model.Request
+	parsing    parse.Options
+}
+
+// Prepare is the half of Reply that can refuse the messages or the options. It does not run the model.
+func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) (*Request, error) {
+	if err := a.checkChat(o); err != nil {
+		return nil, err
+	}
+	prompt, err := a.format.prompt(ctx, messages, o)
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := a.encode(prompt.text, prompt.trusted)
+	if err != nil {
+		return nil, err
+	}
+	parsing := parse.Options{Start: prompt.start, Dialect: a.format.dialect, Tools: o.callable()}
+	grammar, err := a.format.grammar(o)
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
+	return a.newRequest(a.model.Tokenizer().WithBOS(tokens), o, parsing, grammar)
+}
+
+// checkChat refuses options with which this model cannot answer any messages.
+func (a *Assistant) checkChat(o Options) error {
+	if a.formatErr != nil {
+		return a.formatErr
+	}
+	if err := o.Validate(); err != nil {
+		return err
+	}
+	if a.format.dialect == nil && len(o.callable()) > 0 {
+		return invalid("tools need a model whose chat template uses <tool_call>")
+	}
+	return nil
+}
+
+// PrepareRaw is like Prepare for tokens to continue as they are, with no template. The reply is all [Text].
+func (a *Assistant) PrepareRaw(tokens []int32, o Options) (*Request, error) {
+	o.Tools = nil
+	if err := o.Validate(); err != nil {
+		return nil, err
+	}
+	return a.newRequest(tokens, o, parse.Options{Start: parse.InAnswer}, o.Grammar)
+}
+
+// EncodeRaw returns the tokens of a text for PrepareRaw, with control tokens as such and no BOS token added.
+// A text far beyond the context is refused with a [*model.ContextError] before all of it is read.
+func (a *Assistant) EncodeRaw(text string) ([]int32, error) {
+	if !utf8.ValidString(text) {
+		return nil, invalid("the prompt is not UTF-8")
+	}
+	return a.encode(text, tokenize.Whole(text))
+}
+
+func (a *Assistant) encode(text string, trusted []tokenize.Range) ([]int32, error) {
+	tokens, err := a.model.Tokenizer().EncodeUpTo(text, trusted, countedContexts*a.Context())
+	if tooMany, ok := errors.AsType[*tokenize.LimitError](err); ok {
+		// The reply needs a token too.
+		return nil, &model.ContextError{Needed: tooMany.AtLeast + 1, AtLeast: true, Context: a.Context()}
+	}
+	return tokens, err
+}
+
+// newRequest settles what the model will be asked, and refuses now what it would refuse later. The grammar
+// covers the tool calls as well as the answer.
+func (a *Assistant) newRequest(
+	tokens []int32, o Options, parsing parse.Options, grammar *sample.Grammar,
+) (*Request, error) {
+	sampling := a.sampling(o, parsing.Start)
+	if grammar != nil {
+		sampling.Grammar = grammar
+	}
+	ends := messageEnds(a.model.Tokenizer(), tokens)
+	generation := model.Request{
+		Prompt:      tokens,
+		CutPoints:   ends,
+		Boundaries:  snapshotPoints(ends),
+		MaxTokens:   o.MaxTokens,
+		Sampling:    &sampling,
+		Stop:        o.Stop,
+		StopTokens:  o.StopTokens,
+		IgnoreEnd:   o.IgnoreEnd,
+		ControlText: o.ControlText,
+		LogProbs:    o.LogProbs,
+		TopLogProbs: o.TopLogProbs,
+		KeepPartial: true,
+	}
+	err := a.model.CheckRequest(generation, a.Context())
+	if errors.Is(err, model.ErrInvalid) {
+		return nil, modelRefusal{err}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := checkEnding(generation, a.model.Tokenizer()); err != nil {
+		return nil, err
+	}
+	// The reply applies the stop strings itself, so that they spare the reasoning and the calls.
+	generation.Stop = nil
+	if o.Grammar == nil && len(parsing.Tools) == 0 {
+		o.Grammar = sampling.Grammar // Options.Sampling may have set it.
+	}
+	return &Request{assistant: a, options: o, generation: generation, parsing: parsing}, nil
+}
+
+// sampling returns the model's recommendation for a reply with or without reasoning, as the caller adjusts it.
+func (a *Assistant) sampling(o Options, start parse.Phase) sample.Options {
+	mayReason := start != parse.InAnswer && o.thinking() != ThinkingOff
+	sampling := a.model.Info().Sampling(mayReason)
+	if o.Sampling != nil {
+		o.Sampling(&sampling)
+	}
+	sampling.Reasoning = nil
+	if mayReason {
+		sampling.Reasoning = a.format.reasoning(start, o.ReasoningBudget)
+	}
+	return sampling
+}
+
+// Tokens returns the prompt as the model will read it.
+func (r *Request) Tokens() []int32 { return slices.Clone(r.generation.Prompt) }
+
+// Stream runs the request in a session of its own. The last element is a [Done] or an error.
+func (r *Request) Stream(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		session, err := r.assistant.model.NewSession(r.assistant.sessions)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer func() { _ = session.Close() }() // It cannot fail.
+		r.streamOn(ctx, session)(yield)
+	}
+}
