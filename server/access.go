@@ -6,41 +6,69 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-)
 
-const healthPath = "/health"
+	"prism/server/internal/wire"
+)
 
 var sameOrigin = http.NewCrossOriginProtection()
 
-// authorize keeps out other origins' web pages and, by a key or by their address, other machines.
-func (s *Server) authorize(r *http.Request) error {
+// A keyDigest stands for an API key. Digests have one length, so comparing them does not give away a key's.
+// The zero digest stands for every client of a server without keys.
+type keyDigest [sha256.Size]byte
+
+func digestKeys(keys []string) []keyDigest {
+	var digests []keyDigest
+	for _, key := range keys {
+		if key != "" {
+			digests = append(digests, sha256.Sum256([]byte(key)))
+		}
+	}
+	return digests
+}
+
+// authorize keeps out other origins' web pages and, by a key or by their address, other machines. It returns
+// the key that the request came with.
+func (s *Server) authorize(r *http.Request) (keyDigest, error) {
 	switch {
 	case sameOrigin.Check(r) != nil:
-		return forbidden("requests from another origin's web page are refused")
-	case len(s.options.APIKeys) > 0:
-		if r.URL.Path != healthPath && !slices.ContainsFunc(s.options.APIKeys, func(key string) bool { return hasKey(r, key) }) {
-			return &apiError{status: http.StatusUnauthorized, code: "invalid_api_key", message: "send the server's API key as a bearer token"}
+		return keyDigest{}, forbidden("requests from another origin's web page are refused")
+	case len(s.keys) == 0:
+		return keyDigest{}, checkLocal(r)
+	case r.URL.Path == healthPath:
+		return keyDigest{}, nil
+	}
+	return s.matchKey(r)
+}
+
+func (s *Server) matchKey(r *http.Request) (keyDigest, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	sent := keyDigest(sha256.Sum256([]byte(token)))
+	for _, key := range s.keys {
+		if strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(sent[:], key[:]) == 1 {
+			return key, nil
 		}
-	case !isLoopback(r.RemoteAddr):
+	}
+	return keyDigest{}, &wire.Error{
+		Status:  http.StatusUnauthorized,
+		Code:    "invalid_api_key",
+		Message: "send the server's API key as a bearer token",
+	}
+}
+
+func checkLocal(r *http.Request) error {
+	if !isLoopback(r.RemoteAddr) {
 		return forbidden("without an API key the server answers its own machine only")
-	case !isLoopback(r.Host):
-		// A web page whose name has been pointed at 127.0.0.1 is same-origin, but still sends that name.
+	}
+	// A web page whose name has been pointed at 127.0.0.1 is same-origin, but still sends that name.
+	if !isLoopback(r.Host) {
 		return forbidden("without an API key the server must be addressed as localhost or by a loopback address")
 	}
 	return nil
 }
 
 func forbidden(message string) error {
-	return &apiError{status: http.StatusForbidden, code: "forbidden", message: message}
-}
-
-func hasKey(r *http.Request, key string) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Digests have one length, so the comparison does not give away the key's.
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(key))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return &wire.Error{Status: http.StatusForbidden, Code: "forbidden", Message: message}
 }
 
 func isLoopback(hostPort string) bool {

@@ -12,31 +12,40 @@ import (
 	"prism/chat"
 )
 
+// metrics are sums over all clients. None is labelled by anything that a request says.
 type metrics struct {
-	handler                    http.Handler
-	requests                   *prometheus.CounterVec
+	handler  http.Handler
+	requests *prometheus.CounterVec
+
 	prompt, cached, completion prometheus.Counter
-	prefill, decode, queued    prometheus.Histogram
+	queued, prefill, decode    prometheus.Histogram
 }
 
-func newMetrics(s *Server) *metrics {
+func newMetrics(q *queue) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix("prism_", registry))
 	counter := func(name, help string) prometheus.Counter {
 		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	seconds := func(name, help string) prometheus.Histogram {
-		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.01, 3, 12)})
+		buckets := prometheus.ExponentialBuckets(0.01, 3, 12) // up to half an hour
+		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
 	}
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "requests_running", Help: "Replies being generated."},
-		func() float64 { return float64(len(s.running)) })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "requests_waiting", Help: "Requests admitted and not generating."},
-		func() float64 { return float64(max(len(s.admitted)-len(s.running), 0)) })
+	gauge := func(name, help string, read func() int) {
+		value := func() float64 { return float64(read()) }
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
+
+	gauge("requests_running", "Replies being generated.", func() int { return len(q.running) })
+	gauge("requests_waiting", "Requests admitted and not generating.", func() int {
+		return max(len(q.admitted)-len(q.running), 0) // The two are not read at one moment.
+	})
+	requests := prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered."}
 	return &metrics{
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		requests: factory.NewCounterVec(prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered."},
-			[]string{"route", "status"}),
+		handler:    promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests:   factory.NewCounterVec(requests, []string{"route", "status"}),
 		prompt:     counter("prompt_tokens_total", "Prompt tokens of finished replies."),
 		cached:     counter("cached_tokens_total", "Prompt tokens that did not need reading again."),
 		completion: counter("completion_tokens_total", "Generated tokens of finished replies."),
@@ -47,7 +56,7 @@ func newMetrics(s *Server) *metrics {
 }
 
 func (m *metrics) serve(x *exchange) error {
-	m.handler.ServeHTTP(x.writer, x.request)
+	m.handler.ServeHTTP(x.response, x.request)
 	return nil
 }
 

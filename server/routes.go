@@ -1,70 +1,144 @@
 package server
 
-import "net/http"
+import (
+	"context"
+	"net/http"
+	"time"
 
-func health(x *exchange) error { return x.send(object{"status": "ok"}) }
+	"prism/server/internal/openai"
+	"prism/server/internal/wire"
+)
+
+const healthPath = "/health"
+
+func (s *Server) addRoutes() {
+	for _, endpoint := range openai.Endpoints() {
+		s.add(route{
+			method:    http.MethodPost,
+			pattern:   endpoint.Pattern,
+			handle:    func(x *exchange) error { return s.generate(x, endpoint) },
+			errorBody: endpoint.Error,
+		})
+	}
+	for _, r := range []route{
+		{method: http.MethodPost, pattern: "/tokenize", handle: s.tokenize},
+		{method: http.MethodPost, pattern: "/detokenize", handle: s.detokenize},
+		{method: http.MethodGet, pattern: "/v1/models", handle: s.describe(openai.Models)},
+		{method: http.MethodGet, pattern: "/v1/models/{id...}", handle: s.describe(openai.Model)},
+		{method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve},
+		{method: http.MethodGet, pattern: healthPath, handle: s.health},
+		{pattern: "/", handle: notFound},
+	} {
+		r.errorBody = openai.Error
+		s.add(r)
+	}
+}
+
+// A route is a path and what answers it.
+type route struct {
+	method  string // empty for any
+	pattern string
+	// handle answers a request, or returns the error to answer it with.
+	handle    func(*exchange) error
+	errorBody wire.ErrorBody
+}
+
+// An exchange is one request and its response.
+type exchange struct {
+	ctx      context.Context // ends when the client leaves or stops reading
+	request  *http.Request
+	response http.ResponseWriter
+	writer   *wire.Writer // of response
+
+	key   keyDigest
+	body  []byte // of a POST
+	notes []any  // for the log
+}
+
+// add registers a route behind the checks that all share, and logs and counts its requests.
+func (s *Server) add(r route) {
+	s.routes.HandleFunc(r.pattern, func(response http.ResponseWriter, request *http.Request) {
+		start := time.Now()
+		if request.ContentLength != 0 {
+			// This holds for a body that is refused unread too, which net/http drains. It is best effort:
+			// a caller's middleware may hide deadlines.
+			_ = http.NewResponseController(response).SetReadDeadline(start.Add(s.options.ClientTimeout))
+		}
+		ctx, cancel := context.WithCancel(request.Context())
+		defer cancel()
+		writer := wire.NewWriter(response, s.options.ClientTimeout, cancel)
+		x := &exchange{ctx: ctx, request: request, response: response, writer: writer}
+
+		err := s.answer(x, r)
+		if err != nil {
+			writer.Fail(err, r.errorBody)
+		}
+		s.metrics.countRequest(r.pattern, writer.Status())
+		if r.method != http.MethodGet || err != nil { // Probes and scrapes would flood the log.
+			took := time.Since(start).Round(time.Millisecond)
+			line := []any{"route", r.pattern, "status", writer.Status(), "took", took}
+			s.options.Logger.Info("request", append(line, x.notes...)...)
+		}
+	})
+}
+
+func (s *Server) answer(x *exchange, r route) (err error) {
+	x.key, err = s.authorize(x.request)
+	if err != nil {
+		return err
+	}
+	if !r.accepts(x.request.Method) {
+		x.response.Header().Set("Allow", r.method)
+		return &wire.Error{Status: http.StatusMethodNotAllowed, Message: "this route takes " + r.method}
+	}
+	if r.method != http.MethodPost {
+		return r.handle(x)
+	}
+	leave, err := s.queue.admit()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	x.body, err = wire.ReadBody(x.response, x.request)
+	if err != nil {
+		return err
+	}
+	return r.handle(x)
+}
+
+func (r route) accepts(method string) bool {
+	return r.method == "" || method == r.method || method == http.MethodHead && r.method == http.MethodGet
+}
+
+// health says whether a request could be answered now, were there room for it.
+func (s *Server) health(x *exchange) error {
+	served, err := s.pickModel()
+	if err != nil {
+		return err
+	}
+	if err := served.model.Health(); err != nil {
+		// The cause may name a path, and this route needs no key.
+		x.notes = []any{"error", err}
+		return wire.Unavailable("model_unusable", "the model's file was changed or closed; restart the server")
+	}
+	return x.writer.Send(map[string]string{"status": "ok"})
+}
+
+// describe returns a handler that answers with a protocol's wording of the model.
+func (s *Server) describe(word func(wire.Model) any) func(*exchange) error {
+	return func(x *exchange) error {
+		served, err := s.pickModel()
+		if err != nil {
+			return err
+		}
+		return x.writer.Send(word(served.description))
+	}
+}
 
 func notFound(*exchange) error {
-	return &apiError{status: http.StatusNotFound, code: "unknown_url", message: "there is no such route; OpenAI clients need a base URL that ends in /v1"}
-}
-
-func (s *Server) description() object {
-	return object{
-		"id": s.options.Name, "object": "model", "created": s.started.Unix(), "owned_by": "prism",
-		"max_model_len": s.assistant.Context(),
+	return &wire.Error{
+		Status:  http.StatusNotFound,
+		Code:    "unknown_url",
+		Message: "there is no such route; OpenAI clients need a base URL that ends in /v1",
 	}
-}
-
-func (s *Server) models(x *exchange) error {
-	return x.send(object{"object": "list", "data": []object{s.description()}})
-}
-
-func (s *Server) model(x *exchange) error { return x.send(s.description()) }
-
-func (s *Server) tokenize(x *exchange) error {
-	request := struct {
-		Content      *string `json:"content"`
-		AddSpecial   bool    `json:"add_special"`
-		ParseSpecial bool    `json:"parse_special"`
-	}{ParseSpecial: true}
-	if err := x.decode(&request); err != nil {
-		return err
-	}
-	if request.Content == nil {
-		return badRequest("content", "content is required")
-	}
-	encode := s.tokenizer.Encode
-	if request.ParseSpecial {
-		encode = s.tokenizer.EncodeSpecial
-	}
-	tokens := encode(*request.Content)
-	if request.AddSpecial {
-		tokens = s.tokenizer.WithBOS(tokens)
-	}
-	if tokens == nil {
-		tokens = []int32{}
-	}
-	return x.send(object{"tokens": tokens})
-}
-
-func (s *Server) detokenize(x *exchange) error {
-	var request struct {
-		Tokens []int32 `json:"tokens"`
-	}
-	if err := x.decode(&request); err != nil {
-		return err
-	}
-	if request.Tokens == nil {
-		return badRequest("tokens", "tokens is required")
-	}
-	size := 0
-	for _, id := range request.Tokens {
-		if id < 0 || int(id) >= s.tokenizer.Size() {
-			return badRequest("tokens", "token %d is outside the vocabulary of %d", id, s.tokenizer.Size())
-		}
-		if size += len(s.tokenizer.Bytes(id)); size > maxBodyBytes {
-			return badRequest("tokens", "the text would be over %d bytes", maxBodyBytes)
-		}
-	}
-	return x.send(object{"content": s.tokenizer.DecodeSpecial(request.Tokens)})
 }

@@ -1,0 +1,115 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"prism/chat"
+	"prism/server/internal/wire"
+)
+
+type message struct {
+	Role             chat.Role    `json:"role"`
+	Content          content      `json:"content"`
+	Refusal          string       `json:"refusal"`
+	Name             string       `json:"name"`
+	ReasoningContent string       `json:"reasoning_content"`
+	Reasoning        stringOrNone `json:"reasoning"`
+	ToolCallID       string       `json:"tool_call_id"`
+	ToolCalls        []toolCall   `json:"tool_calls"`
+
+	FunctionCall *struct{} `json:"function_call"`
+	Audio        *struct{} `json:"audio"`
+}
+
+type toolCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string    `json:"name"`
+		Arguments arguments `json:"arguments"`
+	} `json:"function"`
+}
+
+// check refuses a message of which the model would miss a part.
+func (m *message) check() error {
+	if m.FunctionCall != nil {
+		return unsupportedField("messages.function_call", "null; send tool_calls")
+	}
+	if m.Audio != nil {
+		return unsupportedField("messages.audio", "null")
+	}
+	for _, call := range m.ToolCalls {
+		if call.Type == "custom" {
+			return wire.BadRequest("messages", "tool calls of type %q are not supported", call.Type)
+		}
+	}
+	return nil
+}
+
+func (m *message) translate() chat.Message {
+	translated := chat.Message{
+		Role:       m.Role,
+		Content:    cmp.Or(string(m.Content), m.Refusal),
+		Name:       m.Name,
+		Reasoning:  cmp.Or(m.ReasoningContent, string(m.Reasoning)),
+		ToolCallID: m.ToolCallID,
+	}
+	for _, call := range m.ToolCalls {
+		translated.ToolCalls = append(translated.ToolCalls, chat.ToolCall{
+			ID:        call.ID,
+			Name:      call.Function.Name,
+			Arguments: string(call.Function.Arguments),
+		})
+	}
+	return translated
+}
+
+// content is a string, null, or a list of text parts.
+type content string
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(c))
+	}
+	var parts []struct {
+		Type    string `json:"type"`
+		Text    string `json:"text"`
+		Refusal string `json:"refusal"`
+	}
+	if err := json.Unmarshal(data, &parts); err != nil {
+		return err
+	}
+	texts := make([]string, len(parts))
+	for i, part := range parts {
+		if part.Type != "text" && part.Type != "refusal" {
+			return wire.BadRequest("messages",
+				"content of type %.40q is not supported: the model reads text only", part.Type)
+		}
+		texts[i] = part.Text + part.Refusal
+	}
+	*c = content(strings.Join(texts, "\n"))
+	return nil
+}
+
+// stringOrNone is for a field in which some clients replay another server's own structures.
+type stringOrNone string
+
+func (s *stringOrNone) UnmarshalJSON(data []byte) error {
+	if data[0] != '"' {
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(s))
+}
+
+// arguments is JSON text, given inside a string as OpenAI does or directly as some clients do.
+type arguments string
+
+func (a *arguments) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(a))
+	}
+	*a = arguments(data)
+	return nil
+}

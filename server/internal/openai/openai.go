@@ -1,0 +1,72 @@
+// Package openai translates OpenAI's chat and text completions, with the fields that llama.cpp and vLLM add.
+//
+// A field that one of the three would act on is either honoured, by a member of a request's struct, or listed
+// in unsupported.go and refused by name. Other fields are ignored.
+package openai
+
+import (
+	"fmt"
+	"net/http"
+
+	"prism/server/internal/wire"
+)
+
+// Endpoints returns the routes that generate.
+func Endpoints() []wire.Endpoint {
+	return []wire.Endpoint{
+		{Pattern: "/v1/chat/completions", Decode: decodeChat, Error: Error},
+		{Pattern: "/v1/completions", Decode: decodeCompletion, Error: Error},
+	}
+}
+
+type object = map[string]any
+
+// nullable is for the fields that OpenAI sends as null when they are empty.
+func nullable(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// Error is the [wire.ErrorBody] of this protocol.
+func Error(e *wire.Error) any {
+	kind := "invalid_request_error"
+	if e.Status >= http.StatusInternalServerError {
+		kind = "server_error"
+	}
+	return object{"error": object{
+		"message": errorMessage(e),
+		"type":    kind,
+		"param":   nullable(e.Field),
+		"code":    nullable(e.Code),
+	}}
+}
+
+// errorMessage words an overflow as OpenAI does, since agents shorten their history only when they read that.
+func errorMessage(e *wire.Error) string {
+	if e.Overflow == nil {
+		return e.Message
+	}
+	length := fmt.Sprint(e.Overflow.Needed - 1) // Needed counts the first token of the reply.
+	if e.Overflow.AtLeast {
+		length = "at least " + length
+	}
+	return fmt.Sprintf("This model's maximum context length is %d tokens. "+
+		"However, your messages resulted in %s tokens. That leaves no room for a reply.",
+		e.Overflow.Context, length)
+}
+
+// Model describes a model, for GET /v1/models/{id}.
+func Model(m wire.Model) any {
+	return object{
+		"id":            m.Name,
+		"object":        "model",
+		"created":       m.Loaded.Unix(),
+		"owned_by":      "prism",
+		"max_model_len": m.Context,
+	}
+}
+
+// Models lists the model, for GET /v1/models.
+func Models(m wire.Model) any { return object{"object": "list", "data": []any{Model(m)}} }

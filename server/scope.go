@@ -1,0 +1,28 @@
+package server
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"prism/chat"
+	"prism/model"
+	"prism/server/internal/wire"
+)
+
+// assistantFor returns the assistant that reuses just the state that a request may know of.
+//
+// Reuse shows, in cached_tokens and in time. A client that is told how many of its tokens match another's
+// prompt can guess that prompt token by token. So state never crosses a key or a salt; and where strangers
+// may share a key, a match counts only if it takes in a whole message, prompt or reply.
+func (s *Server) assistantFor(served *servedModel, key keyDigest, r *wire.Request) *chat.Assistant {
+	if r.NoCache {
+		return served.assistant.WithoutReuse()
+	}
+	trusted := s.options.SingleUser || r.CacheSalt != ""
+	// Both digests have a fixed length, so no two combinations give one name.
+	salt := sha256.Sum256([]byte(r.CacheSalt))
+	return served.assistant.InScope(model.Scope{
+		Name:        fmt.Sprintf("%x%x%s", key, salt, served.scope.Name),
+		AtCutPoints: !trusted || served.scope.AtCutPoints,
+	})
+}
