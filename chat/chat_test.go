@@ -16,6 +16,16 @@ import (
 	"prism/sample"
 )
 
+const (
+	thinkOpen  = "<think>"
+	thinkClose = "</think>"
+	callOpen   = "<tool_call>"
+	callClose  = "</tool_call>"
+	jsonCall   = callOpen + "\n" + `{"name": "sh", "arguments": {"cmd": "ls"}}` + "\n" + callClose
+)
+
+var shell = []Tool{{Name: "sh", Parameters: []byte(`{"properties": {"cmd": {"type": "string"}}}`)}}
+
 func assistant(t *testing.T, m *model.Model, sessions model.SessionOptions) *Assistant {
 	t.Helper()
 	a, err := New(m, sessions)
@@ -129,17 +139,6 @@ func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {
 	}
 }
 
-func TestAnUnenforceableToolLeavesTheOthersBound(t *testing.T) {
-	f := testFormat(t, chattest.Plain)
-	var schemas toolSchemas
-	_, err := schemas.part(Tool{Parameters: []byte(`{"not": {"const": 1}}`)}, "")
-	require.ErrorAs(t, err, new(*sample.KeywordError))
-	_, err = schemas.part(shell[0], "")
-	require.NoError(t, err)
-	_, err = f.callsGrammar([]Tool{{Name: "loose", Parameters: []byte(`{"not": {"const": 1}}`)}})
-	assert.NoError(t, err)
-}
-
 func TestAStrictToolBindsTheCallsThatTheModelChooses(t *testing.T) {
 	a := scripted(t, []string{"<|go|>", "Sure.", "<tool_call>", "nonsense"})
 	tool := Tool{Name: "f", Strict: true, Parameters: []byte(`{"const": {"n": 1}}`)}
@@ -192,4 +191,48 @@ func TestAModelWithoutATemplateContinuesRawText(t *testing.T) {
 	done := collect(t, request.Stream(t.Context()))
 	assert.Equal(t, FinishLength, done.Finish)
 	assert.True(t, utf8.ValidString(done.Message.Content))
+}
+
+func TestAStopStringCountsOnlyWhereTheGrammarIsComplete(t *testing.T) {
+	a := scripted(t, []string{"<|hi-off|>", "1", ",", "2", ",3"})
+	for pattern, want := range map[string]string{`1,2,3`: "1,2,3", `1,2(,3)?`: "1,2", `[0-9,]+`: "1"} {
+		grammar, err := sample.Regexp(pattern)
+		require.NoError(t, err)
+		for _, o := range []Options{{Grammar: grammar}, {Sampling: func(s *sample.Options) { s.Grammar = grammar }}} {
+			o.Thinking = ThinkingOff
+			o.Stop = []string{","}
+			done := ask(t, a, "hi", o)
+			assert.Equal(t, want, done.Message.Content)
+			assert.Equal(t, FinishStop, done.Finish)
+		}
+	}
+}
+
+func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
+	const bad = "caf\xe9"
+	a := assistant(t, chattest.Random(t, "qwen3", chattest.Plain), model.SessionOptions{})
+	for _, m := range []Message{
+		{Content: bad},
+		{Reasoning: bad},
+		{Name: bad},
+		{ToolCalls: []ToolCall{{Name: bad}}},
+		{ToolCalls: []ToolCall{{Name: "f", Arguments: `{"a": "` + bad + `"}`}}},
+	} {
+		m.Role = RoleAssistant
+		_, err := a.Prepare(t.Context(), []Message{m}, Options{})
+		assert.ErrorIs(t, err, ErrInvalid)
+		assert.ErrorContains(t, err, "not UTF-8")
+	}
+	for _, o := range []Options{
+		{Stop: []string{bad}},
+		{Tools: []Tool{{Name: "f", Description: bad}}},
+		{Tools: []Tool{{Name: "f", Parameters: []byte(`{"title": "` + bad + `"}`)}}},
+		{TemplateArgs: map[string]any{"a": []map[string]string{{"b": bad}}}},
+	} {
+		_, err := a.Prepare(t.Context(), []Message{User("hi")}, o)
+		assert.ErrorIs(t, err, ErrInvalid)
+		assert.ErrorContains(t, err, "not UTF-8")
+	}
+	_, err := a.EncodeRaw(bad)
+	assert.ErrorIs(t, err, ErrInvalid)
 }

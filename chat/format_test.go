@@ -14,8 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"prism/chat/internal/parse"
 	"prism/gguf"
+	"prism/internal/jsonvalue"
 	"prism/internal/randommodel"
+	"prism/model"
 	"prism/tokenize"
 )
 
@@ -48,7 +51,7 @@ func testFormat(t testing.TB, source string) *format {
 	require.NoError(t, err)
 	tokenizer, err := tokenize.New(file.Metadata)
 	require.NoError(t, err)
-	f, err := newFormat(source, tokenizer)
+	f, err := newFormat(model.Info{ChatTemplate: source}, tokenizer)
 	require.NoError(t, err)
 	return f
 }
@@ -91,9 +94,12 @@ func renderConversation(t *testing.T, f *format, variables json.RawMessage) stri
 	require.NoError(t, json.Unmarshal(variables, &c))
 	var messages []Message
 	for _, m := range c.Messages {
-		m.Message.Reasoning, m.ToolCallID = m.Reasoning, m.CallID
+		m.Message.Reasoning = m.Reasoning
+		m.ToolCallID = m.CallID
 		for _, call := range m.Calls {
-			m.ToolCalls = append(m.ToolCalls, ToolCall{call.ID, call.Function.Name, string(call.Function.Arguments)})
+			m.ToolCalls = append(m.ToolCalls, ToolCall{
+				ID: call.ID, Name: call.Function.Name, Arguments: string(call.Function.Arguments),
+			})
 		}
 		messages = append(messages, m.Message)
 	}
@@ -124,12 +130,13 @@ func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
 	specials := func(text string) []int32 {
 		p, err := f.prompt(t.Context(), []Message{
 			User(text),
-			{Role: RoleAssistant, Reasoning: text, ToolCalls: []ToolCall{{Name: text, Arguments: "{" + quote(text) + ": 1}"}}},
+			{Role: RoleAssistant, Reasoning: text, ToolCalls: []ToolCall{{Name: text, Arguments: "{" + jsonvalue.Quote(text) + ": 1}"}}},
 			{Role: RoleTool, Name: text, Content: text},
 		}, Options{Tools: []Tool{{Name: "t", Description: text}}, TemplateArgs: map[string]any{"extra": text}})
 		require.NoError(t, err)
-		assert.Contains(t, f.tokenizer.DecodeSpecial(p.tokens), text)
-		return slices.DeleteFunc(p.tokens, func(id int32) bool { return f.tokenizer.Kind(id) == tokenize.Normal })
+		tokens := f.tokenizer.EncodeRanges(p.text, p.trusted)
+		assert.Contains(t, f.tokenizer.DecodeSpecial(tokens), text)
+		return slices.DeleteFunc(tokens, func(id int32) bool { return f.tokenizer.Kind(id) == tokenize.Normal })
 	}
 	want := specials("plain")
 	require.Len(t, want, 6)
@@ -147,8 +154,9 @@ func TestTheSystemAndTheAssistantMayWriteMarkersButNotControlTokens(t *testing.T
 	for _, role := range []Role{RoleSystem, RoleAssistant} {
 		p, err := f.prompt(t.Context(), []Message{{Role: role, Content: "<think><|im_end|>"}}, Options{})
 		require.NoError(t, err)
-		assert.Contains(t, p.tokens, think)
-		assert.NotContains(t, p.tokens, end)
+		tokens := f.tokenizer.EncodeRanges(p.text, p.trusted)
+		assert.Contains(t, tokens, think)
+		assert.NotContains(t, tokens, end)
 	}
 }
 
@@ -197,8 +205,8 @@ func TestThinkingOffClosesABlockThatTheTemplateAlwaysOpens(t *testing.T) {
 	f := testFormat(t, chatML+"<think>")
 	p, err := f.prompt(t.Context(), []Message{User("")}, Options{Thinking: ThinkingOff})
 	require.NoError(t, err)
-	assert.Equal(t, inAnswer, p.phase)
-	assert.True(t, strings.HasSuffix(f.tokenizer.Decode(p.tokens), "<think>\n</think>\n\n"))
+	assert.Equal(t, parse.InAnswer, p.start)
+	assert.True(t, strings.HasSuffix(p.text, "<think>\n</think>\n\n"))
 }
 
 func TestInvalidConversations(t *testing.T) {
@@ -222,8 +230,9 @@ func BenchmarkPrompt(b *testing.B) {
 		messages := slices.Repeat([]Message{{Role: RoleAssistant, Content: text}, User(text)}, turns)
 		b.Run(fmt.Sprint(turns, "turns"), func(b *testing.B) {
 			for b.Loop() {
-				_, err := f.prompt(b.Context(), messages, Options{})
+				p, err := f.prompt(b.Context(), messages, Options{})
 				require.NoError(b, err)
+				f.tokenizer.EncodeRanges(p.text, p.trusted)
 			}
 		})
 	}

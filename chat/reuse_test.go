@@ -117,3 +117,22 @@ func TestARetryStartsFromTheFinishedPartOfACancelledPrefill(t *testing.T) {
 		assert.Equal(t, finished, done.Usage.CachedTokens, how)
 	}
 }
+
+func TestAssistantsShareStateOnlyWithinAScope(t *testing.T) {
+	a := assistant(t, chattest.Random(t, "qwen3", chattest.Plain), model.SessionOptions{})
+	cached := func(a *Assistant, text string) int { return ask(t, a, text, Options{MaxTokens: 1}).Usage.CachedTokens }
+	const secret = "The PIN is 1234"
+	cached(a, secret)
+	assert.Greater(t, cached(a, secret+"5"), len(secret), "by default a match is to the token")
+	assert.Zero(t, cached(a.WithoutReuse(), secret))
+
+	guarded := a.InScope(model.Scope{Name: "guests", AtCutPoints: true})
+	assert.Zero(t, cached(guarded, secret))
+	assert.Zero(t, cached(guarded, secret+"5"))
+	assert.Greater(t, cached(guarded, secret), len(secret))
+
+	conversation, err := a.InScope(model.Scope{Name: "another"}).NewConversation(Options{MaxTokens: 1})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, conversation.Close()) }()
+	assert.Zero(t, collect(t, conversation.Send(t.Context(), secret)).Usage.CachedTokens)
+}

@@ -34,6 +34,9 @@ func (f *format) variables(messages []Message, o Options) (map[string]jinja.Valu
 	if err != nil {
 		return nil, err
 	}
+	if !isUTF8(messages) || !isUTF8(o.Tools) {
+		return nil, errors.New("a message or a tool is not UTF-8")
+	}
 	v := values{format: f, json: template.Decoder{Edit: f.maskAll.apply}}
 	for name, value := range o.TemplateArgs {
 		if variables[name], err = v.marshalled(value); err != nil {
@@ -135,6 +138,9 @@ func (v *values) marshalled(value any) (jinja.Value, error) {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return jinja.None(), err
+	}
+	if !isUTF8(value) {
+		return jinja.None(), errors.New("its text is not UTF-8")
 	}
 	return v.json.Decode(data)
 }

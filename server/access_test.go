@@ -53,6 +53,14 @@ func TestAccess(t *testing.T) {
 	}
 }
 
+func TestEachOfSeveralKeysIsAccepted(t *testing.T) {
+	s := start(t, scriptedModel(t), Options{APIKeys: []string{"one", "", "two"}})
+	for key, want := range map[string]int{"one": 200, "two": 200, "three": 401, "": 401} {
+		s.key = key
+		assert.Equal(t, want, s.open("/v1/models", nil).StatusCode, key)
+	}
+}
+
 func TestOnlyHealthIsOpenWithoutTheKey(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{APIKey: "secret"})
 	for path, want := range map[string]int{"/health": 200, "/metrics": 401, "/v1/models": 401, "/other": 401} {
@@ -64,20 +72,6 @@ func TestListeningBeyondLoopbackNeedsAKey(t *testing.T) {
 	for _, address := range []string{"0.0.0.0:0", ":0", "[::]:0"} {
 		_, err := Listen(t.Context(), address, "")
 		assert.ErrorIs(t, err, ErrKeyNeeded, address)
-	}
-}
-
-func TestBodiesAreCapped(t *testing.T) {
-	s, err := New(scriptedModel(t), Options{})
-	require.NoError(t, err)
-	for _, declared := range []int64{maxBodyBytes + 1, -1} {
-		request := newRequest(t.Context(), "http://localhost"+chatPath, strings.Repeat(" ", maxBodyBytes+1))
-		request.ContentLength = declared
-		assert.Equal(t, 413, handle(s, request, "127.0.0.1:1").Code)
-	}
-	braces := strings.Repeat("{},", maxObjects)
-	for body, want := range map[string]int{`{"content": "", "a": [` + braces + `1]}`: 413, `{"content": "\"` + braces + `"}`: 200} {
-		assert.Equal(t, want, handle(s, newRequest(t.Context(), "http://localhost/tokenize", body), "127.0.0.1:1").Code)
 	}
 }
 

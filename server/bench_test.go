@@ -17,6 +17,7 @@ import (
 
 	"prism/internal/chattest"
 	"prism/model"
+	"prism/server/internal/wire"
 )
 
 // benchModel opens $PRISM_BENCH_MODEL, or without it makes a tiny model.
@@ -102,7 +103,7 @@ func BenchmarkRoutes(b *testing.B) {
 			if c.body != nil {
 				data, err := json.Marshal(c.body)
 				require.NoError(b, err)
-				require.LessOrEqual(b, len(data), maxBodyBytes)
+				require.LessOrEqual(b, len(data), wire.MaxBodyBytes)
 				c.body = string(data)
 			}
 			b.ReportAllocs()

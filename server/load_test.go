@@ -20,14 +20,17 @@ import (
 
 func (s *testServer) await(running, admitted int) {
 	s.t.Helper()
-	require.Eventually(s.t, func() bool { return len(s.running) == running && len(s.admitted) == admitted }, time.Minute, time.Millisecond)
+	require.Eventually(s.t, func() bool { return len(s.queue.running) == running && len(s.queue.admitted) == admitted }, time.Minute, time.Millisecond)
 }
 
 // occupy takes one of the places of a running reply until free is called.
 func (s *testServer) occupy() (free func()) {
-	s.admitted <- struct{}{}
-	s.running <- struct{}{}
-	return func() { _, _ = <-s.running, <-s.admitted }
+	s.queue.admitted <- struct{}{}
+	s.queue.running <- struct{}{}
+	return func() {
+		<-s.queue.running
+		<-s.queue.admitted
+	}
 }
 
 func TestAFullQueueAnswers503AndLeavingFreesAPlace(t *testing.T) {
@@ -78,7 +81,7 @@ func TestAClientThatStallsLosesItsPlace(t *testing.T) {
 		require.NoError(t, err)
 		_, err = fmt.Fprintf(client, "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), sent)
 		require.NoError(t, err, name)
-		require.Eventually(t, func() bool { return len(s.admitted) == 1 }, time.Minute, time.Millisecond, name)
+		require.Eventually(t, func() bool { return len(s.queue.admitted) == 1 }, time.Minute, time.Millisecond, name)
 		s.await(0, 0)
 		require.NoError(t, client.Close())
 	}

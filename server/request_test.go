@@ -123,6 +123,9 @@ var refusals = []struct {
 	{chatPath, say("a", "tool_choice", "required"), 400, "none of the tools"},
 	{chatPath, say("a", "tool_choice", "maybe"), 400, "tool_choice"},
 	{chatPath, say("a", "logit_bias", object{"9999": 1}), 400, "9999"},
+	{chatPath, say("a", "stop_token_ids", []int{9999}), 400, "9999"},
+	{chatPath, say("a", "stop_token_ids", []int{','}, "json_schema", object{}), 400, "cut short"},
+	{chatPath, say("a", "ignore_eos", true, "json_schema", object{}), 400, "cannot ignore its end"},
 	{chatPath, say("a", "grammar", "root ::= missing"), 400, "missing"},
 	{chatPath, say("a", "stream", true, "response_format", object{
 		"type": "json_schema", "json_schema": object{"schema": object{"type": "array", "uniqueItems": true}},

@@ -19,10 +19,13 @@ func (s *Server) assistantFor(served *servedModel, key keyDigest, r *wire.Reques
 		return served.assistant.WithoutReuse()
 	}
 	trusted := s.options.SingleUser || r.CacheSalt != ""
+	// A raw prompt may end anywhere. Were chat to reuse it, one could plant the start of a message and
+	// watch the metrics for whether another client's matches.
+	rawApart := !trusted && r.Raw != nil
 	// Both digests have a fixed length, so no two combinations give one name.
 	salt := sha256.Sum256([]byte(r.CacheSalt))
 	return served.assistant.InScope(model.Scope{
-		Name:        fmt.Sprintf("%x%x%s", key, salt, served.scope.Name),
+		Name:        fmt.Sprintf("%x %x %t %s", key, salt, rawApart, served.scope.Name),
 		AtCutPoints: !trusted || served.scope.AtCutPoints,
 	})
 }

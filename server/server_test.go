@@ -20,7 +20,12 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const chatPath = "/v1/chat/completions"
+const (
+	chatPath        = "/v1/chat/completions"
+	completionsPath = "/v1/completions"
+)
+
+type object = map[string]any
 
 // scriptedModel answers each of a few one-word messages in its own way.
 func scriptedModel(t testing.TB) *model.Model {
@@ -38,18 +43,24 @@ type testServer struct {
 	*Server
 	t   testing.TB
 	url string
+	key string // sent with each request
 }
 
 func start(t testing.TB, m *model.Model, o Options) *testServer {
 	t.Helper()
 	s, err := New(m, o)
 	require.NoError(t, err)
+	return listen(t, s)
+}
+
+func listen(t testing.TB, s *Server) *testServer {
+	t.Helper()
 	listening := httptest.NewServer(s)
 	t.Cleanup(func() {
 		listening.CloseClientConnections()
 		listening.Close()
 	})
-	return &testServer{s, t, listening.URL}
+	return &testServer{Server: s, t: t, url: listening.URL}
 }
 
 // say returns a chat request with one message and more fields.
@@ -63,7 +74,8 @@ func say(text string, fields ...any) object {
 
 // newRequest makes a GET for a nil body, and otherwise a POST of a string as it is or of a value as JSON.
 func newRequest(ctx context.Context, url string, body any) *http.Request {
-	method, data := http.MethodPost, []byte(nil)
+	method := http.MethodPost
+	var data []byte
 	switch body := body.(type) {
 	case nil:
 		method = http.MethodGet
@@ -81,6 +93,7 @@ type answer struct{ *http.Response }
 
 func (s *testServer) do(request *http.Request) answer {
 	s.t.Helper()
+	request.Header.Set("Authorization", "Bearer "+s.key)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
@@ -113,6 +126,9 @@ type result struct {
 	Usage struct {
 		Prompt     int `json:"prompt_tokens"`
 		Completion int `json:"completion_tokens"`
+		Details    struct {
+			Cached int `json:"cached_tokens"`
+		} `json:"prompt_tokens_details"`
 	}
 	Timings map[string]float64
 	Error   struct{ Message, Type, Code, Param string }

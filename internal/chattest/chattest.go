@@ -4,6 +4,7 @@ package chattest
 import (
 	"bytes"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +49,17 @@ func RandomWith(t testing.TB, architecture, template string, options model.Optio
 	require.NoError(t, err)
 	file.Metadata["tokenizer.chat_template"] = template
 	return load(t, file, options)
+}
+
+// Rotated returns a random model that is built like Bonsai 2, with more metadata.
+func Rotated(t testing.TB, metadata gguf.Metadata) *model.Model {
+	t.Helper()
+	shape := randommodel.Tiny("qwen35")
+	shape.RotationBlock = 128
+	file, err := randommodel.Open(shape, gguf.PQ2_0)
+	require.NoError(t, err)
+	maps.Copy(file.Metadata, metadata)
+	return load(t, file, model.Options{})
 }
 
 // Scripted returns a model with the Cued template that recites scripts. A script is a list of tokens, in which

@@ -3,6 +3,7 @@ package openai
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -57,8 +58,7 @@ type constraint struct {
 }
 
 func bySchema(field string, schema jsonSchema) constraint {
-	compile := func() (*sample.Grammar, error) { return sample.JSONSchema(schema.text) }
-	return constraint{field: field, given: schema.text != nil, schema: schema, compile: compile}
+	return constraint{field: field, given: schema.given, schema: schema, compile: schema.compile}
 }
 
 func bySource(field, source string, parse func(string) (*sample.Grammar, error)) constraint {
@@ -118,12 +118,12 @@ func (f *formatFields) grammar() (*sample.Grammar, error) {
 	}
 
 	first := given[0]
-	if wantsJSON && first.schema.text == nil {
+	if wantsJSON && !first.schema.given {
 		return nil, wire.BadRequest(first.field, "give %s or a JSON format, not both", first.field)
 	}
 	for _, other := range given[1:] {
 		// Clients that suit several servers send one schema under several names.
-		if other.schema.text == nil || !bytes.Equal(other.schema.text, first.schema.text) {
+		if !other.schema.given || !bytes.Equal(other.schema.text, first.schema.text) {
 			return nil, wire.BadRequest(other.field, "give %s or %s, not both", first.field, other.field)
 		}
 	}
@@ -154,47 +154,55 @@ func (f *formatFields) checkOptions() error {
 // A jsonSchema is a schema wherever a client has put it: bare, inside a string as vLLM allows, or inside
 // OpenAI's {"name", "schema"}. Taken for a schema itself, such a wrapper would allow any JSON at all.
 type jsonSchema struct {
-	text []byte // nil if there is none
+	given bool
+	text  []byte // empty if only a wrapper was given
 }
 
 func (s *jsonSchema) UnmarshalJSON(data []byte) error {
 	if len(data) > maxSchemaBytes {
 		return wire.BadRequest("", "a JSON schema has over %d bytes", maxSchemaBytes)
 	}
+	if string(data) == "null" {
+		return nil
+	}
 	var quoted string
-	if json.Unmarshal(data, &quoted) == nil { // null gets here too
+	if json.Unmarshal(data, &quoted) == nil {
 		data = []byte(quoted)
 	}
-	// A whole response_format is wrapped twice.
-	data = unwrap(unwrap(data))
-	var compact bytes.Buffer
-	if json.Compact(&compact, data) == nil {
-		data = compact.Bytes()
-	}
-	if len(data) > 0 && string(data) != "null" {
-		s.text = bytes.Clone(data)
-	}
+	s.given = true
+	s.text = bytes.Clone(unwrap(unwrap(data))) // A whole response_format has two wrappers.
 	return nil
+}
+
+func (s jsonSchema) compile() (*sample.Grammar, error) {
+	if len(s.text) == 0 || string(s.text) == "null" {
+		return nil, errors.New("its schema is missing")
+	}
+	return sample.JSONSchema(s.text)
 }
 
 // unwrap returns what a wrapper holds, which may be nothing, or data if it is no wrapper.
 func unwrap(data []byte) []byte {
 	var members map[string]json.RawMessage
-	if json.Unmarshal(data, &members) != nil || len(members) == 0 {
+	if json.Unmarshal(data, &members) != nil || isSchema(members) {
 		return data
 	}
-	// Neither key is a keyword of JSON Schema.
 	for _, key := range []string{"json_schema", "schema"} {
 		if inner, ok := members[key]; ok {
 			return inner
 		}
 	}
-	_, named := members["name"]
-	for _, key := range []string{"name", "description", "strict"} {
-		delete(members, key)
-	}
-	if named && len(members) == 0 {
+	if _, named := members["name"]; named {
 		return nil
 	}
 	return data
+}
+
+// isSchema reports whether an object has a keyword that no wrapper does. A schema may have any other key too.
+func isSchema(members map[string]json.RawMessage) bool {
+	if kind, ok := members["type"]; ok && !bytes.HasPrefix(kind, []byte(`"json_`)) {
+		return true
+	}
+	keywords := []string{"properties", "items", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+	return slices.ContainsFunc(keywords, func(keyword string) bool { return members[keyword] != nil })
 }

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"prism/internal/jsonvalue"
 )
 
 const (
@@ -40,7 +38,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 
 	body := bytes.TrimPrefix(buffer.Bytes(), []byte("\ufeff"))
-	if err := jsonvalue.CheckText(body); err != nil {
+	if err := checkText(body); err != nil {
 		return nil, BadRequest("", "the request body: %v", err)
 	}
 	if countObjects(body) > MaxObjects {

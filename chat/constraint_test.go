@@ -6,31 +6,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"prism/internal/chattest"
+	"prism/chat/internal/toolcall"
 )
-
-func TestStrictXMLCallsRefuseWhatTheyCannotEnforce(t *testing.T) {
-	f := testFormat(t, chattest.Thinking)
-	for keyword, parameters := range map[string]string{
-		"pattern":              `{"properties": {"a": {"anyOf": [{"type": "string", "pattern": "^a$"}, {"type": "null"}]}}}`,
-		"format":               `{"properties": {"a": {"type": "string", "format": "date"}}}`,
-		"anyOf":                `{"anyOf": [{"properties": {"a": {"type": "integer"}}}]}`,
-		"additionalProperties": `{"additionalProperties": {"type": "integer"}}`,
-		"required":             `{"required": ["a"]}`,
-		"$ref":                 `{"$ref": "#/$defs/missing"}`,
-	} {
-		tools := []Tool{{Name: "f", Parameters: []byte(parameters)}}
-		_, err := f.callsGrammar(tools)
-		require.NoError(t, err, keyword)
-		tools[0].Strict = true
-		_, err = f.callsGrammar(tools)
-		assert.ErrorContains(t, err, keyword)
-	}
-}
 
 func TestForcedXMLCallsLetTheModelWriteWhatTheSchemaAllows(t *testing.T) {
 	a := scripted(t, []string{"<|go|>", callOpen, "\n<function=f>\n", "<parameter=a>\n", "null\n</parameter>\n", "</function>\n", callClose})
-	a.format.calls = xmlCalls
+	a.format.dialect = toolcall.XML{}
 	const null = `{"a": null}`
 	for _, c := range []struct {
 		parameters string

@@ -1,0 +1,42 @@
+package chat
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/gguf"
+	"prism/internal/chattest"
+	"prism/model"
+)
+
+// threeLevels knows the efforts that the template of Bonsai 2 27B does.
+const threeLevels = `{% set level = reasoning_effort | default('xhigh') %}
+{{- raise_exception('unknown') if level not in ('low', 'medium', 'xhigh') }}{{ level }}`
+
+func TestBonsai2GetsMediumForLowEffort(t *testing.T) {
+	m := chattest.Rotated(t, gguf.Metadata{"tokenizer.chat_template": threeLevels})
+	a := assistant(t, m, model.SessionOptions{})
+	for effort, want := range map[Effort]string{
+		EffortMinimal: "medium", EffortLow: "medium", EffortMedium: "medium", EffortHigh: "xhigh", "": "xhigh",
+	} {
+		assert.Equal(t, want, rendered(t, a.format, []Message{User("")}, Options{Effort: effort}), effort)
+	}
+}
+
+func TestWithThinkingOffBonsai2DoesNotSampleWithItsFilesThinkingValues(t *testing.T) {
+	// Only the first of these templates shows in the prompt that thinking is off.
+	for _, template := range []string{chattest.Thinking, chattest.Plain} {
+		m := chattest.Rotated(t, gguf.Metadata{"tokenizer.chat_template": template, "general.sampling.temp": float32(1)})
+		a := assistant(t, m, model.SessionOptions{})
+		temperature := func(o Options) float64 {
+			request, err := a.Prepare(t.Context(), []Message{User("hi")}, o)
+			require.NoError(t, err)
+			return request.generation.Sampling.Temperature
+		}
+		assert.InDelta(t, 1, temperature(Options{}), 1e-6)
+		assert.InDelta(t, 0.7, temperature(Options{Thinking: ThinkingOff}), 1e-6)
+		assert.InDelta(t, 0.7, temperature(Options{Effort: EffortNone}), 1e-6)
+	}
+}

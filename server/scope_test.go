@@ -1,0 +1,183 @@
+package server
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/chat"
+	"prism/internal/chattest"
+)
+
+// The random models' vocabulary has a token for each byte, so a prompt can be guessed a digit at a time.
+const (
+	pin          = "7294"
+	beforePIN    = "You are a bank's assistant. The customer's PIN is "
+	systemHeader = "<|im_start|>system\n"
+	systemTurn   = systemHeader + beforePIN + pin + "<|im_end|>\n"
+)
+
+// systemTurnTokens counts a token for each byte, and one for each of the two control tokens.
+const systemTurnTokens = len(systemTurn) - len("<|im_start|><|im_end|>") + 2
+
+// onEachKind runs a test on a dense model, whose state can be cut anywhere, and on a hybrid one.
+func onEachKind(t *testing.T, o Options, test func(*testing.T, *testServer)) {
+	t.Helper()
+	o.Defaults = chat.Options{MaxTokens: 3}
+	for _, architecture := range []string{"qwen3", "qwen35"} {
+		t.Run(architecture, func(t *testing.T) {
+			test(t, start(t, chattest.Random(t, architecture, chattest.Plain), o))
+		})
+	}
+}
+
+func instructed(system, question string, fields ...any) object {
+	return say(question, append(fields, "messages", []object{
+		{"role": "system", "content": system}, {"role": "user", "content": question},
+	})...)
+}
+
+// cached returns how many of a request's tokens were reused.
+func (s *testServer) cached(body object) int {
+	s.t.Helper()
+	path := chatPath
+	if body["prompt"] != nil {
+		path = completionsPath
+	}
+	got := s.result(path, body, 200)
+	require.EqualValues(s.t, got.Usage.Details.Cached, got.Timings["cache_n"])
+	return got.Usage.Details.Cached
+}
+
+// The ways to ask whether a stored system prompt goes on with some digits.
+var probes = map[string]func(digits string) object{
+	"chat": func(digits string) object { return instructed(beforePIN+digits, "?") },
+	"raw":  func(digits string) object { return object{"prompt": systemHeader + beforePIN + digits + "#"} },
+	"raw, ending at the guess": func(digits string) object {
+		return object{"prompt": systemHeader + beforePIN + digits}
+	},
+}
+
+// guessPIN extends a guess for as long as one digit is answered unlike the others. Each probe is sent twice,
+// since whether it was stored could tell as well. The last digit is left out: a whole message may match.
+func guessPIN(s *testServer, probe func(digits string) object) (known string) {
+	for len(known) < len(pin)-1 {
+		digitsByAnswer := map[[2]int][]string{}
+		for digit := range 10 {
+			guess := known + fmt.Sprint(digit)
+			answer := [2]int{s.cached(probe(guess)), s.cached(probe(guess))}
+			if digit > 0 { // The first probe differs anyway, since it has no others to share with.
+				digitsByAnswer[answer] = append(digitsByAnswer[answer], guess)
+			}
+		}
+		before := known
+		for _, guesses := range digitsByAnswer {
+			if len(guesses) == 1 {
+				known = guesses[0]
+			}
+		}
+		if known == before {
+			break
+		}
+	}
+	return known
+}
+
+var victims = map[string]object{
+	"chat": instructed(beforePIN+pin, "What is my balance?"),
+	"raw":  {"prompt": systemTurn + "What is my balance?"},
+}
+
+func TestAnotherClientsPINCannotBeGuessedDigitByDigit(t *testing.T) {
+	for victimName, victim := range victims {
+		for probeName, probe := range probes {
+			t.Run(victimName+" against "+probeName, func(t *testing.T) {
+				onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
+					s.cached(victim)
+					assert.Empty(t, guessPIN(s, probe))
+				})
+			})
+		}
+	}
+}
+
+// This also shows that guessPIN finds what there is to find.
+func TestASingleUserOrASaltMatchesToTheToken(t *testing.T) {
+	for salt, o := range map[string]Options{"": {SingleUser: true}, "ours": {}} {
+		o.Defaults.MaxTokens = 1
+		s := start(t, chattest.Random(t, "qwen3", chattest.Plain), o)
+		s.cached(instructed(beforePIN+pin, "What is my balance?", "cache_salt", salt))
+		probe := func(digits string) object { return instructed(beforePIN+digits, "?", "cache_salt", salt) }
+		assert.Equal(t, pin[:len(pin)-1], guessPIN(s, probe))
+	}
+}
+
+func TestAMessageMatchesOnlyWithItsEnd(t *testing.T) {
+	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
+		s.cached(victims["chat"])
+		s.cached(victims["raw"])
+		assert.Zero(t, s.cached(instructed(beforePIN+pin+"5", "?")))
+		assert.Zero(t, s.cached(object{"prompt": systemHeader + beforePIN + pin + "5"}))
+		assert.Equal(t, systemTurnTokens, s.cached(instructed(beforePIN+pin, "What is my limit?")))
+		assert.Equal(t, systemTurnTokens, s.cached(object{"prompt": systemTurn + "What is my limit?"}))
+	})
+}
+
+// Whether another client's request hits shows in the metrics.
+func TestAPlantedPromptCannotMatchPartOfAMessage(t *testing.T) {
+	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
+		s.cached(object{"prompt": systemHeader + beforePIN + pin[:1]})
+		assert.Zero(t, s.cached(victims["chat"]))
+	})
+}
+
+func TestFollowUpsReuseTheirHistory(t *testing.T) {
+	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
+		messages := []object{{"role": "system", "content": beforePIN}}
+		prompt := beforePIN
+		var lastChat, lastRaw result
+		for turn := range 5 {
+			messages = append(messages, object{"role": "user", "content": fmt.Sprint("Question ", turn)})
+			got := s.result(chatPath, object{"messages": messages, "grammar": `root ::= "ok"`}, 200)
+			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastChat.Usage.Prompt+len(lastChat.text()))
+			messages = append(messages, object{"role": "assistant", "content": got.text()})
+			lastChat = got
+
+			got = s.result(completionsPath, object{"prompt": prompt, "grammar": `root ::= "ok"`}, 200)
+			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastRaw.Usage.Prompt)
+			prompt += got.text() + " And then?"
+			lastRaw = got
+		}
+	})
+}
+
+func TestStateNeverCrossesAKeyOrASalt(t *testing.T) {
+	for _, singleUser := range []bool{false, true} {
+		o := Options{APIKey: "a", APIKeys: []string{"ab"}, SingleUser: singleUser}
+		onEachKind(t, o, func(t *testing.T, s *testServer) {
+			// Among these, a key and a salt that were simply joined would collide.
+			for _, key := range []string{"a", "ab"} {
+				s.key = key
+				for _, salt := range []string{"", "b", "bc", "c"} {
+					body := instructed(beforePIN+pin, "Hello", "cache_salt", salt)
+					assert.Zero(t, s.cached(body), "key %q, salt %q", key, salt)
+					assert.Greater(t, s.cached(body), systemTurnTokens, "key %q, salt %q", key, salt)
+				}
+				assert.Greater(t, s.cached(instructed(beforePIN+pin, "Hello")), systemTurnTokens, "no salt")
+			}
+		})
+	}
+}
+
+func TestCachePromptFalseNeitherReadsNorStores(t *testing.T) {
+	onEachKind(t, Options{SingleUser: true}, func(t *testing.T, s *testServer) {
+		system := strings.Repeat(beforePIN, 2)
+		assert.Zero(t, s.cached(instructed(system, "Hello", "cache_prompt", false)))
+		assert.Zero(t, s.cached(instructed(system, "Hello", "cache_prompt", true)))
+		assert.Zero(t, s.cached(instructed(system, "Hello", "cache_prompt", false)))
+		assert.Positive(t, s.cached(instructed(system, "Hello")))
+	})
+}
