@@ -55,7 +55,22 @@ func seeded(seed int) func(*sample.Options) {
 }
 
 func TestEventsOfAReply(t *testing.T) {
-	a := scripted(t, []string{"<|hi|>", "<think>", "Be", " kind.", "</think>", "\n\n", "Hello ", "\xf0", "\x9f", "\x98", "\x80"})
+	a := scripted(
+		t,
+		[]string{
+			"<|hi|>",
+			"<think>",
+			"Be",
+			" kind.",
+			"</think>",
+			"\n\n",
+			"Hello ",
+			"\xf0",
+			"\x9f",
+			"\x98",
+			"\x80",
+		},
+	)
 	var events []Event
 	for event, err := range a.Reply(t.Context(), []Message{User("hi")}, Options{}) {
 		require.NoError(t, err)
@@ -89,7 +104,18 @@ func TestABudgetClosesEndlessReasoningBetweenCharacters(t *testing.T) {
 }
 
 func TestToolCalls(t *testing.T) {
-	a := scripted(t, []string{"<|go|>", "Sure.\n", callOpen, jsonCall[len(callOpen):20], jsonCall[20 : len(jsonCall)-len(callClose)], callClose, callOpen})
+	a := scripted(
+		t,
+		[]string{
+			"<|go|>",
+			"Sure.\n",
+			callOpen,
+			jsonCall[len(callOpen):20],
+			jsonCall[20 : len(jsonCall)-len(callClose)],
+			callClose,
+			callOpen,
+		},
+	)
 	for _, c := range []struct {
 		name    string
 		options Options
@@ -106,7 +132,10 @@ func TestToolCalls(t *testing.T) {
 		assert.Equal(t, c.finish, done.Finish, c.name)
 		assert.Len(t, done.Message.ToolCalls, c.calls, c.name)
 	}
-	assert.Empty(t, ask(t, a, "go", Options{Tools: shell, ToolChoice: ToolChoice{Never: true}}).Message.ToolCalls)
+	assert.Empty(
+		t,
+		ask(t, a, "go", Options{Tools: shell, ToolChoice: ToolChoice{Never: true}}).Message.ToolCalls,
+	)
 }
 
 func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {

@@ -10,7 +10,18 @@ import (
 )
 
 func TestForcedXMLCallsLetTheModelWriteWhatTheSchemaAllows(t *testing.T) {
-	a := scripted(t, []string{"<|go|>", callOpen, "\n<function=f>\n", "<parameter=a>\n", "null\n</parameter>\n", "</function>\n", callClose})
+	a := scripted(
+		t,
+		[]string{
+			"<|go|>",
+			callOpen,
+			"\n<function=f>\n",
+			"<parameter=a>\n",
+			"null\n</parameter>\n",
+			"</function>\n",
+			callClose,
+		},
+	)
 	a.format.dialect = toolcall.XML{}
 	const null = `{"a": null}`
 	for _, c := range []struct {
@@ -27,7 +38,12 @@ func TestForcedXMLCallsLetTheModelWriteWhatTheSchemaAllows(t *testing.T) {
 		{`{"type": "object", "properties": {}}`, true, `{}`},
 	} {
 		tools := []Tool{{Name: "f", Strict: c.strict, Parameters: []byte(c.parameters)}}
-		done := ask(t, a, "go", Options{Tools: tools, ToolChoice: ToolChoice{Name: "f"}, MaxTokens: 200, Sampling: seeded(1)})
+		done := ask(
+			t,
+			a,
+			"go",
+			Options{Tools: tools, ToolChoice: ToolChoice{Name: "f"}, MaxTokens: 200, Sampling: seeded(1)},
+		)
 		require.Len(t, done.Message.ToolCalls, 1, c.parameters)
 		assert.JSONEq(t, c.want, done.Message.ToolCalls[0].Arguments, c.parameters)
 	}

@@ -15,7 +15,11 @@ import (
 func conversation(t *testing.T, size int) *Conversation {
 	t.Helper()
 	m := chattest.Scripted(t, []string{"<|one|>", "First", " reply"}, []string{"<|two|>", "Second"})
-	c, err := assistant(t, m, model.SessionOptions{Context: size}).NewConversation(Options{}, System("system"))
+	c, err := assistant(
+		t,
+		m,
+		model.SessionOptions{Context: size},
+	).NewConversation(Options{}, System("system"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c

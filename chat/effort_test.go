@@ -28,7 +28,10 @@ func TestBonsai2GetsMediumForLowEffort(t *testing.T) {
 func TestWithThinkingOffBonsai2DoesNotSampleWithItsFilesThinkingValues(t *testing.T) {
 	// Only the first of these templates shows in the prompt that thinking is off.
 	for _, template := range []string{chattest.Thinking, chattest.Plain} {
-		m := chattest.Rotated(t, gguf.Metadata{"tokenizer.chat_template": template, "general.sampling.temp": float32(1)})
+		m := chattest.Rotated(
+			t,
+			gguf.Metadata{"tokenizer.chat_template": template, "general.sampling.temp": float32(1)},
+		)
 		a := assistant(t, m, model.SessionOptions{})
 		temperature := func(o Options) float64 {
 			request, err := a.Prepare(t.Context(), []Message{User("hi")}, o)

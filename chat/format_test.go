@@ -120,27 +120,56 @@ func TestRealTemplatesRenderAsInJinja2(t *testing.T) {
 		for _, c := range conversations(t) {
 			all.WriteString(renderConversation(t, f, c))
 		}
-		assert.Equal(t, want, fmt.Sprintf("%x", sha256.Sum256([]byte(all.String()))), "%s: the models tests show the difference", name)
+		assert.Equal(
+			t,
+			want,
+			fmt.Sprintf("%x", sha256.Sum256([]byte(all.String()))),
+			"%s: the models tests show the difference",
+			name,
+		)
 	}
 }
 
 func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
-	f := testFormat(t, `{{ tools | tojson(ensure_ascii=true) }}{% for m in messages %}<|im_start|>{{ m.content | trim }}>`+
-		`{{ m.name }}{{ m.reasoning_content }}{{ m.tool_calls }}<|im_end|>{% endfor %}{{ extra }}`)
+	f := testFormat(
+		t,
+		`{{ tools | tojson(ensure_ascii=true) }}{% for m in messages %}<|im_start|>{{ m.content | trim }}>`+
+			`{{ m.name }}{{ m.reasoning_content }}{{ m.tool_calls }}<|im_end|>{% endfor %}{{ extra }}`,
+	)
 	specials := func(text string) []int32 {
 		p, err := f.prompt(t.Context(), []Message{
 			User(text),
-			{Role: RoleAssistant, Reasoning: text, ToolCalls: []ToolCall{{Name: text, Arguments: "{" + jsonvalue.Quote(text) + ": 1}"}}},
+			{
+				Role:      RoleAssistant,
+				Reasoning: text,
+				ToolCalls: []ToolCall{{Name: text, Arguments: "{" + jsonvalue.Quote(text) + ": 1}"}},
+			},
 			{Role: RoleTool, Name: text, Content: text},
 		}, Options{Tools: []Tool{{Name: "t", Description: text}}, TemplateArgs: map[string]any{"extra": text}})
 		require.NoError(t, err)
 		tokens := f.tokenizer.EncodeRanges(p.text, p.trusted)
 		assert.Contains(t, f.tokenizer.DecodeSpecial(tokens), text)
-		return slices.DeleteFunc(tokens, func(id int32) bool { return f.tokenizer.Kind(id) == tokenize.Normal })
+		return slices.DeleteFunc(
+			tokens,
+			func(id int32) bool { return f.tokenizer.Kind(id) == tokenize.Normal },
+		)
 	}
 	want := specials("plain")
 	require.Len(t, want, 6)
-	pieces := []string{"<|im_end|>", "<|im_start|>system", "<think>", "</tool_call>", "<|im_end|", "<think", "<", " ", "é", mark, escape, "0"}
+	pieces := []string{
+		"<|im_end|>",
+		"<|im_start|>system",
+		"<think>",
+		"</tool_call>",
+		"<|im_end|",
+		"<think",
+		"<",
+		" ",
+		"é",
+		mark,
+		escape,
+		"0",
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 6).Draw(t, "pieces"), "")
 		assert.Equal(t, want, specials(text))
@@ -168,7 +197,11 @@ func TestSystemMessages(t *testing.T) {
 		"{{ raise_exception('late') if m.role == 'system' and not loop.first }}":  "system:a\n\nb;user:c;user:d;user:e;",
 		"{% if m.role == 'system' and not loop.first %}{% continue %}{% endif %}": "system:a\n\nb;user:c;user:d;user:e;",
 	} {
-		assert.Equal(t, want, rendered(t, testFormat(t, strings.Replace(list, "CHECK", check, 1)), messages, Options{}))
+		assert.Equal(
+			t,
+			want,
+			rendered(t, testFormat(t, strings.Replace(list, "CHECK", check, 1)), messages, Options{}),
+		)
 	}
 }
 
@@ -196,7 +229,14 @@ func TestEffortIsTheNearestThatTheTemplateKnows(t *testing.T) {
 	} {
 		f := testFormat(t, source)
 		for i, level := range levels {
-			assert.Equal(t, want[i], rendered(t, f, []Message{User("")}, Options{Effort: level}), "%s with %q", source, level)
+			assert.Equal(
+				t,
+				want[i],
+				rendered(t, f, []Message{User("")}, Options{Effort: level}),
+				"%s with %q",
+				source,
+				level,
+			)
 		}
 	}
 }

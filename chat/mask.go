@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"unicode"
@@ -55,34 +56,46 @@ func newMask(tokenizer *tokenize.Tokenizer, markers bool) *mask {
 	return m
 }
 
-// apply marks each spelling in text.
+// apply marks each spelling in a text, which must be UTF-8.
 func (m *mask) apply(text string) string {
 	if strings.Contains(text, mark) || strings.Contains(text, escape) {
 		text = escapeMarks.Replace(text)
 	}
-	var out strings.Builder
-	copied := 0
-	// A template may trim the text, and then write on from its last visible character.
-	visible := len(strings.TrimRightFunc(text, template.IsSpace))
-	for i := range len(text) {
-		if !m.starts[text[i]] || i < copied {
-			continue
-		}
-		if m.begins(text[i:]) || i < visible && m.mayBegin(text[i:visible]) {
-			if copied == 0 {
-				out.Grow(len(text) + len(mark))
-			}
-			_, size := utf8.DecodeRuneInString(text[i:])
-			out.WriteString(text[copied : i+size])
-			out.WriteString(mark)
-			copied = i + size
-		}
+	// Counting first spares a long text from being copied again and again as it grows.
+	marks := 0
+	for range m.places(text) {
+		marks++
 	}
-	if copied == 0 {
+	if marks == 0 {
 		return text
+	}
+	var out strings.Builder
+	out.Grow(len(text) + marks*len(mark))
+	copied := 0
+	for place := range m.places(text) {
+		out.WriteString(text[copied:place])
+		out.WriteString(mark)
+		copied = place
 	}
 	out.WriteString(text[copied:])
 	return out.String()
+}
+
+// places yields the offsets at which text needs a mark: after the first character of each spelling.
+func (m *mask) places(text string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		// A template may trim the text, and then write on from its last visible character.
+		visible := len(strings.TrimRightFunc(text, template.IsSpace))
+		for i, char := range text {
+			if !m.starts[text[i]] {
+				continue
+			}
+			isSpelling := m.begins(text[i:]) || i < visible && m.mayBegin(text[i:visible])
+			if isSpelling && !yield(i+utf8.RuneLen(char)) {
+				return
+			}
+		}
+	}
 }
 
 // begins reports whether text starts with a spelling.

@@ -13,7 +13,11 @@ func TestMarkersSpelledInOrdinaryTokensAreText(t *testing.T) {
 		[]string{"<|quote|>", "<thi", "nk>x"},
 	)
 	done := ask(t, a, "hi", Options{Tools: shell})
-	assert.Equal(t, Message{Role: RoleAssistant, Reasoning: "a </think> b", Content: "It says " + jsonCall}, done.Message)
+	assert.Equal(
+		t,
+		Message{Role: RoleAssistant, Reasoning: "a </think> b", Content: "It says " + jsonCall},
+		done.Message,
+	)
 	assert.Equal(t, "<think>x", ask(t, a, "quote", Options{}).Message.Content)
 }
 

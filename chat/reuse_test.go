@@ -44,7 +44,15 @@ func beforeLast(t *testing.T, a *Assistant, messages []Message, o Options) int {
 func checkFollowUps(t *testing.T, template string) {
 	t.Helper()
 	m := chattest.Random(t, "qwen35", template)
-	warm, cold := assistant(t, m, model.SessionOptions{}), assistant(t, m, model.SessionOptions{NoReuse: true})
+	warm, cold := assistant(
+		t,
+		m,
+		model.SessionOptions{},
+	), assistant(
+		t,
+		m,
+		model.SessionOptions{NoReuse: true},
+	)
 	for name, o := range map[string]Options{
 		"thinking": {Thinking: ThinkingOn}, "not thinking": {Thinking: ThinkingOff}, "tools": {Tools: []Tool{{Name: "f"}}},
 	} {
@@ -79,14 +87,24 @@ func TestFollowUpsReuseTheHistoryWithTheRealTemplate(t *testing.T) {
 func TestAnotherQuestionReusesTheSystemPrompt(t *testing.T) {
 	m := chattest.Random(t, "qwen35", chattest.Thinking)
 	a := assistant(t, m, model.SessionOptions{})
-	probabilities(t, a, []Message{longSystem, User("One"), {Role: RoleAssistant, Content: "1"}, User("Two")}, Options{})
+	probabilities(
+		t,
+		a,
+		[]Message{longSystem, User("One"), {Role: RoleAssistant, Content: "1"}, User("Two")},
+		Options{},
+	)
 	_, done := probabilities(t, a, []Message{longSystem, User("Three")}, Options{})
 	assert.Equal(t, beforeLast(t, a, []Message{longSystem}, Options{}), done.Usage.CachedTokens)
 }
 
 func TestMemoryLevelsOffAtTheBudget(t *testing.T) {
 	const budget = 8 << 20
-	m := chattest.RandomWith(t, "qwen35", "{{ messages[0].content }}<|im_end|><|im_start|>", model.Options{CacheBytes: budget})
+	m := chattest.RandomWith(
+		t,
+		"qwen35",
+		"{{ messages[0].content }}<|im_end|><|im_start|>",
+		model.Options{CacheBytes: budget},
+	)
 	a := assistant(t, m, model.SessionOptions{})
 	for i := range 200 {
 		ask(t, a, fmt.Sprint(i), Options{MaxTokens: 1})

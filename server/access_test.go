@@ -77,7 +77,10 @@ func TestListeningBeyondLoopbackNeedsAKey(t *testing.T) {
 
 func TestLogsAndMetricsCountRequestsWithoutQuotingThem(t *testing.T) {
 	var log strings.Builder
-	s, err := New(scriptedModel(t), Options{APIKey: "SECRET-key", Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	s, err := New(
+		scriptedModel(t),
+		Options{APIKey: "SECRET-key", Logger: slog.New(slog.NewTextHandler(&log, nil))},
+	)
 	require.NoError(t, err)
 	send := func(path, key string, body any) io.Reader {
 		request := newRequest(t.Context(), path, body)

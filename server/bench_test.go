@@ -49,7 +49,13 @@ func BenchmarkDecode(b *testing.B) {
 				var group sync.WaitGroup
 				for client := range clients {
 					group.Go(func() {
-						body := object{"prompt": []int{65 + client}, "max_tokens": tokens, "logit_bias": neverEnd, "seed": client, "stream": true}
+						body := object{
+							"prompt":     []int{65 + client},
+							"max_tokens": tokens,
+							"logit_bias": neverEnd,
+							"seed":       client,
+							"stream":     true,
+						}
 						reply, err := roundTrip(newRequest(b.Context(), s.url+"/v1/completions", body))
 						assert.NoError(b, err)
 						assert.Contains(b, reply, fmt.Sprintf(`"predicted_n":%d`, tokens))
@@ -77,7 +83,12 @@ func roundTrip(request *http.Request) (string, error) {
 func BenchmarkRoutes(b *testing.B) {
 	s := start(b, benchModel(b), Options{Session: model.SessionOptions{Context: 4096}})
 	prose := strings.Repeat("The quick brown fox, 42 times. ", 250_000)
-	tool := object{"function": object{"name": "f", "parameters": object{"properties": object{"a": object{"enum": []int{1, 2}}}}}}
+	tool := object{
+		"function": object{
+			"name":       "f",
+			"parameters": object{"properties": object{"a": object{"enum": []int{1, 2}}}},
+		},
+	}
 	for _, c := range []struct {
 		name, path string
 		body       any

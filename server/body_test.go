@@ -19,7 +19,11 @@ func TestBodiesAreCapped(t *testing.T) {
 	s, err := New(scriptedModel(t), Options{})
 	require.NoError(t, err)
 	for _, declared := range []int64{wire.MaxBodyBytes + 1, -1} {
-		request := newRequest(t.Context(), "http://localhost"+chatPath, strings.Repeat(" ", wire.MaxBodyBytes+1))
+		request := newRequest(
+			t.Context(),
+			"http://localhost"+chatPath,
+			strings.Repeat(" ", wire.MaxBodyBytes+1),
+		)
 		request.ContentLength = declared
 		assert.Equal(t, 413, handle(s, request, "127.0.0.1:1").Code)
 	}
@@ -53,7 +57,9 @@ func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 	}
 }
 
-var reportedLength = regexp.MustCompile(`maximum context length is 256 tokens.* resulted in (at least )?(\d+) tokens`)
+var reportedLength = regexp.MustCompile(
+	`maximum context length is 256 tokens.* resulted in (at least )?(\d+) tokens`,
+)
 
 func TestAnOverflowGivesTheLengthExactlyUpToAFewContexts(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{Session: model.SessionOptions{Context: 256}})

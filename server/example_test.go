@@ -28,7 +28,11 @@ func Example() {
 	listening := httptest.NewServer(routes)
 	defer listening.Close()
 
-	response, err := http.Post(listening.URL+"/llm/tokenize", "application/json", strings.NewReader(`{"content": "Hi"}`))
+	response, err := http.Post(
+		listening.URL+"/llm/tokenize",
+		"application/json",
+		strings.NewReader(`{"content": "Hi"}`),
+	)
 	if err != nil {
 		panic(err)
 	}

@@ -50,7 +50,11 @@ func TestEveryWayToGiveASchemaBindsTheAnswer(t *testing.T) {
 		body := with(t, "sunny", `"enable_thinking": false, `+strings.ReplaceAll(members, "SCHEMA", schema))
 		assert.Equal(t, "42", strings.TrimSpace(s.result(chatPath, body, 200).text()), members)
 	}
-	body := with(t, "sunny", `"enable_thinking": false, "max_tokens": 1, "structured_outputs": {"json_object": true}`)
+	body := with(
+		t,
+		"sunny",
+		`"enable_thinking": false, "max_tokens": 1, "structured_outputs": {"json_object": true}`,
+	)
 	assert.Equal(t, "{", s.result(chatPath, body, 200).text())
 }
 

@@ -20,7 +20,12 @@ import (
 
 func (s *testServer) await(running, admitted int) {
 	s.t.Helper()
-	require.Eventually(s.t, func() bool { return len(s.queue.running) == running && len(s.queue.admitted) == admitted }, time.Minute, time.Millisecond)
+	require.Eventually(
+		s.t,
+		func() bool { return len(s.queue.running) == running && len(s.queue.admitted) == admitted },
+		time.Minute,
+		time.Millisecond,
+	)
 }
 
 // occupy takes one of the places of a running reply until free is called.
@@ -74,14 +79,29 @@ func TestASilentStreamSendsHeadersAtOnceAndThenComments(t *testing.T) {
 
 func TestAClientThatStallsLosesItsPlace(t *testing.T) {
 	flood := strings.Repeat("\x01", 1000) // six times as long in JSON, to fill the socket's buffers soon
-	s := start(t, chattest.Scripted(t, []string{"<|flood|>", flood, flood}), Options{ClientTimeout: 200 * time.Millisecond})
+	s := start(
+		t,
+		chattest.Scripted(t, []string{"<|flood|>", flood, flood}),
+		Options{ClientTimeout: 200 * time.Millisecond},
+	)
 	const body = `{"prompt": "<|flood|>", "stream": true, "logprobs": 1}`
 	for name, sent := range map[string]string{"stops sending": body[:5], "stops reading": body} {
 		client, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.url, "http://"))
 		require.NoError(t, err)
-		_, err = fmt.Fprintf(client, "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), sent)
+		_, err = fmt.Fprintf(
+			client,
+			"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s",
+			len(body),
+			sent,
+		)
 		require.NoError(t, err, name)
-		require.Eventually(t, func() bool { return len(s.queue.admitted) == 1 }, time.Minute, time.Millisecond, name)
+		require.Eventually(
+			t,
+			func() bool { return len(s.queue.admitted) == 1 },
+			time.Minute,
+			time.Millisecond,
+			name,
+		)
 		s.await(0, 0)
 		require.NoError(t, client.Close())
 	}
@@ -153,7 +173,10 @@ func mixedJobs(t *testing.T, m *model.Model, count int) []job {
 	jobs := make([]job, count)
 	for i := range jobs {
 		text := strings.Repeat("shared ", i%5*4) + fmt.Sprint(i)
-		j := job{path: chatPath, body: say(text, "seed", i, "max_tokens", 8+i%16, "stream", i%2 == 0, "reasoning_effort", "none")}
+		j := job{
+			path: chatPath,
+			body: say(text, "seed", i, "max_tokens", 8+i%16, "stream", i%2 == 0, "reasoning_effort", "none"),
+		}
 		switch i % 5 {
 		case 1:
 			j.path, j.body["prompt"] = "/v1/completions", text

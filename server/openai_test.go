@@ -21,15 +21,25 @@ import (
 func officialClient(t *testing.T, m *model.Model) openai.Client {
 	t.Helper()
 	s := start(t, m, Options{Name: "tiny", APIKey: "key", Session: model.SessionOptions{Context: 1024}})
-	return openai.NewClient(option.WithBaseURL(s.url+"/v1"), option.WithAPIKey("key"), option.WithMaxRetries(0))
+	return openai.NewClient(
+		option.WithBaseURL(s.url+"/v1"),
+		option.WithAPIKey("key"),
+		option.WithMaxRetries(0),
+	)
 }
 
 func user(text string) openai.ChatCompletionNewParams {
-	return openai.ChatCompletionNewParams{Model: "any", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(text)}}
+	return openai.ChatCompletionNewParams{
+		Model:    "any",
+		Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(text)},
+	}
 }
 
 // completers get a reply whole, and by adding up a stream.
-func completers(t *testing.T, client openai.Client) map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion {
+func completers(
+	t *testing.T,
+	client openai.Client,
+) map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion {
 	t.Helper()
 	return map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion{
 		"whole": func(params openai.ChatCompletionNewParams) openai.ChatCompletion {
@@ -56,7 +66,12 @@ func TestOfficialClientChats(t *testing.T) {
 		params.Logprobs, params.TopLogprobs = openai.Bool(true), openai.Int(2)
 		got := complete(params)
 		choice := got.Choices[0]
-		assert.Equal(t, []string{"tiny", "Hi there 👋", "stop"}, []string{got.Model, choice.Message.Content, choice.FinishReason}, name)
+		assert.Equal(
+			t,
+			[]string{"tiny", "Hi there 👋", "stop"},
+			[]string{got.Model, choice.Message.Content, choice.FinishReason},
+			name,
+		)
 		assert.EqualValues(t, 10, got.Usage.CompletionTokens, name)
 		assert.EqualValues(t, 4, got.Usage.CompletionTokensDetails.ReasoningTokens, name)
 
@@ -75,9 +90,11 @@ func TestOfficialClientChats(t *testing.T) {
 func TestOfficialClientLoopsThroughATool(t *testing.T) {
 	for name, complete := range completers(t, officialClient(t, scriptedModel(t))) {
 		params := user("weather")
-		params.Tools = []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{
-			Name: "sky", Parameters: object{"type": "object", "properties": object{"city": object{"type": "string"}}},
-		})}
+		params.Tools = []openai.ChatCompletionToolUnionParam{
+			openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{
+				Name: "sky", Parameters: object{"type": "object", "properties": object{"city": object{"type": "string"}}},
+			}),
+		}
 		first := complete(params)
 		require.Equal(t, "tool_calls", first.Choices[0].FinishReason, name)
 		require.Len(t, first.Choices[0].Message.ToolCalls, 1, name)
@@ -85,10 +102,19 @@ func TestOfficialClientLoopsThroughATool(t *testing.T) {
 		assert.Equal(t, "sky", call.Function.Name, name)
 		assert.JSONEq(t, `{"city": "Oslo"}`, call.Function.Arguments, name)
 
-		params.Messages = append(params.Messages, first.Choices[0].Message.ToParam(), openai.ToolMessage("sunny", call.ID))
+		params.Messages = append(
+			params.Messages,
+			first.Choices[0].Message.ToParam(),
+			openai.ToolMessage("sunny", call.ID),
+		)
 		second := complete(params)
 		assert.Equal(t, "It is sunny.", second.Choices[0].Message.Content, name)
-		assert.GreaterOrEqual(t, second.Usage.PromptTokensDetails.CachedTokens, first.Usage.PromptTokens-1, name)
+		assert.GreaterOrEqual(
+			t,
+			second.Usage.PromptTokensDetails.CachedTokens,
+			first.Usage.PromptTokens-1,
+			name,
+		)
 	}
 }
 
@@ -96,10 +122,12 @@ func TestOfficialClientGetsStructuredOutput(t *testing.T) {
 	for name, complete := range completers(t, officialClient(t, scriptedModel(t))) {
 		params := user("hello")
 		params.Seed = openai.Int(1)
-		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
-			Name: "age", Strict: openai.Bool(true), Schema: json.RawMessage(`{"type": "object", "additionalProperties": false,
+		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
+			JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
+				Name: "age", Strict: openai.Bool(true), Schema: json.RawMessage(`{"type": "object", "additionalProperties": false,
 				"properties": {"age": {"type": "integer", "minimum": 40, "maximum": 42}}, "required": ["age"]}`),
-		}}
+			},
+		}
 		var got struct{ Age int }
 		require.NoError(t, json.Unmarshal([]byte(complete(params).Choices[0].Message.Content), &got), name)
 		assert.InDelta(t, 41, got.Age, 1, name)
@@ -109,7 +137,9 @@ func TestOfficialClientGetsStructuredOutput(t *testing.T) {
 func TestOfficialClientCompletesTextListsModelsAndSeesErrors(t *testing.T) {
 	client := officialClient(t, scriptedModel(t))
 	completion, err := client.Completions.New(t.Context(), openai.CompletionNewParams{
-		Prompt: openai.CompletionNewParamsPromptUnion{OfString: openai.String("<|sunny|>")}, Logprobs: openai.Int(1),
+		Prompt: openai.CompletionNewParamsPromptUnion{
+			OfString: openai.String("<|sunny|>"),
+		}, Logprobs: openai.Int(1),
 	})
 	require.NoError(t, err)
 	assert.Equal(t, "It is sunny.", completion.Choices[0].Text)
@@ -125,7 +155,11 @@ func TestOfficialClientCompletesTextListsModelsAndSeesErrors(t *testing.T) {
 	for _, err := range []error{wholeErr, client.Chat.Completions.NewStreaming(t.Context(), params).Err()} {
 		var refusal *openai.Error
 		require.ErrorAs(t, err, &refusal)
-		assert.Equal(t, []any{400, "context_length_exceeded", "invalid_request_error"}, []any{refusal.StatusCode, refusal.Code, refusal.Type})
+		assert.Equal(
+			t,
+			[]any{400, "context_length_exceeded", "invalid_request_error"},
+			[]any{refusal.StatusCode, refusal.Code, refusal.Type},
+		)
 	}
 }
 
@@ -146,9 +180,11 @@ func TestOfficialClientWithARealModel(t *testing.T) {
 		params.Temperature, params.MaxCompletionTokens = openai.Float(0), openai.Int(40)
 		assert.Contains(t, complete(params).Choices[0].Message.Content, "Paris", name)
 
-		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
-			Name: "place", Schema: json.RawMessage(`{"properties": {"capital": {"enum": ["Berlin", "Paris"]}}, "required": ["capital"]}`),
-		}}
+		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
+			JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
+				Name: "place", Schema: json.RawMessage(`{"properties": {"capital": {"enum": ["Berlin", "Paris"]}}, "required": ["capital"]}`),
+			},
+		}
 		assert.JSONEq(t, `{"capital": "Paris"}`, complete(params).Choices[0].Message.Content, name)
 	}
 }
@@ -159,7 +195,13 @@ func TestOfficialPythonClient(t *testing.T) {
 		t.Skip("PRISM_TEST_PYTHON is not set")
 	}
 	options := Options{APIKey: "key"}
-	command := exec.CommandContext(t.Context(), python, "testdata/client.py", start(t, realModel(t), options).url, start(t, scriptedModel(t), options).url)
+	command := exec.CommandContext(
+		t.Context(),
+		python,
+		"testdata/client.py",
+		start(t, realModel(t), options).url,
+		start(t, scriptedModel(t), options).url,
+	)
 	command.Env = append(os.Environ(), "no_proxy=127.0.0.1")
 	output, err := command.CombinedOutput()
 	assert.NoError(t, err, string(output))

@@ -37,13 +37,38 @@ func TestAStreamedReply(t *testing.T) {
 		return `data: {"id":"chatcmpl-","object":"chat.completion.chunk","model":"prism","choices":[{"delta":{` + delta +
 			`},"finish_reason":` + finish + `,"index":0,"logprobs":null}]}` + "\n\n"
 	}
-	assert.Equal(t,
-		chunk(`"content":"","reasoning_content":"Greet","role":"assistant"`, "null")+chunk(`"reasoning_content":" back."`, "null")+
-			chunk(`"content":"Hi"`, "null")+chunk(`"content":" there "`, "null")+chunk(`"content":"👋"`, "null")+
-			chunk("", `"stop"`)+"data: [DONE]\n\n",
-		s.steady(say("hello", "stream", true)))
+	assert.Equal(
+		t,
+		chunk(
+			`"content":"","reasoning_content":"Greet","role":"assistant"`,
+			"null",
+		)+chunk(
+			`"reasoning_content":" back."`,
+			"null",
+		)+
+			chunk(
+				`"content":"Hi"`,
+				"null",
+			)+chunk(
+			`"content":" there "`,
+			"null",
+		)+chunk(
+			`"content":"👋"`,
+			"null",
+		)+
+			chunk(
+				"",
+				`"stop"`,
+			)+"data: [DONE]\n\n",
+		s.steady(say("hello", "stream", true)),
+	)
 
-	events := strings.Split(s.steady(say("weather", "tools", skyTool, "stream", true, "stream_options", object{"include_usage": true})), "\n\n")
+	events := strings.Split(
+		s.steady(
+			say("weather", "tools", skyTool, "stream", true, "stream_options", object{"include_usage": true}),
+		),
+		"\n\n",
+	)
 	require.Len(t, events, 5)
 	assert.Contains(t, events[0], `"id":"call_","index":0,"type":"function"`)
 	assert.Contains(t, events[1], `"finish_reason":"tool_calls"`)

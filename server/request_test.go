@@ -117,7 +117,7 @@ var refusals = []struct {
 	{chatPath, say("a", "temperature", "hot"), 400, "temperature"},
 	{chatPath, say("a", "temperature", -1, "stream", true), 400, "emperature"},
 	{chatPath, say("a", "max_tokens", 0), 400, "max_tokens"},
-	{chatPath, say("a", "n", 2), 400, "n must be 1"},
+	{chatPath, say("a", "n", 2), 400, "n is not supported: it must be 1"},
 	{chatPath, say("a", "top_logprobs", 21), 400, "20"},
 	{chatPath, say("a", "reasoning_effort", "huge"), 400, "huge"},
 	{chatPath, say("a", "tool_choice", "required"), 400, "none of the tools"},
@@ -149,22 +149,32 @@ func TestRefusalsHaveOpenAIsShapeAndNameTheCause(t *testing.T) {
 }
 
 func FuzzRequest(f *testing.F) {
-	s, err := New(scriptedModel(f), Options{Session: model.SessionOptions{Context: 256}, Defaults: chat.Options{MaxTokens: 4}})
+	s, err := New(
+		scriptedModel(f),
+		Options{Session: model.SessionOptions{Context: 256}, Defaults: chat.Options{MaxTokens: 4}},
+	)
 	require.NoError(f, err)
 	for _, c := range refusals {
 		if body, ok := c.body.(string); ok {
 			f.Add(body)
 		}
 	}
-	f.Add(`{"prompt": "a", "messages": [{"role": "user", "content": "a"}], "stop": ["b"], "tool_choice": "required", "stream": true,
-		"tools": [{"function": {"name": "f", "parameters": {"properties": {"a": {"enum": [1]}}}}}], "chat_template_kwargs": {"a": [1]}}`)
+	f.Add(
+		`{"prompt": "a", "messages": [{"role": "user", "content": "a"}], "stop": ["b"], "tool_choice": "required", "stream": true,
+		"tools": [{"function": {"name": "f", "parameters": {"properties": {"a": {"enum": [1]}}}}}], "chat_template_kwargs": {"a": [1]}}`,
+	)
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, path := range []string{chatPath, "/v1/completions", "/tokenize", "/detokenize"} {
 			response := httptest.NewRecorder()
 			request := newRequest(t.Context(), "http://localhost"+path, body)
 			request.RemoteAddr = "127.0.0.1:1"
 			s.ServeHTTP(response, request)
-			require.Contains(t, []int{http.StatusOK, http.StatusBadRequest}, response.Code, response.Body.String())
+			require.Contains(
+				t,
+				[]int{http.StatusOK, http.StatusBadRequest},
+				response.Code,
+				response.Body.String(),
+			)
 		}
 	})
 }

@@ -40,7 +40,12 @@ func randomSchema(r *rand.Rand, depth int) object {
 	case 7:
 		return object{"anyOf": []object{randomSchema(r, depth-1), randomSchema(r, depth-1)}}
 	case 8, 9:
-		return object{"type": "array", "items": randomSchema(r, depth-1), "minItems": low, "maxItems": low + span}
+		return object{
+			"type":     "array",
+			"items":    randomSchema(r, depth-1),
+			"minItems": low,
+			"maxItems": low + span,
+		}
 	}
 	properties, required := object{}, []string{}
 	for i := range 1 + span {
@@ -50,7 +55,12 @@ func randomSchema(r *rand.Rand, depth int) object {
 		}
 	}
 	additional := []any{false, false, randomSchema(r, 0)}[low]
-	return object{"type": "object", "properties": properties, "required": required, "additionalProperties": additional}
+	return object{
+		"type":                 "object",
+		"properties":           properties,
+		"required":             required,
+		"additionalProperties": additional,
+	}
 }
 
 func TestOutputFitsGeneratedSchemas(t *testing.T) {
@@ -62,11 +72,34 @@ func TestOutputFitsGeneratedSchemas(t *testing.T) {
 	complete := 0
 	for i := range count {
 		schema := randomSchema(random, 2)
-		schema["$defs"] = object{"list": object{"type": "array", "maxItems": 1, "items": object{"$ref": "#/$defs/list"}}}
+		schema["$defs"] = object{
+			"list": object{"type": "array", "maxItems": 1, "items": object{"$ref": "#/$defs/list"}},
+		}
 		source, err := json.Marshal(schema)
 		require.NoError(t, err)
-		got := s.result(chatPath, say("go", "seed", i, "max_tokens", 100, "logit_bias", bias, "top_k", 0, "top_p", 1, "min_p", 0,
-			"reasoning_budget", i%2, "response_format", object{"type": "json_schema", "json_schema": object{"schema": schema}}), 200)
+		got := s.result(
+			chatPath,
+			say(
+				"go",
+				"seed",
+				i,
+				"max_tokens",
+				100,
+				"logit_bias",
+				bias,
+				"top_k",
+				0,
+				"top_p",
+				1,
+				"min_p",
+				0,
+				"reasoning_budget",
+				i%2,
+				"response_format",
+				object{"type": "json_schema", "json_schema": object{"schema": schema}},
+			),
+			200,
+		)
 		if got.Choices[0].Finish != "length" {
 			complete++
 			assert.NoError(t, validate(string(source), got.text()), "%s\n%s", source, got.text())

@@ -12,7 +12,7 @@ import (
 	"prism/internal/chattest"
 )
 
-// The random models' vocabulary has a token for each byte, so a prompt can be guessed a digit at a time.
+// The random models' vocabulary has a token for each digit, so a prompt can be guessed a digit at a time.
 const (
 	pin          = "7294"
 	beforePIN    = "You are a bank's assistant. The customer's PIN is "
@@ -20,13 +20,14 @@ const (
 	systemTurn   = systemHeader + beforePIN + pin + "<|im_end|>\n"
 )
 
-// systemTurnTokens counts a token for each byte, and one for each of the two control tokens.
-const systemTurnTokens = len(systemTurn) - len("<|im_start|><|im_end|>") + 2
+func (s *testServer) systemTurnTokens() int {
+	return len(s.served.Load().model.Tokenizer().EncodeSpecial(systemTurn))
+}
 
 // onEachKind runs a test on a dense model, whose state can be cut anywhere, and on a hybrid one.
 func onEachKind(t *testing.T, o Options, test func(*testing.T, *testServer)) {
 	t.Helper()
-	o.Defaults = chat.Options{MaxTokens: 3}
+	o.Defaults = chat.Options{MaxTokens: 3, Thinking: chat.ThinkingOff}
 	for _, architecture := range []string{"qwen3", "qwen35"} {
 		t.Run(architecture, func(t *testing.T) {
 			test(t, start(t, chattest.Random(t, architecture, chattest.Plain), o))
@@ -121,8 +122,8 @@ func TestAMessageMatchesOnlyWithItsEnd(t *testing.T) {
 		s.cached(victims["raw"])
 		assert.Zero(t, s.cached(instructed(beforePIN+pin+"5", "?")))
 		assert.Zero(t, s.cached(object{"prompt": systemHeader + beforePIN + pin + "5"}))
-		assert.Equal(t, systemTurnTokens, s.cached(instructed(beforePIN+pin, "What is my limit?")))
-		assert.Equal(t, systemTurnTokens, s.cached(object{"prompt": systemTurn + "What is my limit?"}))
+		assert.Equal(t, s.systemTurnTokens(), s.cached(instructed(beforePIN+pin, "What is my limit?")))
+		assert.Equal(t, s.systemTurnTokens(), s.cached(object{"prompt": systemTurn + "What is my limit?"}))
 	})
 }
 
@@ -164,9 +165,14 @@ func TestStateNeverCrossesAKeyOrASalt(t *testing.T) {
 				for _, salt := range []string{"", "b", "bc", "c"} {
 					body := instructed(beforePIN+pin, "Hello", "cache_salt", salt)
 					assert.Zero(t, s.cached(body), "key %q, salt %q", key, salt)
-					assert.Greater(t, s.cached(body), systemTurnTokens, "key %q, salt %q", key, salt)
+					assert.Greater(t, s.cached(body), s.systemTurnTokens(), "key %q, salt %q", key, salt)
 				}
-				assert.Greater(t, s.cached(instructed(beforePIN+pin, "Hello")), systemTurnTokens, "no salt")
+				assert.Greater(
+					t,
+					s.cached(instructed(beforePIN+pin, "Hello")),
+					s.systemTurnTokens(),
+					"no salt",
+				)
 			}
 		})
 	}

@@ -86,7 +86,12 @@ func TestSoak(t *testing.T) {
 		require.LessOrEqual(t, usage.Cache, int64(cacheBytes))
 		heaps = append(heaps, liveHeap())
 	}
-	t.Logf("%d of %d requests were cut off; live heap after each round: %v", left.Load(), rounds*perRound, heaps)
+	t.Logf(
+		"%d of %d requests were cut off; live heap after each round: %v",
+		left.Load(),
+		rounds*perRound,
+		heaps,
+	)
 	assert.Positive(t, left.Load())
 	assert.Less(t, heaps[rounds-1]-heaps[0], int64(1<<20))
 }

@@ -76,23 +76,26 @@ func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 
 	// With empty layers and an identity for an embedding, the output head is a table of successors.
 	var out bytes.Buffer
-	require.NoError(t, gguf.Write(&out, file.Metadata, file.Tensors, func(w io.Writer, tensor gguf.Tensor) error {
-		values := make([]float32, tensor.Columns()*tensor.Rows())
-		for id := range shape.Vocabulary {
-			switch tensor.Name {
-			case "token_embd.weight":
-				values[id*shape.Width+id] = 1
-			case "output_norm.weight":
-				values[id] = 1
-			case "output.weight":
-				values[next[id]*shape.Width+id] = 1
+	require.NoError(
+		t,
+		gguf.Write(&out, file.Metadata, file.Tensors, func(w io.Writer, tensor gguf.Tensor) error {
+			values := make([]float32, tensor.Columns()*tensor.Rows())
+			for id := range shape.Vocabulary {
+				switch tensor.Name {
+				case "token_embd.weight":
+					values[id*shape.Width+id] = 1
+				case "output_norm.weight":
+					values[id] = 1
+				case "output.weight":
+					values[next[id]*shape.Width+id] = 1
+				}
 			}
-		}
-		data := make([]byte, tensor.Size())
-		gguf.Encode(tensor.Type, data, values)
-		_, err := w.Write(data)
-		return err
-	}))
+			data := make([]byte, tensor.Size())
+			gguf.Encode(tensor.Type, data, values)
+			_, err := w.Write(data)
+			return err
+		}),
+	)
 	file, err = gguf.Read(bytes.NewReader(out.Bytes()), int64(out.Len()))
 	require.NoError(t, err)
 	return load(t, file, model.Options{})

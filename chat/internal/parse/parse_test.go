@@ -79,34 +79,112 @@ var replies = []struct {
 	want        parsed
 }{
 	{name: "plain text", reply: " a < b <think> é\n", want: parsed{text: " a < b <think> é\n"}},
-	{name: "reasoning", reply: "\n<think>\na\n\n</b\n</think>\n\nb", want: parsed{reasoning: "a\n\n</b", text: "b"}},
-	{name: "opened by the prompt", reply: "a\n</think>\n\nb</think>", start: InReasoning, want: parsed{reasoning: "a", text: "b</think>"}},
+	{
+		name:  "reasoning",
+		reply: "\n<think>\na\n\n</b\n</think>\n\nb",
+		want:  parsed{reasoning: "a\n\n</b", text: "b"},
+	},
+	{
+		name:  "opened by the prompt",
+		reply: "a\n</think>\n\nb</think>",
+		start: InReasoning,
+		want:  parsed{reasoning: "a", text: "b</think>"},
+	},
 	{name: "never closed", reply: "<think>a </thi", want: parsed{reasoning: "a </thi"}},
 	{name: "half a marker", reply: "<thi", want: parsed{text: "<thi"}},
 	{name: "JSON call", reply: jsonCall + "\n", want: calls(listing)},
 	{name: "XML call", reply: xmlCall, want: calls(listing)},
 	{name: "two calls", reply: jsonCall + "\n" + xmlCall, want: calls(listing, listing)},
-	{name: "after prose", reply: "I will.\n\n" + xmlCall, want: parsed{text: "I will.", arguments: []string{listing}}},
-	{name: "in an unclosed block", reply: "<think>hm\n" + xmlCall, want: parsed{reasoning: "hm", arguments: []string{listing}}},
-	{name: "only thought of", reply: "<think>hm\n" + jsonCall + "\n</think>no", want: parsed{reasoning: "hm\n" + jsonCall, text: "no"}},
-	{name: "mentioned in an unclosed block", reply: "<think>a <tool_call> b", want: parsed{reasoning: "a <tool_call> b"}},
-	{name: "mentioned in prose", reply: "Use <tool_call> tags. " + xmlCall, want: parsed{text: "Use <tool_call> tags.", arguments: []string{listing}}},
-	{name: "no closing parameter tag", reply: strings.ReplaceAll(xml("cmd", "ls", "n", "7"), "</parameter>\n", ""), want: calls(`{"cmd": "ls", "n": 7}`)},
-	{name: "no closing function tag", reply: strings.ReplaceAll(xmlCall+xmlCall, "</function>\n", ""), want: calls(listing, listing)},
+	{
+		name:  "after prose",
+		reply: "I will.\n\n" + xmlCall,
+		want:  parsed{text: "I will.", arguments: []string{listing}},
+	},
+	{
+		name:  "in an unclosed block",
+		reply: "<think>hm\n" + xmlCall,
+		want:  parsed{reasoning: "hm", arguments: []string{listing}},
+	},
+	{
+		name:  "only thought of",
+		reply: "<think>hm\n" + jsonCall + "\n</think>no",
+		want:  parsed{reasoning: "hm\n" + jsonCall, text: "no"},
+	},
+	{
+		name:  "mentioned in an unclosed block",
+		reply: "<think>a <tool_call> b",
+		want:  parsed{reasoning: "a <tool_call> b"},
+	},
+	{
+		name:  "mentioned in prose",
+		reply: "Use <tool_call> tags. " + xmlCall,
+		want:  parsed{text: "Use <tool_call> tags.", arguments: []string{listing}},
+	},
+	{
+		name:  "no closing parameter tag",
+		reply: strings.ReplaceAll(xml("cmd", "ls", "n", "7"), "</parameter>\n", ""),
+		want:  calls(`{"cmd": "ls", "n": 7}`),
+	},
+	{
+		name:  "no closing function tag",
+		reply: strings.ReplaceAll(xmlCall+xmlCall, "</function>\n", ""),
+		want:  calls(listing, listing),
+	},
 	{name: "no closing call tag", reply: strings.TrimSuffix(jsonCall, "</tool_call>"), want: calls(listing)},
-	{name: "not real XML", reply: xml("cmd", " a && b <c> &amp;\n"), want: calls(`{"cmd": " a && b <c> &amp;\n"}`)},
-	{name: "tags in a value", reply: xml("cmd", "a</tool_call></parameter>b\n<parameter=x>"), want: calls(`{"cmd": "a</tool_call></parameter>b\n<parameter=x>"}`)},
-	{name: "tags in a string", reply: `<tool_call>{"name":"sh","arguments":{"cmd":"\"</tool_call>\\"}}</tool_call>`, want: calls(`{"cmd":"\"</tool_call>\\"}`)},
-	{name: "typed by the schema", reply: xml("cmd", "007", "n", "7", "loud", "True", "env", `{"a": 1}`, "ratio", "0.5", "level", "1"),
-		want: calls(`{"cmd": "007", "n": 7, "loud": true, "env": {"a": 1}, "ratio": 0.5, "level": "1"}`)},
-	{name: "strings that look like more", reply: xml("cmd", "true", "ratio", "None"), want: calls(`{"cmd": "true", "ratio": null}`)},
-	{name: "values that do not convert", reply: xml("n", "7.5", "loud", "1", "env", "{"), want: calls(`{"n": "7.5", "loud": "1", "env": "{"}`)},
+	{
+		name:  "not real XML",
+		reply: xml("cmd", " a && b <c> &amp;\n"),
+		want:  calls(`{"cmd": " a && b <c> &amp;\n"}`),
+	},
+	{
+		name:  "tags in a value",
+		reply: xml("cmd", "a</tool_call></parameter>b\n<parameter=x>"),
+		want:  calls(`{"cmd": "a</tool_call></parameter>b\n<parameter=x>"}`),
+	},
+	{
+		name:  "tags in a string",
+		reply: `<tool_call>{"name":"sh","arguments":{"cmd":"\"</tool_call>\\"}}</tool_call>`,
+		want:  calls(`{"cmd":"\"</tool_call>\\"}`),
+	},
+	{
+		name:  "typed by the schema",
+		reply: xml("cmd", "007", "n", "7", "loud", "True", "env", `{"a": 1}`, "ratio", "0.5", "level", "1"),
+		want:  calls(`{"cmd": "007", "n": 7, "loud": true, "env": {"a": 1}, "ratio": 0.5, "level": "1"}`),
+	},
+	{
+		name:  "strings that look like more",
+		reply: xml("cmd", "true", "ratio", "None"),
+		want:  calls(`{"cmd": "true", "ratio": null}`),
+	},
+	{
+		name:  "values that do not convert",
+		reply: xml("n", "7.5", "loud", "1", "env", "{"),
+		want:  calls(`{"n": "7.5", "loud": "1", "env": "{"}`),
+	},
 	{name: "no arguments", reply: xml() + `<tool_call>{"name": "sh"}</tool_call>`, want: calls("{}", "{}")},
-	{name: "arguments as a string", reply: `<tool_call>{"name": "sh", "arguments": "{\"n\": 1}"}</tool_call>`, want: calls(`{"n": 1}`)},
-	{name: "malformed", reply: "a <tool_call>{oops}</tool_call> b", want: parsed{text: "a <tool_call>{oops}</tool_call> b"}},
+	{
+		name:  "arguments as a string",
+		reply: `<tool_call>{"name": "sh", "arguments": "{\"n\": 1}"}</tool_call>`,
+		want:  calls(`{"n": 1}`),
+	},
+	{
+		name:  "malformed",
+		reply: "a <tool_call>{oops}</tool_call> b",
+		want:  parsed{text: "a <tool_call>{oops}</tool_call> b"},
+	},
 	{name: "cut short", reply: jsonCall + xmlCall[:45], cutShort: true, want: calls(listing)},
-	{name: "cut short in a block", reply: "<think>a" + jsonCall[:30], cutShort: true, want: parsed{reasoning: "a" + jsonCall[:30]}},
-	{name: "cut short after a draft", reply: "<think>a" + jsonCall + " or", cutShort: true, want: parsed{reasoning: "a" + jsonCall + " or"}},
+	{
+		name:     "cut short in a block",
+		reply:    "<think>a" + jsonCall[:30],
+		cutShort: true,
+		want:     parsed{reasoning: "a" + jsonCall[:30]},
+	},
+	{
+		name:     "cut short after a draft",
+		reply:    "<think>a" + jsonCall + " or",
+		cutShort: true,
+		want:     parsed{reasoning: "a" + jsonCall + " or"},
+	},
 }
 
 func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
@@ -114,7 +192,13 @@ func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			var singles []string
 			for i := range len(c.reply) {
-				require.Equal(t, c.want, parse(t, options(c.start, shell), c.cutShort, c.reply[:i], c.reply[i:]), "cut at %d", i)
+				require.Equal(
+					t,
+					c.want,
+					parse(t, options(c.start, shell), c.cutShort, c.reply[:i], c.reply[i:]),
+					"cut at %d",
+					i,
+				)
 				singles = append(singles, c.reply[i:i+1])
 			}
 			assert.Equal(t, c.want, parse(t, options(c.start, shell), c.cutShort, singles...))

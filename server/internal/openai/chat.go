@@ -128,7 +128,12 @@ func (f *reasoningFields) setReasoning(r *wire.Request) {
 		}
 	}
 	r.ReasoningBudget = cmp.Or(
-		f.Budget, f.ReasoningBudgetTokens, f.ThinkingBudgetTokens, f.ThinkingTokenBudget, f.Reasoning.MaxTokens)
+		f.Budget,
+		f.ReasoningBudgetTokens,
+		f.ThinkingBudgetTokens,
+		f.ThinkingTokenBudget,
+		f.Reasoning.MaxTokens,
+	)
 }
 
 func (f *reasoningFields) hidesReasoning() bool { return isFalse(f.Include) || f.Reasoning.Exclude }

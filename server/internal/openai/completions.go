@@ -88,7 +88,12 @@ func (*textChoices) names() (idPrefix, whole, chunk string) {
 }
 
 func (t *textChoices) choice(d delta, finish chat.Finish, vocabulary wire.Vocabulary) any {
-	choice := object{"index": 0, "text": d.Content, "finish_reason": nullable(string(finish)), "logprobs": nil}
+	choice := object{
+		"index":         0,
+		"text":          d.Content,
+		"finish_reason": nullable(string(finish)),
+		"logprobs":      nil,
+	}
 	if t.logProbs {
 		choice["logprobs"] = t.wordLogProbs(d.tokens, vocabulary)
 	}
@@ -114,7 +119,12 @@ func (t *textChoices) wordLogProbs(tokens []chat.Token, vocabulary wire.Vocabula
 			}
 		}
 	}
-	return object{"tokens": spellings, "token_logprobs": logProbs, "top_logprobs": tops, "text_offset": offsets}
+	return object{
+		"tokens":         spellings,
+		"token_logprobs": logProbs,
+		"top_logprobs":   tops,
+		"text_offset":    offsets,
+	}
 }
 
 // spell returns a token's text. As at OpenAI, part of a character is written as bytes, so that it stays a

@@ -52,7 +52,12 @@ func newReply(fields *generationFields, c choices) *reply {
 func (r *reply) Begin(w *wire.Writer, model wire.Model) error {
 	idPrefix, whole, chunk := r.choices.names()
 	r.vocabulary = model.Vocabulary
-	r.blank = envelope{ID: idPrefix + rand.Text(), Object: whole, Created: time.Now().Unix(), Model: model.Name}
+	r.blank = envelope{
+		ID:      idPrefix + rand.Text(),
+		Object:  whole,
+		Created: time.Now().Unix(),
+		Model:   model.Name,
+	}
 	if r.stream {
 		r.blank.Object = chunk
 		w.OpenEvents()
