@@ -32,7 +32,8 @@ func Render(t *testing.T, jobs []Job) []*string {
 	require.NoError(t, err)
 	var stderr bytes.Buffer
 	command := exec.CommandContext(t.Context(), python, "-c", script)
-	command.Stdin, command.Stderr = bytes.NewReader(input), &stderr
+	command.Stdin = bytes.NewReader(input)
+	command.Stderr = &stderr
 	output, err := command.Output()
 	require.NoError(t, err, stderr.String())
 	var texts []*string
