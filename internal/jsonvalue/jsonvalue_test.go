@@ -68,6 +68,17 @@ func TestBadInputIsRefused(t *testing.T) {
 	}
 }
 
+func TestHalfASurrogatePairIsRefused(t *testing.T) {
+	for _, text := range []string{`"\ud83d"`, `"\uDE00"`, `"\ud83d\u0041"`, `"\ude00\ud83d"`, `"\\\ud83d\\ude00"`} {
+		_, err := jsonvalue.Parse([]byte(text))
+		require.ErrorContains(t, err, "half of a surrogate pair", text)
+	}
+	require.Equal(t, `😀\ud83d`, parse(t, `"\uD83D\ude00\\ud83d"`).Text())
+	for _, cutShort := range []string{`"\`, `"\ud8`} {
+		require.NoError(t, jsonvalue.CheckText([]byte(cutShort)), "syntax is left to the parser")
+	}
+}
+
 func TestOneParserCountsAndEditsAllItReads(t *testing.T) {
 	parser := jsonvalue.Parser{MaxValues: 4, Edit: strings.ToUpper}
 	first, err := parser.Parse([]byte(`{"a": "b"}`))

@@ -3,11 +3,9 @@ package jsonvalue
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // The limits of a Parser that sets none.
@@ -40,8 +38,8 @@ func Parse(data []byte) (*Value, error) { return new(Parser).Parse(data) }
 
 // Parse reads one JSON text. The result shares no memory with data.
 func (p *Parser) Parse(data []byte) (*Value, error) {
-	if !utf8.Valid(data) {
-		return nil, errors.New("the JSON is not UTF-8")
+	if err := CheckText(data); err != nil {
+		return nil, err
 	}
 	if !json.Valid(data) {
 		// Only Unmarshal says what is wrong.
