@@ -9,25 +9,19 @@ import (
 	"slices"
 
 	"prism/gguf"
+	"prism/internal/arch"
 )
 
-const (
-	llama  = "llama"
-	qwen2  = "qwen2"
-	qwen3  = "qwen3"
-	qwen35 = "qwen35"
+const maxDimension = 1 << 20
 
-	maxDimension = 1 << 20
-	maxLayers    = 1 << 10
-)
-
+// architectures maps the classes of transformers to the architectures of GGUF.
 var architectures = map[string]string{
-	"LlamaForCausalLM":                llama,
-	"MistralForCausalLM":              llama,
-	"Qwen2ForCausalLM":                qwen2,
-	"Qwen3ForCausalLM":                qwen3,
-	"Qwen3_5ForCausalLM":              qwen35,
-	"Qwen3_5ForConditionalGeneration": qwen35,
+	"LlamaForCausalLM":                arch.Llama,
+	"MistralForCausalLM":              arch.Llama,
+	"Qwen2ForCausalLM":                arch.Qwen2,
+	"Qwen3ForCausalLM":                arch.Qwen3,
+	"Qwen3_5ForCausalLM":              arch.Qwen35,
+	"Qwen3_5ForConditionalGeneration": arch.Qwen35,
 }
 
 // config is a model's config.json.
@@ -70,7 +64,7 @@ type tokenIDs []int
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
-	if text[0] != '[' && text[0] != 'n' {
+	if text[0] != '[' && string(text) != "null" {
 		text = slices.Concat([]byte("["), text, []byte("]"))
 	}
 	return json.Unmarshal(text, (*[]int)(ids))
@@ -78,9 +72,11 @@ func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
 
 func readConfig(dir string) (*config, error) {
 	var text json.RawMessage
-	if err := readJSON(dir, ConfigFile, &text); errors.Is(err, fs.ErrNotExist) {
+	err := readJSON(dir, ConfigFile, &text)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has no %s, so it is not a Hugging Face model folder", dir, ConfigFile)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	c, err := parseConfig(text)
@@ -101,11 +97,14 @@ func parseConfig(text []byte) (*config, error) {
 	}
 	c := &config{architecture: architectures[outer.Classes[0]], Epsilon: 1e-6, Activation: "silu", AttentionInterval: 4}
 	if c.architecture == "" {
-		return nil, fmt.Errorf("architecture %.80q is not supported; prism converts Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
+		return nil, fmt.Errorf("architecture %.80q is not supported; "+
+			"prism converts Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
 	}
 	if outer.Quantization != nil {
-		return nil, errors.New("the weights are already quantized (quantization_config); convert the original model")
+		return nil, errors.New("the weights are already quantized (quantization_config); " +
+			"convert the original model")
 	}
+	// A model with vision nests the language model's settings, but may leave some, such as tying, outside.
 	if outer.Text != nil {
 		if err := json.Unmarshal(outer.Text, c); err != nil {
 			return nil, err
@@ -128,16 +127,22 @@ func (c *config) check() error {
 		value, limit int
 	}
 	sizes := []size{
-		{"num_hidden_layers", c.Layers, maxLayers}, {"hidden_size", c.Width, maxDimension},
-		{"intermediate_size", c.FeedForward, maxDimension}, {"num_attention_heads", c.Heads, maxDimension},
-		{"num_key_value_heads", c.KVHeads, c.Heads}, {"head_dim", c.HeadSize, maxDimension},
-		{"vocab_size", c.Vocabulary, maxDimension}, {"max_position_embeddings", int(c.Context), 1 << 30},
+		{"num_hidden_layers", c.Layers, arch.MaxLayers},
+		{"hidden_size", c.Width, maxDimension},
+		{"intermediate_size", c.FeedForward, maxDimension},
+		{"num_attention_heads", c.Heads, maxDimension},
+		{"num_key_value_heads", c.KVHeads, c.Heads},
+		{"head_dim", c.HeadSize, arch.MaxHeadSize},
+		{"vocab_size", c.Vocabulary, maxDimension},
+		{"max_position_embeddings", int(c.Context), 1 << 30},
 	}
-	if c.architecture == qwen35 {
+	if c.hybrid() {
 		sizes = append(sizes, []size{
-			{"linear_conv_kernel_dim", c.ConvKernel, maxDimension}, {"full_attention_interval", c.AttentionInterval, maxLayers},
-			{"linear_num_key_heads", c.KeyHeads, maxDimension}, {"linear_num_value_heads", c.ValueHeads, maxDimension},
-			{"linear_key_head_dim", c.KeySize, maxDimension},
+			{"linear_conv_kernel_dim", c.ConvKernel, maxDimension},
+			{"full_attention_interval", c.AttentionInterval, arch.MaxLayers},
+			{"linear_num_key_heads", c.KeyHeads, maxDimension},
+			{"linear_num_value_heads", c.ValueHeads, maxDimension},
+			{"linear_key_head_dim", c.KeySize, arch.MaxHeadSize},
 		}...)
 	}
 	for _, s := range sizes {
@@ -150,74 +155,73 @@ func (c *config) check() error {
 		return fmt.Errorf("hidden_act %.40q is not supported, only silu", c.Activation)
 	case c.HeadSize%2 != 0 || c.Heads%c.KVHeads != 0:
 		return errors.New("head_dim must be even, and num_attention_heads a multiple of num_key_value_heads")
-	case c.architecture == qwen35 && (c.KeySize != c.ValueSize || c.ValueHeads%c.KeyHeads != 0):
-		return errors.New("linear attention needs keys and values of one size, and a whole number of value heads to a key head")
+	case c.hybrid() && (c.KeySize != c.ValueSize || c.ValueHeads%c.KeyHeads != 0):
+		return errors.New("linear attention needs keys and values of one size, " +
+			"and a whole number of value heads to a key head")
 	case c.LayerTypes != nil && len(c.LayerTypes) != c.Layers:
 		return fmt.Errorf("layer_types has %d entries for %d layers", len(c.LayerTypes), c.Layers)
 	}
 	return nil
 }
 
-// recurrent reports whether a layer is a Gated DeltaNet rather than attention.
-func (c *config) recurrent(layer int) bool {
-	if c.architecture != qwen35 {
-		return false
+func (c *config) hybrid() bool { return arch.FamilyOf(c.architecture).Hybrid }
+
+// describe says the same in prism's terms.
+func (c *config) describe() *arch.Config {
+	described := &arch.Config{
+		Architecture: c.architecture,
+		Layers:       c.Layers,
+		Width:        c.Width,
+		FeedForward:  c.FeedForward,
+		Vocabulary:   c.Vocabulary,
+		Context:      int(c.contextLength()),
+		Heads:        c.Heads,
+		KVHeads:      c.KVHeads,
+		HeadSize:     c.HeadSize,
+		Epsilon:      c.Epsilon,
+		RoPE:         c.describeRope(),
+		Recurrent:    c.recurrentLayers(),
 	}
-	if c.LayerTypes != nil {
-		return c.LayerTypes[layer] == "linear_attention"
+	if c.hybrid() {
+		described.DeltaNet = arch.DeltaNet{
+			Taps:       c.ConvKernel,
+			KeyHeads:   c.KeyHeads,
+			ValueHeads: c.ValueHeads,
+			HeadSize:   c.KeySize,
+		}
 	}
-	return (layer+1)%c.AttentionInterval != 0
+	return described
 }
 
-// contextLength stops at a sliding window: up to there the model attends to everything, as the GGUF architectures do.
-func (c *config) contextLength() uint32 {
-	if c.Window == 0 || (c.UseWindow == nil && c.architecture != llama) || (c.UseWindow != nil && !*c.UseWindow) {
-		return c.Context
+func (c *config) recurrentLayers() []bool {
+	if c.hybrid() && c.LayerTypes == nil {
+		return arch.RecurrentBetween(c.AttentionInterval, c.Layers)
 	}
-	return min(c.Context, c.Window)
+	recurrent := make([]bool, c.Layers)
+	for layer, kind := range c.LayerTypes {
+		recurrent[layer] = c.hybrid() && kind == "linear_attention"
+	}
+	return recurrent
+}
+
+// contextLength stops at a sliding window: up to there the model attends to everything, as the GGUF
+// architectures do.
+func (c *config) contextLength() uint32 {
+	windowed := c.architecture == arch.Llama // Mistral has no switch for its window; Qwen's is off unless set
+	if c.UseWindow != nil {
+		windowed = *c.UseWindow
+	}
+	if windowed && c.Window != 0 {
+		return min(c.Context, c.Window)
+	}
+	return c.Context
 }
 
 func (c *config) metadata() gguf.Metadata {
-	keys := gguf.Metadata{
-		"block_count":                      uint32(c.Layers),
-		"context_length":                   c.contextLength(),
-		"embedding_length":                 uint32(c.Width),
-		"feed_forward_length":              uint32(c.FeedForward),
-		"attention.head_count":             uint32(c.Heads),
-		"attention.head_count_kv":          uint32(c.KVHeads),
-		"attention.key_length":             uint32(c.HeadSize),
-		"attention.value_length":           uint32(c.HeadSize),
-		"attention.layer_norm_rms_epsilon": c.Epsilon,
-	}
-	c.addRopeKeys(keys)
-	if c.architecture == qwen35 {
-		c.addRecurrentKeys(keys)
-	}
-	metadata := gguf.Metadata{"general.architecture": c.architecture, "general.type": "model", "general.quantization_version": uint32(2)}
-	for key, value := range keys {
-		metadata[c.architecture+"."+key] = value
-	}
+	metadata := arch.Metadata(c.describe())
+	metadata["general.type"] = "model"
+	metadata["general.quantization_version"] = uint32(2)
 	return metadata
-}
-
-func (c *config) addRecurrentKeys(keys gguf.Metadata) {
-	keys["ssm.conv_kernel"] = uint32(c.ConvKernel)
-	keys["ssm.state_size"] = uint32(c.KeySize)
-	keys["ssm.group_count"] = uint32(c.KeyHeads)
-	keys["ssm.time_step_rank"] = uint32(c.ValueHeads)
-	keys["ssm.inner_size"] = uint32(c.ValueHeads * c.ValueSize)
-	recurrent := make([]bool, c.Layers)
-	for layer := range recurrent {
-		recurrent[layer] = c.recurrent(layer)
-	}
-	// Older readers know only the interval, so the list is written only where no interval fits.
-	interval := cmp.Or(slices.Index(recurrent, false)+1, c.Layers+1)
-	keys["full_attention_interval"] = uint32(interval)
-	for layer := range recurrent {
-		if recurrent[layer] != ((layer+1)%interval != 0) {
-			keys["attention.recurrent_layers"] = recurrent
-		}
-	}
 }
 
 // generationConfig is a model's generation_config.json.
@@ -231,7 +235,12 @@ type generationConfig struct {
 }
 
 func (g generationConfig) addSampling(metadata gguf.Metadata) {
-	for key, value := range map[string]*float32{"temp": g.Temperature, "top_p": g.TopP, "min_p": g.MinP, "penalty_repeat": g.Penalty} {
+	for key, value := range map[string]*float32{
+		"temp":           g.Temperature,
+		"top_p":          g.TopP,
+		"min_p":          g.MinP,
+		"penalty_repeat": g.Penalty,
+	} {
 		if value != nil {
 			metadata["general.sampling."+key] = *value
 		}

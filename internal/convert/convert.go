@@ -56,7 +56,8 @@ var fileTypes = map[gguf.Type]uint32{gguf.F16: 1, gguf.Q8_0: 7}
 func ParseType(name string) (gguf.Type, error) {
 	kind, err := gguf.ParseType(name)
 	if _, ok := fileTypes[kind]; err != nil || !ok {
-		return 0, fmt.Errorf("cannot convert to %q: choose f16 or q8_0, then use `prism quantize` for smaller types", name)
+		return 0, fmt.Errorf("cannot convert to %q: choose f16 or q8_0, "+
+			"then use `prism quantize` for smaller types", name)
 	}
 	return kind, nil
 }
@@ -106,7 +107,9 @@ func Convert(ctx context.Context, dir, out string, kind gguf.Type, options Optio
 	absolute, _ := filepath.Abs(dir)
 	metadata["general.name"] = cmp.Or(options.Name, filepath.Base(absolute))
 	metadata["general.file_type"] = fileTypes[kind]
-	return atomicfile.Write(out, func(w io.Writer) error { return writeModel(ctx, w, metadata, plan, options.Progress) })
+	return atomicfile.Write(out, func(w io.Writer) error {
+		return writeModel(ctx, w, metadata, plan, options.Progress)
+	})
 }
 
 func readMetadata(dir string, model *config) (gguf.Metadata, error) {

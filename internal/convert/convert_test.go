@@ -3,8 +3,10 @@ package convert
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -71,6 +73,19 @@ func (f folder) open(kind gguf.Type) *gguf.File {
 	file, err := gguf.Read(bytes.NewReader(data), int64(len(data)))
 	require.NoError(f, err)
 	return file
+}
+
+// If a change to the output is meant, raise Version along with these.
+func TestVersionCoversTheOutput(t *testing.T) {
+	require.Equal(t, 1, Version)
+	for name, want := range map[string]string{
+		"llama3": "cdae4922da3eec4d138c6d6684610e6f8b42db43d369a1eda6487347d2c7bad3",
+		"qwen2":  "ca8aa4bad8070d647db910c753458115fafb451f7c91d5deccaebb236edab5bc",
+		"qwen3":  "ffe55104adc26b3c3966598d2fcbb4dcd2f4839e88e054e0f6b0646d2f3a9d0d",
+		"qwen35": "e8a9fefc3563a11b7dbc3ef9c0301cf6f0fe43576ed9ced137ec104c598d584f",
+	} {
+		assert.Equal(t, want, fmt.Sprintf("%x", sha256.Sum256(copyModel(t, name).convert(gguf.Q8_0))), name)
+	}
 }
 
 func TestTensorTypes(t *testing.T) {
@@ -186,9 +201,11 @@ func TestRefusals(t *testing.T) {
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			f, outDir := copyModel(t, "llama3"), t.TempDir()
+			f := copyModel(t, "llama3")
+			outDir := t.TempDir()
 			damage(f)
-			require.ErrorContains(t, Convert(t.Context(), f.dir, filepath.Join(outDir, "out.gguf"), gguf.F16, Options{}), want)
+			err := Convert(t.Context(), f.dir, filepath.Join(outDir, "out.gguf"), gguf.F16, Options{})
+			require.ErrorContains(t, err, want)
 			left, _ := os.ReadDir(outDir)
 			assert.Empty(t, left)
 		})
@@ -215,13 +232,12 @@ func TestLargeTensorsKeepTheirOrderAcrossChunks(t *testing.T) {
 	for i := range values {
 		values[i] = float32(i)
 	}
-	var p planner
-	p.constant("matrix", values)
-	s := &p.steps[0]
-	s.tensor.Shape, s.source.rows, s.source.columns = []int{columns, rows}, rows, columns
+	s := constantStep("matrix", values)
+	s.tensor.Shape = []int{columns, rows}
+	s.source.rows, s.source.columns = rows, columns
 	s.change = change{row: func(i int) int { return rows - 1 - i }, column: func(j int) int { return columns - 1 - j }}
 	var out bytes.Buffer
-	require.NoError(t, writeModel(t.Context(), &out, nil, p.steps, nil))
+	require.NoError(t, writeModel(t.Context(), &out, nil, []step{s}, nil))
 	file, err := gguf.Read(bytes.NewReader(out.Bytes()), int64(out.Len()))
 	require.NoError(t, err)
 	got, err := file.Floats(file.Tensors[0])
@@ -268,8 +284,10 @@ func FuzzSafetensors(f *testing.F) {
 }
 
 func FuzzTokenizer(f *testing.F) {
-	f.Add([]byte(`{"model":{"type":"BPE","vocab":{"a":0},"merges":[["a","a"]]},"added_tokens":[{"id":1,"content":"<|e|>"}],
-		"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"ByteLevel"}]}}`), seed(f, "qwen2/"+TokenizerConfigFile))
+	f.Add([]byte(`{"model":{"type":"BPE","vocab":{"a":0},"merges":[["a","a"]]},
+		"added_tokens":[{"id":1,"content":"<|e|>"}],
+		"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"ByteLevel"}]}}`),
+		seed(f, "qwen2/"+TokenizerConfigFile))
 	f.Fuzz(func(t *testing.T, text, settings []byte) {
 		var vocabulary tokenizer
 		metadata := gguf.Metadata{}

@@ -35,7 +35,8 @@ func tokens() []int32 {
 
 // logitError is the relative RMS distance from transformers' logits, at the worst position.
 func logitError(t *testing.T, name string) (worst float64) {
-	dir, out := filepath.Join("testdata", name), filepath.Join(t.TempDir(), "model.gguf")
+	dir := filepath.Join("testdata", name)
+	out := filepath.Join(t.TempDir(), "model.gguf")
 	require.NoError(t, convert.Convert(t.Context(), dir, out, gguf.F16, convert.Options{}))
 	data, err := os.ReadFile(filepath.Join(dir, "logits.f32"))
 	require.NoError(t, err)
@@ -50,7 +51,8 @@ func logitError(t *testing.T, name string) (worst float64) {
 			distance += float64((got - want[i]) * (got - want[i]))
 			size += float64(want[i] * want[i])
 		}
-		want, worst = want[len(output.Logits):], max(worst, math.Sqrt(distance/size))
+		want = want[len(output.Logits):]
+		worst = max(worst, math.Sqrt(distance/size))
 	}
 	require.Empty(t, want)
 	return worst

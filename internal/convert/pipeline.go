@@ -17,7 +17,8 @@ type pipeline []*stage
 // UnmarshalJSON implements json.Unmarshaler.
 func (p *pipeline) UnmarshalJSON(text []byte) error {
 	if len(text) > maxPipelineBytes {
-		return fmt.Errorf("a normalizer, pre_tokenizer or post_processor is over the limit of %d KiB", maxPipelineBytes>>10)
+		return fmt.Errorf("a normalizer, pre_tokenizer or post_processor is over the limit of %d KiB",
+			maxPipelineBytes>>10)
 	}
 	var root *stage
 	err := json.Unmarshal(text, &root)
@@ -96,7 +97,8 @@ func (t *tokenizer) identify() error {
 	if t.Model.Type != "BPE" || !byteLevel {
 		return errors.New("only byte-level BPE tokenizers are supported, not SentencePiece or WordPiece")
 	}
-	if t.pre = preNames[strings.Join(steps, ", ")]; t.pre == "" {
+	t.pre = preNames[strings.Join(steps, ", ")]
+	if t.pre == "" {
 		return errors.New("its pre_tokenizer is not that of Qwen2, Qwen3.5, Llama 3, SmolLM or GPT-2")
 	}
 	for _, s := range t.Normalizer {

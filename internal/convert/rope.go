@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"prism/gguf"
+	"prism/internal/arch"
 )
 
 // rope is the rope_parameters or rope_scaling object of a config.
@@ -17,7 +17,7 @@ type rope struct {
 	RotaryFraction  float64 `json:"partial_rotary_factor"`
 	Factor          float64 `json:"factor"`
 	OriginalContext uint32  `json:"original_max_position_embeddings"`
-	Sections        []int32 `json:"mrope_section"`
+	Sections        []int   `json:"mrope_section"`
 
 	LowFrequency  float64 `json:"low_freq_factor"`
 	HighFrequency float64 `json:"high_freq_factor"`
@@ -32,6 +32,7 @@ type rope struct {
 // settleRope gathers the settings of any version of transformers in c.Rope, and refuses those that GGUF cannot express.
 func (c *config) settleRope() error {
 	r := &c.Rope
+	// Save these two from c.Rope, which the older object replaces.
 	c.Theta = cmp.Or(r.Theta, c.Theta, 10000)
 	c.RotaryFraction = cmp.Or(r.RotaryFraction, c.RotaryFraction)
 	if c.RopeScaling != nil {
@@ -40,9 +41,12 @@ func (c *config) settleRope() error {
 	r.Type = cmp.Or(r.Type, r.OldType, "default")
 	r.Theta = cmp.Or(r.Theta, c.Theta)
 	r.OriginalContext = cmp.Or(r.OriginalContext, c.Context)
-	if c.architecture == qwen35 {
-		r.RotaryFraction = cmp.Or(r.RotaryFraction, c.RotaryFraction, 0.25)
-	} else if r.RotaryFraction = cmp.Or(r.RotaryFraction, c.RotaryFraction, 1); r.RotaryFraction != 1 {
+	usualFraction := 1.0
+	if c.architecture == arch.Qwen35 {
+		usualFraction = 0.25
+	}
+	r.RotaryFraction = cmp.Or(r.RotaryFraction, c.RotaryFraction, usualFraction)
+	if r.RotaryFraction != 1 && c.architecture != arch.Qwen35 {
 		return errors.New("partial_rotary_factor is supported only for Qwen3.5")
 	}
 	if r.RotaryFraction < 0 || r.RotaryFraction > 1 || r.Theta <= 1 {
@@ -57,8 +61,11 @@ func (r *rope) checkScaling() error {
 		return nil
 	case "linear":
 	case "yarn":
-		if cmp.Or(r.BetaFast, 32) != 32 || cmp.Or(r.BetaSlow, 1) != 1 || r.MScaleAll != 0 || (r.Truncate != nil && !*r.Truncate) {
-			return errors.New("YaRN with its own beta_fast, beta_slow, mscale_all_dim or truncate is not supported")
+		usualRamp := cmp.Or(r.BetaFast, 32) == 32 && cmp.Or(r.BetaSlow, 1) == 1
+		truncated := r.Truncate == nil || *r.Truncate
+		if !usualRamp || !truncated || r.MScaleAll != 0 {
+			return errors.New("YaRN with its own beta_fast, beta_slow, mscale_all_dim or truncate " +
+				"is not supported")
 		}
 	case "llama3":
 		if r.LowFrequency <= 0 || r.HighFrequency < r.LowFrequency {
@@ -75,30 +82,31 @@ func (r *rope) checkScaling() error {
 
 func (c *config) rotaryDimensions() int { return int(float64(c.HeadSize) * c.Rope.RotaryFraction) }
 
-func (c *config) addRopeKeys(keys gguf.Metadata) {
+func (c *config) describeRope() arch.RoPE {
 	r := c.Rope
-	keys["rope.dimension_count"] = uint32(c.rotaryDimensions())
-	keys["rope.freq_base"] = float32(r.Theta)
+	described := arch.RoPE{Dimensions: c.rotaryDimensions(), Base: r.Theta}
 	if r.Type == "linear" || r.Type == "yarn" {
-		keys["rope.scaling.type"] = r.Type
-		keys["rope.scaling.factor"] = float32(r.Factor)
-		keys["rope.scaling.original_context_length"] = r.OriginalContext
+		described.Scaling = r.Type
+		described.Factor = r.Factor
+		described.OriginalContext = int(r.OriginalContext)
 	}
-	if r.Type == "yarn" && r.AttentionFactor != 0 { // It replaces YaRN's magnitude, whereas GGUF's key multiplies it.
-		keys["rope.scaling.attn_factor"] = float32(r.AttentionFactor / (1 + 0.1*math.Log(r.Factor)))
+	if r.Type == "yarn" {
+		described.Magnitude = r.AttentionFactor
 	}
-	if c.architecture == qwen35 {
-		sections := []int32{11, 11, 10, 0}
-		copy(sections, r.Sections)
-		keys["rope.dimension_sections"] = sections
+	if c.architecture == arch.Qwen35 {
+		described.Sections = [4]int{11, 11, 10, 0}
+		copy(described.Sections[:], r.Sections)
 	}
+	return described
 }
 
 // llama3Divisors returns the number by which Llama 3 slows each pair: 1 for short wavelengths, rising to the factor for long ones.
 func (c *config) llama3Divisors() []float32 {
-	r, divisors := c.Rope, make([]float32, c.rotaryDimensions()/2)
+	r := c.Rope
+	divisors := make([]float32, c.rotaryDimensions()/2)
 	for i := range divisors {
-		turns := float64(r.OriginalContext) / (2 * math.Pi * math.Pow(r.Theta, float64(i)/float64(len(divisors))))
+		wavelength := 2 * math.Pi * math.Pow(r.Theta, float64(i)/float64(len(divisors)))
+		turns := float64(r.OriginalContext) / wavelength
 		kept := min(max((turns-r.LowFrequency)/(r.HighFrequency-r.LowFrequency), 0), 1)
 		divisors[i] = float32(1 / ((1-kept)/r.Factor + kept))
 	}

@@ -40,8 +40,11 @@ type checkpoint struct {
 
 // shardNames prefers a single file to an index, as transformers does.
 func shardNames(dir string) ([]string, error) {
-	_, noSingle := os.Stat(filepath.Join(dir, WeightsFile))
-	if _, noIndex := os.Stat(filepath.Join(dir, IndexFile)); noSingle == nil || noIndex != nil {
+	exists := func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil
+	}
+	if exists(WeightsFile) || !exists(IndexFile) {
 		return []string{WeightsFile}, nil
 	}
 	var index struct {
@@ -88,16 +91,28 @@ func (c *checkpoint) addShard(path string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	for name, tensor := range tensors {
-		if strings.HasPrefix(name, "model.visual.") || strings.HasPrefix(name, "mtp.") || strings.HasSuffix(name, ".rotary_emb.inv_freq") {
+		if isSkipped(name) {
 			continue
 		}
 		name = strings.Replace(name, "language_model.", "", 1)
-		if _, ok := c.tensors[name]; ok {
+		if c.has(name) {
 			return fmt.Errorf("%s: tensor %.80q appears twice", path, name)
 		}
 		c.tensors[name] = tensor
 	}
 	return nil
+}
+
+// isSkipped picks out the vision encoder, multi-token prediction, and tables that the config implies.
+func isSkipped(name string) bool {
+	return strings.HasPrefix(name, "model.visual.") ||
+		strings.HasPrefix(name, "mtp.") ||
+		strings.HasSuffix(name, ".rotary_emb.inv_freq")
+}
+
+func (c *checkpoint) has(name string) bool {
+	_, ok := c.tensors[name]
+	return ok
 }
 
 func (c *checkpoint) close() {
@@ -119,7 +134,8 @@ func readShard(file io.ReaderAt, size int64) (map[string]storedTensor, error) {
 	case bytes.HasPrefix(prefix[:], []byte("version ")):
 		return nil, errors.New("it is a Git LFS pointer; run `git lfs pull`")
 	case length > maxHeaderBytes:
-		return nil, fmt.Errorf("not a safetensors file, or its header is over the limit of %d MiB", maxHeaderBytes>>20)
+		return nil, fmt.Errorf("not a safetensors file, or its header is over the limit of %d MiB",
+			maxHeaderBytes>>20)
 	case int64(length) > size-8:
 		return nil, errCutShort
 	}
@@ -135,7 +151,9 @@ func readShard(file io.ReaderAt, size int64) (map[string]storedTensor, error) {
 		if end > size-start {
 			return nil, errCutShort
 		}
-		if unclaimed -= end - begin; begin < 0 || end < begin || unclaimed < 0 {
+		// Tensors that shared their data could make a small file convert to a huge one.
+		unclaimed -= end - begin
+		if begin < 0 || end < begin || unclaimed < 0 {
 			return nil, fmt.Errorf("tensor %.80q has impossible or shared data offsets", name)
 		}
 		t.data = io.NewSectionReader(file, start+begin, end-begin)
@@ -153,16 +171,20 @@ func (c *checkpoint) take(name string, shape []int) (source, error) {
 	delete(c.tensors, name)
 	kind, ok := dataTypes[t.DataType]
 	if !ok {
-		return source{}, fmt.Errorf("tensor %s has type %.20q; only F32, F16 and BF16 can be converted", name, t.DataType)
+		return source{}, fmt.Errorf("tensor %s has type %.20q; only F32, F16 and BF16 can be converted",
+			name, t.DataType)
 	}
 	if !slices.Equal(t.Shape, shape) {
-		return source{}, fmt.Errorf("tensor %s has shape %v, but %s implies %v", name, t.Shape[:min(len(t.Shape), 8)], ConfigFile, shape)
+		return source{}, fmt.Errorf("tensor %s has shape %v, but %s implies %v",
+			name, t.Shape[:min(len(t.Shape), 8)], ConfigFile, shape)
 	}
 	s := source{name: name, kind: kind, rows: shape[0], columns: 1, data: t.data}
 	if len(shape) > 1 {
 		s.columns = shape[len(shape)-1]
 	}
-	if size, rowBytes := t.data.Size(), int64(kind.RowBytes(s.columns)); size%rowBytes != 0 || size/rowBytes != int64(s.rows) {
+	size := t.data.Size()
+	rowBytes := int64(kind.RowBytes(s.columns))
+	if size%rowBytes != 0 || size/rowBytes != int64(s.rows) {
 		return source{}, fmt.Errorf("tensor %s has %d bytes, which does not suit its shape", name, size)
 	}
 	return s, nil

@@ -23,7 +23,8 @@ func greedy(t *testing.T, name, prompt string, count int) (ids []int32, text str
 	request := model.Request{Prompt: m.Tokenizer().EncodeSpecial(prompt), MaxTokens: count, Sampling: &sample.Options{}}
 	for piece, err := range s.Generate(t.Context(), request) {
 		require.NoError(t, err)
-		ids, text = append(ids, piece.Token), text+piece.Text
+		ids = append(ids, piece.Token)
+		text += piece.Text
 	}
 	return ids, text
 }

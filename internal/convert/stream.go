@@ -25,7 +25,8 @@ type chunk struct {
 // writeModel converts chunks on all cores and writes them in order.
 func writeModel(ctx context.Context, w io.Writer, metadata gguf.Metadata, plan []step, progress func(done, total int64)) error {
 	depth := 4 * runtime.GOMAXPROCS(0)
-	free, started := make(chan *chunk, depth), make(chan *chunk, depth)
+	free := make(chan *chunk, depth)
+	started := make(chan *chunk, depth) // in the order of the output
 	for range depth {
 		free <- &chunk{done: make(chan error, 1)}
 	}
@@ -38,11 +39,12 @@ func writeModel(ctx context.Context, w io.Writer, metadata gguf.Metadata, plan [
 	var written, total int64
 	tensors := make([]gguf.Tensor, len(plan))
 	for i, s := range plan {
-		tensors[i], total = s.tensor, total+s.tensor.Size()
+		tensors[i] = s.tensor
+		total += s.tensor.Size()
 	}
 	return gguf.Write(w, metadata, tensors, func(w io.Writer, t gguf.Tensor) error {
 		for end := written + t.Size(); written < end; {
-			c := <-started
+			c := <-started // nil only once ctx has ended
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -82,7 +84,8 @@ func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
 func (c *chunk) convert(s step, first, rows int) error {
 	n := rows * s.source.columns
-	c.raw, c.encoded = resize(c.raw, s.source.kind.RowBytes(n)), resize(c.encoded, s.tensor.Type.RowBytes(n))
+	c.raw = resize(c.raw, s.source.kind.RowBytes(n))
+	c.encoded = resize(c.encoded, s.tensor.Type.RowBytes(n))
 	c.weights = resize(c.weights, n)
 	if err := s.readRows(c.raw, first); err != nil {
 		return fmt.Errorf("read tensor %s: %w", s.source.name, err)
@@ -102,7 +105,8 @@ func (c *chunk) convert(s step, first, rows int) error {
 		}
 	}
 	if x, found := outOfRange(c.weights, s.tensor.Type); found {
-		return fmt.Errorf("tensor %s has the value %g, which cannot be stored as %v", s.source.name, x, s.tensor.Type)
+		return fmt.Errorf("tensor %s has the value %g, which cannot be stored as %v",
+			s.source.name, x, s.tensor.Type)
 	}
 	gguf.Encode(s.tensor.Type, c.encoded, c.weights)
 	return nil
@@ -130,6 +134,7 @@ var largest = map[gguf.Type]float32{gguf.F32: math.MaxFloat32, gguf.F16: maxHalf
 
 // outOfRange finds a weight that would be infinite or NaN in the output.
 func outOfRange(weights []float32, kind gguf.Type) (float32, bool) {
+	// Without their sign, floats order as their bits do, and infinity and NaN come last.
 	limit := math.Float32bits(largest[kind])
 	for _, x := range weights {
 		if math.Float32bits(x)&^(1<<31) > limit {

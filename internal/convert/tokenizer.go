@@ -109,21 +109,28 @@ func (t *tokenizer) addMetadata(metadata gguf.Metadata, model *config, stops tok
 	}
 	before, after := t.framing()
 	keys := gguf.Metadata{
-		"model": "gpt2", "pre": t.pre, "tokens": tokens, "token_type": types, "merges": merges,
-		"add_bos_token": before != "" || t.settings.AddBOS, "add_eos_token": after != "",
+		"model":         "gpt2",
+		"pre":           t.pre,
+		"tokens":        tokens,
+		"token_type":    types,
+		"merges":        merges,
+		"add_bos_token": before != "" || t.settings.AddBOS,
+		"add_eos_token": after != "",
 	}
-	// assign gives each key in turn the next of the ids that is in the vocabulary and not yet taken.
-	assign := func(text spelling, ids []int, names ...string) {
+	// assign gives the keys, in turn, the ids of the token with this text and of the others.
+	assign := func(text spelling, others []int, names ...string) {
 		var taken []int
-		for _, id := range slices.Concat([]int{slices.Index(tokens, string(text))}, ids) {
-			if id >= 0 && id < len(tokens) && len(taken) < len(names) && !slices.Contains(taken, id) {
+		for _, id := range slices.Concat([]int{slices.Index(tokens, string(text))}, others) {
+			usable := id >= 0 && id < len(tokens) && !slices.Contains(taken, id)
+			if usable && len(taken) < len(names) {
 				keys[names[len(taken)]] = uint32(id)
 				taken = append(taken, id)
 			}
 		}
 	}
 	assign(cmp.Or(before, t.settings.BOS), model.BOS, "bos_token_id")
-	assign(cmp.Or(after, t.settings.EOS), slices.Concat(stops, model.EOS), "eos_token_id", "eot_token_id", "eom_token_id")
+	assign(cmp.Or(after, t.settings.EOS), slices.Concat(stops, model.EOS),
+		"eos_token_id", "eot_token_id", "eom_token_id")
 	assign(t.settings.Padding, nil, "padding_token_id")
 	for key, value := range keys {
 		metadata["tokenizer.ggml."+key] = value
@@ -140,19 +147,25 @@ func (t *tokenizer) tokens(count int) (tokens []string, types []int32, err error
 	if err := json.Unmarshal(t.Model.Vocab, &vocabulary); err != nil || len(vocabulary) == 0 {
 		return nil, nil, errors.New("model.vocab is not a map from tokens to ids")
 	}
-	tokens, types = make([]string, count), make([]int32, count)
+	tokens = make([]string, count)
+	types = make([]int32, count)
 	for text, id := range vocabulary {
 		if id < 0 || id >= count || types[id] != 0 {
-			return nil, nil, fmt.Errorf("token id %d is used twice or is outside the model's vocab_size of %d", id, count)
+			return nil, nil, fmt.Errorf("token id %d is used twice or is outside the vocab_size of %d",
+				id, count)
 		}
-		tokens[id], types[id] = text, normalToken
+		tokens[id] = text
+		types[id] = normalToken
 	}
 	add := func(id int, token addedToken) {
 		if id < 0 || id >= count {
 			return
 		}
-		tokens[id], types[id] = token.Content, userDefinedToken
-		if token.Special || (strings.HasPrefix(token.Content, "<|") && strings.HasSuffix(token.Content, "|>")) {
+		tokens[id] = token.Content
+		types[id] = userDefinedToken
+		// Some models leave markers of their chat format unflagged.
+		looksSpecial := strings.HasPrefix(token.Content, "<|") && strings.HasSuffix(token.Content, "|>")
+		if token.Special || looksSpecial {
 			types[id] = controlToken
 		}
 	}
@@ -164,7 +177,8 @@ func (t *tokenizer) tokens(count int) (tokens []string, types []int32, err error
 	}
 	for id := range tokens {
 		if tokens[id] == "" {
-			tokens[id], types[id] = fmt.Sprintf("[PAD%d]", id), unusedToken
+			tokens[id] = fmt.Sprintf("[PAD%d]", id)
+			types[id] = unusedToken
 		}
 	}
 	return tokens, types, nil

@@ -10,6 +10,7 @@ import (
 	"sort"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/atomicfile"
 )
 
@@ -48,10 +49,10 @@ type extent struct {
 
 func newImage(shape Shape, weights gguf.Type) (*image, error) {
 	random := rand.New(rand.NewPCG(1, 2))
-	parts := shape.parts()
-	tensors := make([]gguf.Tensor, len(parts))
-	for i, p := range parts {
-		tensors[i] = gguf.Tensor{Name: p.name, Type: p.role.storage(weights), Shape: p.shape}
+	table := shape.tensors()
+	tensors := make([]gguf.Tensor, len(table))
+	for i, t := range table {
+		tensors[i] = gguf.Tensor{Name: t.Name, Type: storedType(t, weights), Shape: t.Shape}
 	}
 	header, err := writeHeader(shape.metadata(random), tensors)
 	if err != nil {
@@ -60,23 +61,25 @@ func newImage(shape Shape, weights gguf.Type) (*image, error) {
 	file := &image{extents: []extent{{pattern: header}}, size: int64(len(header))}
 	patterns := map[stock][]byte{}
 	for i, tensor := range tensors {
-		s := stock{parts[i].role, tensor.Type, tensor.Columns()}
+		s := stock{values: valuesFor(table[i]), weights: tensor.Type, columns: tensor.Columns()}
 		if patterns[s] == nil {
 			patterns[s] = s.generate(random)
 		}
+		// Tensors that share a pattern begin at different blocks of it.
 		phase := random.IntN(s.blocks()) * tensor.Type.BlockBytes()
-		file.extents = append(file.extents, extent{file.size, int64(phase), patterns[s]})
+		file.extents = append(file.extents, extent{start: file.size, phase: int64(phase), pattern: patterns[s]})
 		const alignment = 32
 		file.size += (tensor.Size() + alignment - 1) &^ (alignment - 1)
 	}
 	return file, nil
 }
 
-func (r role) storage(weights gguf.Type) gguf.Type {
-	switch r {
-	case matrix:
+// storedType follows the Bonsai files.
+func storedType(t arch.Tensor, weights gguf.Type) gguf.Type {
+	switch valuesFor(t) {
+	case matrixValues:
 		return weights
-	case gate:
+	case gateValues:
 		return gguf.BF16
 	default:
 		return gguf.F32
@@ -102,7 +105,8 @@ func (m *image) ReadAt(p []byte, offset int64) (int, error) {
 			return done, io.EOF
 		}
 		next := sort.Search(len(m.extents), func(i int) bool { return m.extents[i].start > at })
-		e, end := m.extents[next-1], m.size
+		e := m.extents[next-1]
+		end := m.size
 		if next < len(m.extents) {
 			end = m.extents[next].start
 		}

@@ -1,6 +1,9 @@
 package randommodel
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"math"
 	"path/filepath"
 	"testing"
@@ -22,6 +25,31 @@ func TestPublishedShapesHaveTheRealParameterCounts(t *testing.T) {
 			weights += tensor.Weights()
 		}
 		assert.Equal(t, want, [2]int{weights, len(file.Tensors)}, size)
+	}
+}
+
+// Other packages keep sessions that were saved with these models.
+func TestTinyModelsNeverChange(t *testing.T) {
+	for architecture, want := range map[string]string{
+		"llama":  "a46e905074126212",
+		"qwen2":  "f8740c5a035302de",
+		"qwen3":  "e2f6583978c62026",
+		"qwen35": "8c5a9007296f0b0d",
+	} {
+		shape := Tiny(architecture)
+		if shape.hybrid() {
+			shape.RotationBlock = 128
+		}
+		file, err := Open(shape, gguf.PQ2_0)
+		require.NoError(t, err)
+		digest := sha256.New()
+		_, _ = fmt.Fprintln(digest, file.Metadata["prism.hadamard.sign_values"])
+		for _, tensor := range file.Tensors {
+			_, _ = fmt.Fprintln(digest, tensor.Name, tensor.Type, tensor.Shape)
+			_, err := io.Copy(digest, file.Data(tensor))
+			require.NoError(t, err)
+		}
+		assert.Equal(t, want, fmt.Sprintf("%.8x", digest.Sum(nil)), architecture)
 	}
 }
 
@@ -47,7 +75,8 @@ func TestWeightsOfEveryTypeAreCentredAndKeepTheScale(t *testing.T) {
 		require.NoError(t, file.Close())
 		var sum, squares float64
 		for _, value := range values {
-			sum, squares = sum+float64(value), squares+float64(value*value)
+			sum += float64(value)
+			squares += float64(value * value)
 		}
 		assert.Equal(t, weights, tensor.Type)
 		assert.InDelta(t, 0.9, math.Sqrt(squares/float64(tensor.Rows())), 0.15, weights)

@@ -2,9 +2,11 @@ package randommodel
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"prism/gguf"
+	"prism/internal/arch"
 )
 
 // Shape is the architecture and the sizes of a model.
@@ -18,28 +20,26 @@ type Shape struct {
 	RotationBlock              int  // the size of the Hadamard blocks; 0 when not rotated
 }
 
-const (
-	attentionInterval = 4 // in qwen35
-	convolutionTaps   = 4
-	stateSize         = 128
-)
+// attentionInterval is how many layers a hybrid model has for each that attends.
+const attentionInterval = 4
 
 var published = map[string]Shape{
 	"1.7b": {
-		Architecture: "qwen3", Layers: 28, Width: 2048, FeedForward: 6144,
+		Architecture: arch.Qwen3, Layers: 28, Width: 2048, FeedForward: 6144,
 		Heads: 16, KVHeads: 8, HeadSize: 128, Vocabulary: 151669, Context: 32768, Tied: true,
 	},
 	"4b": {
-		Architecture: "qwen3", Layers: 36, Width: 2560, FeedForward: 9728,
+		Architecture: arch.Qwen3, Layers: 36, Width: 2560, FeedForward: 9728,
 		Heads: 32, KVHeads: 8, HeadSize: 128, Vocabulary: 151669, Context: 32768, Tied: true,
 	},
 	"8b": {
-		Architecture: "qwen3", Layers: 36, Width: 4096, FeedForward: 12288,
+		Architecture: arch.Qwen3, Layers: 36, Width: 4096, FeedForward: 12288,
 		Heads: 32, KVHeads: 8, HeadSize: 128, Vocabulary: 151669, Context: 65536,
 	},
 	"27b": {
-		Architecture: "qwen35", Layers: 64, Width: 5120, FeedForward: 17408,
-		Heads: 24, KVHeads: 4, HeadSize: 256, Vocabulary: 248320, Context: 262144, KeyHeads: 16, ValueHeads: 48,
+		Architecture: arch.Qwen35, Layers: 64, Width: 5120, FeedForward: 17408,
+		Heads: 24, KVHeads: 4, HeadSize: 256, Vocabulary: 248320, Context: 262144,
+		KeyHeads: 16, ValueHeads: 48,
 	},
 }
 
@@ -62,102 +62,45 @@ func Tiny(architecture string) Shape {
 		Heads: 4, KVHeads: 2, HeadSize: 64, Vocabulary: 301, Context: 4096,
 	}
 	if shape.hybrid() {
-		shape.Layers, shape.KeyHeads, shape.ValueHeads = attentionInterval, 2, 4
+		shape.Layers = attentionInterval
+		shape.KeyHeads = 2
+		shape.ValueHeads = 4
 	}
 	return shape
 }
 
-func (s Shape) hybrid() bool { return s.Architecture == "qwen35" }
+func (s Shape) hybrid() bool { return arch.FamilyOf(s.Architecture).Hybrid }
 
-// role says what values a tensor needs for the model to stay finite.
-type role int
-
-const (
-	matrix role = iota
-	gate
-	norm
-	bias
-	taps
-	decay
-)
-
-// part is a tensor with its role.
-type part struct {
-	name  string
-	role  role
-	shape []int
-}
-
-func newPart(name string, r role, shape ...int) part { return part{name, r, shape} }
-
-func (s Shape) parts() []part {
-	parts := []part{
-		newPart("token_embd.weight", matrix, s.Width, s.Vocabulary),
-		newPart("output_norm.weight", norm, s.Width),
+// config fills in what a Shape leaves unsaid as the Bonsai models have it.
+func (s Shape) config() *arch.Config {
+	c := &arch.Config{
+		Architecture: s.Architecture,
+		Layers:       s.Layers,
+		Width:        s.Width,
+		FeedForward:  s.FeedForward,
+		Vocabulary:   s.Vocabulary,
+		Context:      s.Context,
+		Heads:        s.Heads,
+		KVHeads:      s.KVHeads,
+		HeadSize:     s.HeadSize,
+		Epsilon:      1e-6,
+		RoPE:         arch.RoPE{Dimensions: s.HeadSize, Base: 1e6},
+		Recurrent:    make([]bool, s.Layers),
 	}
-	if !s.Tied {
-		parts = append(parts, newPart("output.weight", matrix, s.Width, s.Vocabulary))
-	}
-	for layer := range s.Layers {
-		mixer := s.attention()
-		if s.hybrid() && (layer+1)%attentionInterval != 0 {
-			mixer = s.recurrence()
-		}
-		for _, p := range append(mixer, s.feedForward()...) {
-			p.name = fmt.Sprintf("blk.%d.%s", layer, p.name)
-			parts = append(parts, p)
-		}
-	}
-	return parts
-}
-
-func (s Shape) feedForward() []part {
-	normName := "ffn_norm.weight"
 	if s.hybrid() {
-		normName = "post_attention_norm.weight"
+		c.RoPE = arch.RoPE{Dimensions: 64, Base: 1e7, Sections: [4]int{11, 11, 10, 0}}
+		c.Recurrent = arch.RecurrentBetween(attentionInterval, s.Layers)
+		c.DeltaNet = arch.DeltaNet{Taps: 4, KeyHeads: s.KeyHeads, ValueHeads: s.ValueHeads, HeadSize: 128}
 	}
-	return []part{
-		newPart(normName, norm, s.Width),
-		newPart("ffn_gate.weight", matrix, s.Width, s.FeedForward),
-		newPart("ffn_up.weight", matrix, s.Width, s.FeedForward),
-		newPart("ffn_down.weight", matrix, s.FeedForward, s.Width),
-	}
+	return c
 }
 
-func (s Shape) attention() []part {
-	queries, keys := s.Heads*s.HeadSize, s.KVHeads*s.HeadSize
-	if s.hybrid() {
-		queries *= 2 // each head has a gate
-	}
-	parts := []part{
-		newPart("attn_norm.weight", norm, s.Width),
-		newPart("attn_q.weight", matrix, s.Width, queries),
-		newPart("attn_k.weight", matrix, s.Width, keys),
-		newPart("attn_v.weight", matrix, s.Width, keys),
-		newPart("attn_output.weight", matrix, s.Heads*s.HeadSize, s.Width),
-	}
-	switch s.Architecture {
-	case "llama":
-		return parts
-	case "qwen2":
-		return append(parts, newPart("attn_q.bias", bias, queries), newPart("attn_k.bias", bias, keys), newPart("attn_v.bias", bias, keys))
-	}
-	return append(parts, newPart("attn_q_norm.weight", norm, s.HeadSize), newPart("attn_k_norm.weight", norm, s.HeadSize))
-}
-
-func (s Shape) recurrence() []part {
-	inner := s.ValueHeads * stateSize
-	channels := inner + 2*s.KeyHeads*stateSize
-	return []part{
-		newPart("attn_norm.weight", norm, s.Width),
-		newPart("attn_qkv.weight", matrix, s.Width, channels),
-		newPart("attn_gate.weight", matrix, s.Width, inner),
-		newPart("ssm_alpha.weight", gate, s.Width, s.ValueHeads),
-		newPart("ssm_beta.weight", gate, s.Width, s.ValueHeads),
-		newPart("ssm_conv1d.weight", taps, convolutionTaps, channels),
-		newPart("ssm_dt.bias", bias, s.ValueHeads),
-		newPart("ssm_a", decay, s.ValueHeads),
-		newPart("ssm_norm.weight", norm, stateSize),
-		newPart("ssm_out.weight", matrix, inner, s.Width),
-	}
+// tensors lists those that a published model of this shape has.
+func (s Shape) tensors() []arch.Tensor {
+	return slices.DeleteFunc(arch.Tensors(s.config()), func(t arch.Tensor) bool {
+		if t.Name == arch.HeadName {
+			return s.Tied
+		}
+		return t.Presence == arch.Sometimes
+	})
 }

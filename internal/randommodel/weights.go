@@ -7,25 +7,63 @@ import (
 	"slices"
 
 	"prism/gguf"
+	"prism/internal/arch"
 )
+
+// valueKind says what values a tensor needs for the model to stay finite.
+type valueKind int
+
+const (
+	matrixValues valueKind = iota
+	gateValues             // of the two narrow matrices that steer a recurrence
+	normValues
+	biasValues
+	tapValues
+	decayValues
+)
+
+func valuesFor(t arch.Tensor) valueKind {
+	switch {
+	case t.Kind == arch.Norm:
+		return normValues
+	case t.Kind == arch.Bias, t.Role == arch.DeltaDecayBias:
+		return biasValues
+	case t.Role == arch.DeltaAlpha, t.Role == arch.DeltaBeta:
+		return gateValues
+	case t.Role == arch.DeltaTaps:
+		return tapValues
+	case t.Role == arch.DeltaDecayRate:
+		return decayValues
+	}
+	return matrixValues
+}
 
 // scaleFields locates the half-precision scale and minimum in a block of a type that gguf cannot encode.
 type scaleFields struct {
 	scale, minimum int
-	centre         float32 // the minimum, in units of the scale, that centres random levels; 0 if the type has none
+	// centre is the minimum, in units of the scale, that centres random levels. It is 0 if there is none.
+	centre float32
 }
 
 var searchedTypes = map[gguf.Type]scaleFields{
-	gguf.Q4_0: {}, gguf.Q5_0: {}, gguf.IQ4_NL: {}, gguf.IQ4_XS: {},
-	gguf.Q4_1: {0, 2, -7.5}, gguf.Q5_1: {0, 2, -15.5},
-	gguf.Q2_K: {80, 82, 1.5}, gguf.Q3_K: {scale: 108}, gguf.Q4_K: {0, 2, 7.5}, gguf.Q5_K: {0, 2, 15.5}, gguf.Q6_K: {scale: 208},
+	gguf.Q4_0:   {},
+	gguf.Q5_0:   {},
+	gguf.IQ4_NL: {},
+	gguf.IQ4_XS: {},
+	gguf.Q4_1:   {minimum: 2, centre: -7.5},
+	gguf.Q5_1:   {minimum: 2, centre: -15.5},
+	gguf.Q2_K:   {scale: 80, minimum: 82, centre: 1.5},
+	gguf.Q3_K:   {scale: 108},
+	gguf.Q4_K:   {minimum: 2, centre: 7.5},
+	gguf.Q5_K:   {minimum: 2, centre: 15.5},
+	gguf.Q6_K:   {scale: 208},
 }
 
 var ternaryTypes = []gguf.Type{gguf.TQ1_0, gguf.TQ2_0, gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0}
 
 // stock names a run of random blocks that tensors of one sort repeat: encoding billions of weights would take minutes.
 type stock struct {
-	role    role
+	values  valueKind
 	weights gguf.Type
 	columns int
 }
@@ -55,16 +93,17 @@ func (s stock) generate(random *rand.Rand) []byte {
 	return data
 }
 
+// draw converts its products explicitly, which keeps a compiler from fusing them with sums on some CPUs.
 func (s stock) draw(size float32, random *rand.Rand) float32 {
 	switch {
 	case slices.Contains(ternaryTypes, s.weights):
 		// One scale throughout, so that pairs of Q2_0 blocks share theirs as they do in the published files.
 		return size * float32(random.IntN(3)-1)
-	case s.role == norm:
-		return 0.6 + 0.8*random.Float32()
-	case s.role == decay:
-		return -float32(math.Pow(10, 3*random.Float64()-2.5))
-	case s.role == bias, s.role == taps:
+	case s.values == normValues:
+		return 0.6 + float32(0.8*random.Float32())
+	case s.values == decayValues:
+		return -float32(math.Pow(10, float64(3*random.Float64())-2.5))
+	case s.values == biasValues, s.values == tapValues:
 		size = 0.5
 	}
 	return size * float32(random.NormFloat64())
