@@ -18,7 +18,7 @@ import (
 
 const (
 	tempSuffix = ".prism-tmp"
-	mostLinks  = 64 // more than a system follows
+	maxLinks   = 64 // more than a system follows
 )
 
 // Write gives fill a temporary file beside path and renames it to path once it is on disk.
@@ -34,8 +34,9 @@ func WritePrivate(path string, fill func(io.Writer) error) error { return write(
 
 func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	target, isDescriptor := followLinks(path)
-	switch info, err := os.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // a new file
 	case err != nil:
 		return blame(path, err)
 	case !info.Mode().IsRegular():
@@ -49,19 +50,21 @@ func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	}
 	dir := filepath.Dir(target)
 	removeAbandoned(dir)
-	file, err := os.OpenFile(filepath.Join(dir, rand.Text()+tempSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	temporary := filepath.Join(dir, rand.Text()+tempSuffix)
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return blame(path, err)
 	}
-	defer func() { _ = os.Remove(file.Name()) }()
+	defer func() { _ = os.Remove(temporary) }()
 	defer func() { _ = file.Close() }()
-	release, _ := claim(file.Name()) // Where locks do not work, no other writer can claim the file either.
+	release, _ := claim(temporary) // Where locks do not work, no other writer can claim the file either.
 	defer release()
 
-	if err := fillBuffered(output{file, path}, fill); err != nil {
+	if err := fillBuffered(output{file: file, path: path}, fill); err != nil {
 		return err
 	}
-	for _, finish := range []func() error{file.Sync, file.Close, func() error { return os.Rename(file.Name(), target) }} {
+	rename := func() error { return os.Rename(temporary, target) }
+	for _, finish := range []func() error{file.Sync, file.Close, rename} {
 		if err := finish(); err != nil {
 			return blame(path, err)
 		}
@@ -71,7 +74,7 @@ func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 
 // followLinks returns where path leads, whether or not a file is there yet. It stops at an open file's descriptor.
 func followLinks(path string) (target string, isDescriptor bool) {
-	for range mostLinks {
+	for range maxLinks {
 		dir, name := filepath.Split(path)
 		dir, err := filepath.EvalSymlinks(dir + ".")
 		if err != nil {
@@ -80,7 +83,8 @@ func followLinks(path string) (target string, isDescriptor bool) {
 		if inProc, _ := filepath.Match("/proc/*/fd", dir); inProc || dir == "/dev/fd" {
 			return path, true
 		}
-		if path, err = os.Readlink(path); err != nil {
+		path, err = os.Readlink(path)
+		if err != nil { // not a link
 			return filepath.Join(dir, name), false
 		}
 		if !filepath.IsAbs(path) {
@@ -125,7 +129,8 @@ func blame(path string, err error) error { return fmt.Errorf("write %s: %w", pat
 
 // claim marks a temporary file as in use until release is called or the process dies.
 func claim(path string) (release func(), ok bool) {
-	if runtime.GOOS == "windows" { // An open file cannot be removed there, and a lock would block our own writes.
+	// On Windows an open file cannot be removed, and a lock would block our own writes.
+	if runtime.GOOS == "windows" {
 		return func() {}, true
 	}
 	lock := flock.New(path, flock.SetFlag(os.O_RDWR))

@@ -35,10 +35,12 @@ func contents(t *testing.T, dir string) map[string]string {
 }
 
 func TestFailureKeepsTheOldFile(t *testing.T) {
-	dir, failure := t.TempDir(), errors.New("failure")
+	dir := t.TempDir()
+	failure := errors.New("failure")
 	path := filepath.Join(dir, "file")
 	require.NoError(t, Write(path, text("old")))
-	require.ErrorIs(t, Write(path, func(w io.Writer) error { return errors.Join(text("new")(w), failure) }), failure)
+	err := Write(path, func(w io.Writer) error { return errors.Join(text("new")(w), failure) })
+	require.ErrorIs(t, err, failure)
 	assert.Equal(t, map[string]string{"file": "old"}, contents(t, dir))
 }
 
@@ -50,7 +52,8 @@ func TestErrorsNameTheTarget(t *testing.T) {
 }
 
 func TestOnlyAbandonedFilesAreRemoved(t *testing.T) {
-	dir, large := t.TempDir(), strings.Repeat("x", 2<<20)
+	dir := t.TempDir()
+	large := strings.Repeat("x", 2<<20)
 	for _, name := range []string{"killed" + tempSuffix, "other.tmp"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("left"), 0o600))
 	}

@@ -17,6 +17,7 @@ const (
 	magic       = "\x93NUMPY\x01\x00"
 	description = "{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d), }"
 	alignment   = 64
+	lengthBytes = 2 // hold the header's length, after the magic
 )
 
 // Writer writes a matrix row by row.
@@ -28,7 +29,10 @@ type Writer struct {
 // NewWriter writes the header of a rows × columns matrix. The caller must write exactly that many rows.
 func NewWriter(w io.Writer, rows, columns int) (*Writer, error) {
 	header := fmt.Sprintf(description, rows, columns)
-	header += strings.Repeat(" ", -(len(magic)+2+len(header)+1)&(alignment-1)) + "\n"
+	// Spaces before the header's line feed make the data begin at a multiple of the alignment.
+	unpadded := len(magic) + lengthBytes + len(header) + len("\n")
+	padding := (alignment - unpadded%alignment) % alignment
+	header += strings.Repeat(" ", padding) + "\n"
 	start := binary.LittleEndian.AppendUint16([]byte(magic), uint16(len(header)))
 	_, err := w.Write(append(start, header...))
 	return &Writer{w: w}, err
@@ -58,10 +62,10 @@ func ReadFile(path string) ([][]float32, error) {
 }
 
 func parse(data []byte) ([][]float32, error) {
-	if !bytes.HasPrefix(data, []byte(magic)) || len(data) < len(magic)+2 {
+	if !bytes.HasPrefix(data, []byte(magic)) || len(data) < len(magic)+lengthBytes {
 		return nil, errors.New("not a version 1.0 .npy file")
 	}
-	header, data, _ := bytes.Cut(data[len(magic)+2:], []byte("\n"))
+	header, data, _ := bytes.Cut(data[len(magic)+lengthBytes:], []byte("\n"))
 	var rows, columns int32
 	if _, err := fmt.Sscanf(string(header), description, &rows, &columns); err != nil || columns <= 0 {
 		return nil, errors.New("not a float32 matrix")

@@ -5,13 +5,17 @@ import (
 	"fmt"
 	"slices"
 
+	"prism/internal/arch"
 	"prism/internal/quantize/encoder"
 	"prism/model"
 )
 
 // importanceFloor is every column's importance beyond what the text shows, relative to the median column's.
 // A tied head needs more: its rows are also embeddings, of which every column counts.
-const importanceFloor, tiedImportanceFloor = 0.01, 0.3
+const (
+	importanceFloor     = 0.01
+	tiedImportanceFloor = 0.3
+)
 
 // Calibrate gathers only what the encoders need, which is enough to write a plan but not to search for one.
 func (s *Source) Calibrate(ctx context.Context, text *Text) (*Measurements, error) {
@@ -32,15 +36,17 @@ func (s *Source) load(ctx context.Context, path string) (*model.Model, error) {
 func (s *Source) calibrate(ctx context.Context, reference *model.Model, text *Text) (*Measurements, error) {
 	m := &Measurements{Tensors: map[string]measuredTensor{}, metrics: map[string]encoder.PackedMetric{}}
 	passes := tokenPasses(text.calibration)
-	for layer := range s.info.Layers + 1 {
+	for layer := range s.info.Layers + 1 { // the last round runs only the head
 		observed := observer{source: s}
 		for i, pass := range passes {
 			s.progress("reading the text", layer*len(passes)+i, (s.info.Layers+1)*len(passes))
-			pass.Observe, pass.Logits = observed.observe, layer == s.info.Layers
-			var err error
-			if passes[i], err = advance(ctx, reference, layer, min(layer+1, s.info.Layers), pass); err != nil {
+			pass.Observe = observed.observe
+			pass.Logits = layer == s.info.Layers
+			next, err := advance(ctx, reference, layer, min(layer+1, s.info.Layers), pass)
+			if err != nil {
 				return nil, err
 			}
+			passes[i] = next
 			if err := observed.accumulate(ctx); err != nil {
 				return nil, err
 			}
@@ -62,7 +68,11 @@ func tokenPasses(windows [][]int32) []model.Pass {
 
 // run takes a pass through a range of layers, from an empty context.
 func run(ctx context.Context, m *model.Model, from, to int, pass model.Pass, read func(model.Output)) error {
-	session, err := m.NewSession(model.SessionOptions{Context: windowTokens, NoReuse: true, Layers: &model.LayerRange{From: from, To: to}})
+	session, err := m.NewSession(model.SessionOptions{
+		Context: windowTokens,
+		NoReuse: true,
+		Layers:  &model.LayerRange{From: from, To: to},
+	})
 	if err != nil {
 		return err
 	}
@@ -89,9 +99,10 @@ type observer struct {
 	inputs []*input
 }
 
+// input is the rows that some matrices all read.
 type input struct {
 	tensors    []string
-	pending    []float32
+	pending    []float32 // not yet added to the covariance
 	covariance *encoder.Covariance
 }
 
@@ -103,7 +114,11 @@ func (o *observer) observe(tensors []string, rows []float32) {
 		if !o.source.isMeasured(t) {
 			return
 		}
-		i, o.inputs = len(o.inputs), append(o.inputs, &input{tensors: slices.Clone(tensors), covariance: encoder.NewCovariance(t.Columns())})
+		i = len(o.inputs)
+		o.inputs = append(o.inputs, &input{
+			tensors:    slices.Clone(tensors),
+			covariance: encoder.NewCovariance(t.Columns()),
+		})
 	}
 	o.inputs[i].pending = append(o.inputs[i].pending, rows...)
 }
@@ -123,11 +138,13 @@ func (o *observer) accumulate(ctx context.Context) error {
 func (o *observer) record(ctx context.Context, m *Measurements) error {
 	metrics := make([]encoder.PackedMetric, len(o.inputs))
 	err := o.source.parallel(ctx, len(o.inputs), func(i int) (err error) {
-		name, floor := o.inputs[i].tensors[0], importanceFloor
-		if name == embeddingName {
+		name := o.inputs[i].tensors[0]
+		floor := importanceFloor
+		if name == arch.EmbeddingName {
 			floor = tiedImportanceFloor
 		}
-		if metrics[i], err = o.inputs[i].covariance.Metric(floor); err != nil {
+		metrics[i], err = o.inputs[i].covariance.Metric(floor)
+		if err != nil {
 			return fmt.Errorf("tensor %q: %w", name, err)
 		}
 		return nil

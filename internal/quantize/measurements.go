@@ -12,13 +12,15 @@ import (
 	"slices"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/atomicfile"
 	"prism/internal/quantize/encoder"
 	"prism/internal/quantize/pareto"
 )
 
 const (
-	// measurementsVersion changes with the encoders or the way of measuring.
+	// measurementsVersion changes with the file's format. Measuring takes long, so files of every earlier
+	// version must go on opening.
 	measurementsVersion = 1
 	indexName           = "measurements.json"
 	// maxIndexBytesPerTensor is several times what a tensor's entry takes.
@@ -60,11 +62,13 @@ func (s *Source) cost(m *Measurements, t gguf.Tensor, typ gguf.Type) pareto.Cost
 		return pareto.Cost{}
 	}
 	c := pareto.Cost{Loss: int64(m.Tensors[t.Name].KL[typ.String()] * unitsPerOne)}
-	r, work := m.Rates[s.machine()][rateKey(t, typ)], float64(t.Weights())*unitsPerOne
-	if t.Name != embeddingName || s.info.Tied { // otherwise it is only looked up
+	r := m.Rates[s.machine()][rateKey(t, typ)]
+	work := float64(t.Weights()) * unitsPerOne
+	row, _ := s.binding.Row(t.Name)
+	if row.Role != arch.Embedding || s.info.Tied { // otherwise it is only looked up
 		c.Time = int64(r.Decode * work)
 	}
-	if _, inLayer := layerOf(t.Name); inLayer { // prefill needs the head for its last token only
+	if row.Layer != arch.NoLayer { // prefill needs the head for its last token only
 		c.Extra = int64(r.Prefill * work)
 	}
 	return c
@@ -114,7 +118,8 @@ func (s *Source) loadMeasurements(ctx context.Context, text *Text, path string) 
 	archive, err := zip.OpenReader(path)
 	if errors.Is(err, zip.ErrFormat) {
 		return nil, fmt.Errorf("%s is not a measurements file, or is cut short; name another file", path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = archive.Close() }()
@@ -135,9 +140,10 @@ func (s *Source) readMeasurements(archive *zip.Reader, source, text string) (*Me
 		return nil, err
 	}
 	m := &Measurements{metrics: map[string]encoder.PackedMetric{}}
-	switch err := json.Unmarshal(index, m); {
-	case err != nil:
+	if err := json.Unmarshal(index, m); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", indexName, err)
+	}
+	switch {
 	case m.Version != measurementsVersion:
 		return nil, errors.New("it was made by another version of prism")
 	case m.Source != source:

@@ -62,12 +62,13 @@ func (s *Source) Uniform(typ gguf.Type) (Plan, error) {
 	plan := planOf(s.file)
 	for _, t := range s.file.Tensors {
 		switch {
-		case !isMatrix(t):
+		case !s.isMatrix(t): // keeps its type
 		case fits(typ, t):
 			plan[t.Name] = typ
 		default:
 			types := s.choices(t)
-			plan[t.Name] = types[slices.IndexFunc(types, func(other gguf.Type) bool { return bits(other) >= bits(typ) })]
+			asPrecise := func(other gguf.Type) bool { return bits(other) >= bits(typ) }
+			plan[t.Name] = types[slices.IndexFunc(types, asPrecise)]
 		}
 	}
 	return plan, nil
@@ -86,7 +87,8 @@ func (s *Source) repackPlan(typ gguf.Type) (Plan, error) {
 		case !isTernary:
 			kept += t.Weights()
 		case !fits(typ, t):
-			return nil, fmt.Errorf("tensor %q has rows of %d weights, and %v needs a multiple of %d", t.Name, t.Columns(), typ, typ.BlockWeights())
+			return nil, fmt.Errorf("tensor %q has rows of %d weights, and %v needs a multiple of %d",
+				t.Name, t.Columns(), typ, typ.BlockWeights())
 		default:
 			plan[t.Name] = typ
 			repacked += t.Weights()
@@ -99,12 +101,16 @@ func (s *Source) repackPlan(typ gguf.Type) (Plan, error) {
 }
 
 func (s *Source) looksTernary(t gguf.Tensor) (bool, error) {
-	if isLowBit(t.Type) || len(t.Shape) != 2 || !fits(gguf.Q2_0, t) {
-		return isLowBit(t.Type), nil
+	if isLowBit(t.Type) {
+		return true, nil
+	}
+	if len(t.Shape) != 2 || !fits(gguf.Q2_0, t) {
+		return false, nil
 	}
 	row := make([]byte, t.RowBytes())
 	if _, err := s.file.Data(t).ReadAt(row, 0); err != nil {
 		return false, err
 	}
-	return ternary.Repack(gguf.Q2_0, make([]byte, gguf.Q2_0.RowBytes(t.Columns())), t.Type, row) == nil, nil
+	discarded := make([]byte, gguf.Q2_0.RowBytes(t.Columns()))
+	return ternary.Repack(gguf.Q2_0, discarded, t.Type, row) == nil, nil
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/randommodel"
 )
 
@@ -36,7 +38,8 @@ func randomSource(t testing.TB, shape randommodel.Shape, typ gguf.Type) *Source 
 // smallShape has rows that suit the K-types only in ffn_down, and a tied head.
 func smallShape() randommodel.Shape {
 	shape := randommodel.Tiny("llama")
-	shape.Layers, shape.Width, shape.FeedForward, shape.Tied = 2, 96, 256, true
+	shape.Width, shape.FeedForward = 96, 256
+	shape.Tied = true
 	shape.Heads, shape.KVHeads, shape.HeadSize = 2, 1, 32
 	return shape
 }
@@ -57,7 +60,8 @@ func TestBudgetsHoldToTheByte(t *testing.T) {
 	_, err = s.Search(t.Context(), m, Goal{Budget: frontier[0].Bytes - 1})
 	require.ErrorContains(t, err, fmt.Sprintf("the smallest possible file is %d bytes", frontier[0].Bytes))
 
-	path, worse := filepath.Join(t.TempDir(), "out.gguf"), 1e9
+	path := filepath.Join(t.TempDir(), "out.gguf")
+	worse := 1e9
 	for _, point := range Overview(frontier, 4) {
 		goal := Goal{Budget: point.Bytes}
 		plan, err := s.Search(t.Context(), m, goal)
@@ -114,18 +118,20 @@ func TestRotatedHybridModel(t *testing.T) {
 	m, err := s.Calibrate(t.Context(), text)
 	require.NoError(t, err)
 	for _, tensor := range s.measured() {
-		require.Equal(t, tensor.Name == embeddingName, m.metric(tensor.Name) == nil, tensor.Name)
+		require.Equal(t, tensor.Name == arch.EmbeddingName, m.metric(tensor.Name) == nil, tensor.Name)
 	}
 	require.NotEqual(t, m.metric("blk.0.attn_qkv.weight"), m.metric("blk.0.ssm_alpha.weight"), "only one reads a rotated input")
 }
 
 func TestGroupsByRoleAndDepth(t *testing.T) {
 	shape := smallShape()
-	shape.Layers, shape.Tied = 6, false
+	shape.Layers = 6
+	shape.Tied = false
 	groups := randomSource(t, shape, gguf.F16).groups(2)
 	var layers, sizes []int
 	for _, g := range groups {
-		layers, sizes = append(layers, g.layer), append(sizes, len(g.tensors))
+		layers = append(layers, g.layer)
+		sizes = append(sizes, len(g.tensors))
 	}
 	require.Equal(t, []int{0, 0, 0, 0, 0, 0, 0, 0, 3, 3, 3, 3, 3, 3, 3, 6}, layers)
 	require.ElementsMatch(t, []int{1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3}, sizes)
@@ -157,6 +163,50 @@ func TestSavedMeasurements(t *testing.T) {
 	require.ErrorContains(t, err, "another model file")
 	_, err = s.MeasureOnce(t.Context(), text, s.path)
 	require.ErrorContains(t, err, "not a measurements file")
+}
+
+// The first release wrote the file, and found the plan, with:
+//
+//	prism quantize source.gguf -t 1 --budget 52kB --text text.txt --measurements measurements-v1.zip -o out
+func TestMeasurementsOfVersion1OpenWhole(t *testing.T) {
+	const path = "testdata/measurements-v1.zip"
+	s := open(t, "testdata/source.gguf", Options{Threads: 1})
+	calibration, err := os.ReadFile("testdata/text.txt")
+	require.NoError(t, err)
+	text, err := s.NewText(strings.TrimSpace(string(calibration)), nil, 0)
+	require.NoError(t, err)
+	m, err := s.loadMeasurements(t.Context(), text, path)
+	require.NoError(t, err)
+
+	again := filepath.Join(t.TempDir(), "again.zip")
+	require.NoError(t, m.save(again))
+	require.Equal(t, members(t, path), members(t, again), "nothing is lost by reading")
+
+	// The times are for the kernels that made the file, which this CPU may lack.
+	m.Rates[s.machine()] = m.Rates["amd64, avx512, 1 threads"]
+	require.True(t, s.hasRates(m))
+	goal := Goal{Budget: 52_000}
+	plan, err := s.Search(t.Context(), m, goal)
+	require.NoError(t, err)
+	require.Equal(t, "d5f3317a2d1be690040e7941190453868e8cdbef09dc05245cce6a574d9c73e9", plan.Hash())
+
+	out := filepath.Join(t.TempDir(), "out.gguf")
+	require.NoError(t, s.Write(t.Context(), out, plan, goal, m))
+	report, err := s.Report(t.Context(), out, plan, m, text)
+	require.NoError(t, err)
+	require.InEpsilon(t, 0.00358, report.HeldOut.KL, 0.2)
+}
+
+func members(t *testing.T, path string) map[string][]byte {
+	archive, err := zip.OpenReader(path)
+	require.NoError(t, err)
+	defer func() { _ = archive.Close() }()
+	all := map[string][]byte{}
+	for _, member := range archive.File {
+		all[member.Name], err = fs.ReadFile(archive, member.Name)
+		require.NoError(t, err)
+	}
+	return all
 }
 
 func FuzzMeasurements(f *testing.F) {

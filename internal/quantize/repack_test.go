@@ -76,20 +76,22 @@ func TestRepackingRefusesLoss(t *testing.T) {
 
 func TestTernaryWeightsStoredAsF16AreRepacked(t *testing.T) {
 	packed := randomSource(t, randommodel.Tiny("qwen3"), gguf.PQ2_0)
-	plan, path := planOf(packed.file), filepath.Join(t.TempDir(), "f16.gguf")
+	plan := planOf(packed.file)
+	path := filepath.Join(t.TempDir(), "f16.gguf")
 	for _, tensor := range packed.measured() {
 		plan[tensor.Name] = gguf.F16
 	}
+	recode := func(w io.Writer, out gguf.Tensor) error {
+		tensor, _ := packed.file.Tensor(out.Name)
+		weights, err := packed.file.Floats(tensor)
+		require.NoError(t, err)
+		data := make([]byte, out.Size())
+		gguf.Encode(out.Type, data, weights)
+		_, err = w.Write(data)
+		return err
+	}
 	require.NoError(t, atomicfile.Write(path, func(w io.Writer) error {
-		return gguf.Write(w, packed.file.Metadata, plan.apply(packed.file.Tensors), func(w io.Writer, out gguf.Tensor) error {
-			tensor, _ := packed.file.Tensor(out.Name)
-			weights, err := packed.file.Floats(tensor)
-			require.NoError(t, err)
-			data := make([]byte, out.Size())
-			gguf.Encode(out.Type, data, weights)
-			_, err = w.Write(data)
-			return err
-		})
+		return gguf.Write(w, packed.file.Metadata, plan.apply(packed.file.Tensors), recode)
 	}))
 	back, err := repack(t, open(t, path, Options{}), gguf.PQ2_0)
 	require.NoError(t, err)

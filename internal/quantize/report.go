@@ -42,7 +42,7 @@ func (s *Source) Report(ctx context.Context, path string, plan Plan, m *Measurem
 	}
 	r := &Report{Bytes: info.FileBytes, Plan: plan.Hash()}
 	for _, share := range info.Types {
-		r.Types = append(r.Types, Share{share.Type.String(), share.Tensors, share.Bytes})
+		r.Types = append(r.Types, Share{Type: share.Type.String(), Tensors: share.Tensors, Bytes: share.Bytes})
 	}
 	if m != nil && m.Rates != nil {
 		sum := pareto.Cost{Bytes: r.Bytes}
@@ -79,5 +79,5 @@ func (s *Source) judge(ctx context.Context, path string, text *Text) (*HeldOut, 
 			return nil, err
 		}
 	}
-	return &HeldOut{summary.Positions, summary.MeanKL(), summary.Agreement()}, nil
+	return &HeldOut{Tokens: summary.Positions, KL: summary.MeanKL(), Agreement: summary.Agreement()}, nil
 }

@@ -40,7 +40,12 @@ type Prediction struct {
 }
 
 func predictionOf(c pareto.Cost) Prediction {
-	return Prediction{c.Bytes, float64(c.Loss) / unitsPerOne, unitsPerOne / float64(max(c.Extra, 1)), unitsPerOne / float64(max(c.Time, 1))}
+	return Prediction{
+		Bytes:   c.Bytes,
+		KL:      float64(c.Loss) / unitsPerOne,
+		Prefill: unitsPerOne / float64(max(c.Extra, 1)),
+		Decode:  unitsPerOne / float64(max(c.Time, 1)),
+	}
 }
 
 // CheckBudget fails, giving the smallest possible size, if no plan fits. It needs no measurements.
@@ -72,7 +77,8 @@ func (s *Source) Search(ctx context.Context, m *Measurements, goal Goal) (Plan, 
 	}
 	plan := planOf(s.file)
 	for name := range plan {
-		if plan[name], err = gguf.ParseType(best.Choices[name]); err != nil {
+		plan[name], err = gguf.ParseType(best.Choices[name])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +105,8 @@ func (s *Source) Frontier(ctx context.Context, m *Measurements, goal Goal) ([]Pr
 
 // Overview thins a frontier to the best plans under at most n budgets, which rise by equal factors.
 func Overview(frontier []Prediction, n int) []Prediction {
-	smallest, largest := float64(frontier[0].Bytes), float64(frontier[len(frontier)-1].Bytes)
+	smallest := float64(frontier[0].Bytes)
+	largest := float64(frontier[len(frontier)-1].Bytes)
 	var picked []Prediction
 	best := frontier[0]
 	for i := range n {
@@ -116,7 +123,8 @@ func Overview(frontier []Prediction, n int) []Prediction {
 
 func explain(err error) error {
 	if _, ok := errors.AsType[*pareto.StatesError](err); ok {
-		return fmt.Errorf("%w; raise --max-states, or narrow the search with a smaller --budget or a higher --min-decode", err)
+		return fmt.Errorf("%w; raise --max-states, "+
+			"or narrow the search with a smaller --budget or a higher --min-decode", err)
 	}
 	return err
 }
@@ -136,10 +144,11 @@ func (s *Source) problem(ctx context.Context, m *Measurements, goal Goal) (*pare
 		return problem, limits, err
 	}
 	limits.Time = int64(min(unitsPerOne/goal.MinDecode, 1<<62))
-	least, err := problem.LeastTime(ctx, limits.Bytes)
-	if err == nil && least > limits.Time {
-		err = fmt.Errorf("no plan decodes %g tokens a second here: the fastest that fits is predicted to reach %.4g",
-			goal.MinDecode, unitsPerOne/float64(least))
+	fastest, err := problem.MinTime(ctx, limits.Bytes)
+	if err == nil && fastest > limits.Time {
+		err = fmt.Errorf("no plan decodes %g tokens a second here: "+
+			"the fastest that fits is predicted to reach %.4g",
+			goal.MinDecode, unitsPerOne/float64(fastest))
 	}
 	return problem, limits, explain(err)
 }
@@ -154,6 +163,9 @@ func (s *Source) decisions(m *Measurements) ([]pareto.Decision, error) {
 		return (t.Size() + int64(alignment) - 1) / int64(alignment) * int64(alignment)
 	}
 	header, err := s.Size(planOf(s.file))
+	if err != nil {
+		return nil, err
+	}
 	for _, t := range s.file.Tensors {
 		header -= padded(t)
 	}
@@ -163,9 +175,10 @@ func (s *Source) decisions(m *Measurements) ([]pareto.Decision, error) {
 		for _, typ := range s.choices(t) {
 			cost := s.cost(m, t, typ)
 			cost.Bytes = header + padded(gguf.Tensor{Type: typ, Shape: t.Shape})
-			decisions[i].Options = append(decisions[i].Options, pareto.Option{Name: typ.String(), Cost: cost})
+			option := pareto.Option{Name: typ.String(), Cost: cost}
+			decisions[i].Options = append(decisions[i].Options, option)
 		}
 		header = 0
 	}
-	return decisions, err
+	return decisions, nil
 }

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/measure"
 	"prism/internal/quantize/encoder"
 	"prism/model"
@@ -17,10 +17,12 @@ const (
 	// probeType is what a matrix becomes to find out how much it matters. Every matrix can take it.
 	probeType = gguf.Q4_0
 	// A probe reads the starts of a few calibration windows.
-	probeWindows, probeWindowTokens = 4, 128
+	probeWindows      = 4
+	probeWindowTokens = 128
 	// probeWork, divided by a model's weights, is the number of depths at which each role is probed.
 	// It gives small models a probe for every matrix. Large ones get minDepths.
-	probeWork, minDepths = 5e9, 4
+	probeWork = 5e9
+	minDepths = 4
 	// sampleWeights of a matrix are enough to compare the errors of types to about a percent.
 	sampleWeights = 1 << 15
 )
@@ -40,7 +42,9 @@ func (s *Source) Measure(ctx context.Context, text *Text) (*Measurements, error)
 	if err != nil {
 		return nil, err
 	}
-	m.Version, m.Source, m.Text = measurementsVersion, source, text.hash()
+	m.Version = measurementsVersion
+	m.Source = source
+	m.Text = text.hash()
 	if err := s.measureLosses(ctx, reference, text, m); err != nil {
 		return nil, err
 	}
@@ -56,24 +60,29 @@ type group struct {
 // groups covers the measured matrices, in the order of the model.
 func (s *Source) groups(depths int) []*group {
 	type key struct {
-		role  string
+		role  arch.Role
 		depth int
 	}
 	var groups []*group
 	byKey := map[key]*group{}
 	for _, t := range s.measured() {
-		k := key{role: t.Name}
-		layer, inLayer := layerOf(t.Name)
-		if inLayer {
-			k = key{strings.TrimPrefix(t.Name, fmt.Sprint("blk.", layer)), layer * depths / s.info.Layers}
-		} else if t.Name == headName {
+		row, _ := s.binding.Row(t.Name)
+		layer := row.Layer
+		switch row.Role {
+		case arch.Embedding:
+			layer = 0
+		case arch.Head:
 			layer = s.info.Layers
 		}
-		if byKey[k] == nil {
-			byKey[k] = &group{layer: layer}
-			groups = append(groups, byKey[k])
+		k := key{role: row.Role, depth: layer * depths / s.info.Layers}
+		g := byKey[k]
+		if g == nil {
+			g = &group{layer: layer}
+			byKey[k] = g
+			groups = append(groups, g)
 		}
-		*byKey[k] = group{min(byKey[k].layer, layer), append(byKey[k].tensors, t)}
+		g.layer = min(g.layer, layer) // a file need not list its layers in order
+		g.tensors = append(g.tensors, t)
 	}
 	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(a.layer, b.layer) })
 	return groups
@@ -124,28 +133,35 @@ func (s *Source) price(ctx context.Context, m *Measurements, t gguf.Tensor, prob
 		return err
 	}
 	types := s.choices(t)
-	errs := make([]float64, len(types))
+	squaredErrors := make([]float64, len(types))
 	err = s.parallel(ctx, len(types), func(i int) (err error) {
 		if types[i] != t.Type {
-			errs[i], err = encoder.Encode(types[i], make([]byte, types[i].RowBytes(len(sample))), sample, metric)
+			discarded := make([]byte, types[i].RowBytes(len(sample)))
+			squaredErrors[i], err = encoder.Encode(types[i], discarded, sample, metric)
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	probeError := max(squaredErrors[slices.Index(types, probeType)], 1e-30)
 	entry := measuredTensor{Metric: m.Tensors[t.Name].Metric, KL: map[string]float64{}}
 	for i, typ := range types {
-		relative := errs[i] / max(errs[slices.Index(types, probeType)], 1e-30)
+		relative := squaredErrors[i] / probeError
 		entry.KL[typ.String()] = min(probed*relative, maxKL)
 	}
 	m.Tensors[t.Name] = entry
-	return err
+	return nil
 }
 
 // sampleRows decodes evenly spaced rows.
 func (s *Source) sampleRows(t gguf.Tensor) ([]float32, error) {
 	rows := min(t.Rows(), max(8, sampleWeights/t.Columns()))
-	sample, data := make([]float32, rows*t.Columns()), make([]byte, t.RowBytes())
+	sample := make([]float32, rows*t.Columns())
+	data := make([]byte, t.RowBytes())
 	for i := range rows {
-		if _, err := s.file.Data(t).ReadAt(data, int64(i*t.Rows()/rows*len(data))); err != nil {
+		row := i * t.Rows() / rows
+		if _, err := s.file.Data(t).ReadAt(data, int64(row*len(data))); err != nil {
 			return nil, err
 		}
 		gguf.Decode(t.Type, sample[i*t.Columns():][:t.Columns()], data)
@@ -163,12 +179,13 @@ type prober struct {
 }
 
 func newProber(ctx context.Context, reference *model.Model, windows [][]int32) (*prober, error) {
-	p := &prober{reference: reference, passes: tokenPasses(windows), logits: make([][][]float32, len(windows))}
-	for i, pass := range p.passes {
-		var err error
-		if p.logits[i], err = logitsOf(ctx, reference, pass); err != nil {
+	p := &prober{reference: reference, passes: tokenPasses(windows)}
+	for _, pass := range p.passes {
+		logits, err := logitsOf(ctx, reference, pass)
+		if err != nil {
 			return nil, err
 		}
+		p.logits = append(p.logits, logits)
 	}
 	return p, nil
 }
@@ -183,7 +200,8 @@ func (p *prober) probe(ctx context.Context, layer int, replacements map[string]m
 	var summary measure.Divergence
 	for i := range p.passes {
 		if layer > p.layer {
-			if p.passes[i], err = advance(ctx, p.reference, p.layer, layer, p.passes[i]); err != nil {
+			p.passes[i], err = advance(ctx, p.reference, p.layer, layer, p.passes[i])
+			if err != nil {
 				return 0, err
 			}
 		}
@@ -197,12 +215,16 @@ func (p *prober) probe(ctx context.Context, layer int, replacements map[string]m
 
 func logitsOf(ctx context.Context, m *model.Model, pass model.Pass) (logits [][]float32, err error) {
 	pass.Logits = true
-	err = run(ctx, m, 0, m.Info().Layers, pass, func(o model.Output) { logits = append(logits, slices.Clone(o.Logits)) })
+	err = run(ctx, m, 0, m.Info().Layers, pass, func(o model.Output) {
+		logits = append(logits, slices.Clone(o.Logits))
+	})
 	return logits, err
 }
 
 // compare runs a pass from a layer to the end, and adds each position's logits to the summary.
 func compare(ctx context.Context, summary *measure.Divergence, reference [][]float32, m *model.Model, layer int, pass model.Pass) error {
 	pass.Logits = true
-	return run(ctx, m, layer, m.Info().Layers, pass, func(o model.Output) { summary.Add(reference[o.Position], o.Logits) })
+	return run(ctx, m, layer, m.Info().Layers, pass, func(o model.Output) {
+		summary.Add(reference[o.Position], o.Logits)
+	})
 }

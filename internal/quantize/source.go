@@ -14,21 +14,17 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/quantize/encoder"
 	"prism/model"
 )
 
-const (
-	embeddingName = "token_embd.weight"
-	headName      = "output.weight"
-	// chunkWeights is about how much one worker converts at a time.
-	chunkWeights = 1 << 17
-)
+// chunkWeights is about how much one worker converts at a time.
+const chunkWeights = 1 << 17
 
 // Options configures a Source. The zero value suits this machine.
 type Options struct {
@@ -41,6 +37,7 @@ type Options struct {
 type Source struct {
 	path     string
 	file     *gguf.File
+	binding  *arch.Binding
 	info     model.Info
 	progress func(task string, done, total int)
 }
@@ -55,10 +52,23 @@ func Open(path string, options Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	binding, err := bind(file)
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
 	if options.Progress == nil {
 		options.Progress = func(string, int, int) {}
 	}
-	return &Source{path, file, info, options.Progress}, nil
+	return &Source{path: path, file: file, binding: binding, info: info, progress: options.Progress}, nil
+}
+
+func bind(file *gguf.File) (*arch.Binding, error) {
+	config, err := arch.ReadConfig(file)
+	if err != nil {
+		return nil, err
+	}
+	return arch.Bind(file, &config)
 }
 
 // Close releases the file.
@@ -69,9 +79,11 @@ func (s *Source) checkPrecision() error {
 	for _, t := range s.file.Tensors {
 		switch {
 		case isLowBit(t.Type):
-			return fmt.Errorf("tensor %q is %v already: a Bonsai model can only be repacked, with --type pq2_0, ptq1_0 or q2_0", t.Name, t.Type)
+			return fmt.Errorf("tensor %q is %v already: a Bonsai model can only be repacked, "+
+				"with --type pq2_0, ptq1_0 or q2_0", t.Name, t.Type)
 		case t.Type.BlockWeights() > 1 && t.Type != gguf.Q8_0:
-			return fmt.Errorf("tensor %q is %v already, and rounding twice adds up the errors: start from an F16, BF16 or Q8_0 file", t.Name, t.Type)
+			return fmt.Errorf("tensor %q is %v already, and rounding twice adds up the errors: "+
+				"start from an F16, BF16 or Q8_0 file", t.Name, t.Type)
 		}
 	}
 	if len(s.measured()) == 0 {
@@ -80,28 +92,28 @@ func (s *Source) checkPrecision() error {
 	return nil
 }
 
-// isMatrix reports whether a tensor can be rounded to blocks.
-func isMatrix(t gguf.Tensor) bool {
-	return len(t.Shape) == 2 && fits(gguf.Q8_0, t) && !strings.Contains(t.Name, "conv1d")
+// isMatrix reports whether a tensor can be rounded to blocks. Those of draft blocks go by their shape alone.
+func (s *Source) isMatrix(t gguf.Tensor) bool {
+	if row, runs := s.binding.Row(t.Name); runs && row.Kind != arch.Matrix {
+		return false
+	}
+	return len(t.Shape) == 2 && fits(gguf.Q8_0, t)
 }
 
 // isMeasured reports whether a tensor is a matrix that prism runs, which those of draft blocks are not.
 func (s *Source) isMeasured(t gguf.Tensor) bool {
-	layer, inLayer := layerOf(t.Name)
-	return isMatrix(t) && (t.Name == embeddingName || t.Name == headName || inLayer && layer < s.info.Layers)
+	_, runs := s.binding.Row(t.Name)
+	return runs && s.isMatrix(t)
 }
 
 func (s *Source) measured() []gguf.Tensor {
-	return slices.DeleteFunc(slices.Clone(s.file.Tensors), func(t gguf.Tensor) bool { return !s.isMeasured(t) })
-}
-
-func layerOf(name string) (layer int, ok bool) {
-	_, err := fmt.Sscanf(name, "blk.%d.", &layer)
-	return layer, err == nil && layer >= 0
+	unmeasured := func(t gguf.Tensor) bool { return !s.isMeasured(t) }
+	return slices.DeleteFunc(slices.Clone(s.file.Tensors), unmeasured)
 }
 
 func isLowBit(t gguf.Type) bool {
-	return slices.Contains([]gguf.Type{gguf.Q1_0, gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0, gguf.TQ1_0, gguf.TQ2_0}, t)
+	lowBit := []gguf.Type{gguf.Q1_0, gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0, gguf.TQ1_0, gguf.TQ2_0}
+	return slices.Contains(lowBit, t)
 }
 
 func fits(typ gguf.Type, t gguf.Tensor) bool { return t.Columns()%typ.BlockWeights() == 0 }
@@ -112,22 +124,27 @@ func bits(t gguf.Type) float64 { return 8 * float64(t.BlockBytes()) / float64(t.
 // choices lists the types that a search may give a tensor, from the smallest up.
 func (s *Source) choices(t gguf.Tensor) []gguf.Type {
 	switch {
-	case !isMatrix(t):
+	case !s.isMatrix(t):
 		return []gguf.Type{t.Type}
 	case !s.isMeasured(t):
 		return []gguf.Type{gguf.Q8_0}
 	}
-	types := slices.DeleteFunc(encoder.Types(), func(typ gguf.Type) bool { return !fits(typ, t) || typ == t.Type })
+	types := slices.DeleteFunc(encoder.Types(), func(typ gguf.Type) bool {
+		return !fits(typ, t) || typ == t.Type
+	})
 	slices.SortStableFunc(types, func(a, b gguf.Type) int { return cmp.Compare(bits(a), bits(b)) })
 	return append(types, t.Type)
 }
 
 // convert returns the tensor's data as another type, which recode makes from a few whole rows at a time.
 func (s *Source) convert(ctx context.Context, t gguf.Tensor, to gguf.Type, recode func(dst, src []byte) error) ([]byte, error) {
-	step, rowBytes := (chunkWeights+t.Columns()-1)/t.Columns(), to.RowBytes(t.Columns())
+	chunkRows := (chunkWeights + t.Columns() - 1) / t.Columns()
+	chunks := (t.Rows() + chunkRows - 1) / chunkRows
+	rowBytes := to.RowBytes(t.Columns())
 	data := make([]byte, t.Rows()*rowBytes)
-	err := s.parallel(ctx, (t.Rows()+step-1)/step, func(chunk int) error {
-		first, rows := chunk*step, min(step, t.Rows()-chunk*step)
+	err := s.parallel(ctx, chunks, func(chunk int) error {
+		first := chunk * chunkRows
+		rows := min(chunkRows, t.Rows()-first)
 		src := make([]byte, rows*t.RowBytes())
 		if _, err := s.file.Data(t).ReadAt(src, int64(first*t.RowBytes())); err != nil {
 			return err
@@ -164,18 +181,24 @@ func (s *Source) parallel(ctx context.Context, n int, job func(i int) error) err
 	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-// hash returns the SHA-256 of the whole file.
+// hash returns the SHA-256 of the whole file, or of a split model's files one after the other.
 func (s *Source) hash(ctx context.Context) (string, error) {
-	file, err := os.Open(s.path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }()
 	sum := sha256.New()
-	if err := copyAll(ctx, sum, file); err != nil {
-		return "", err
+	for _, path := range gguf.PartNames(s.path) {
+		if err := copyFile(ctx, sum, path); err != nil {
+			return "", err
+		}
 	}
 	return hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+func copyFile(ctx context.Context, w io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return copyAll(ctx, w, file)
 }
 
 // copyAll is an io.Copy that stops when ctx ends.

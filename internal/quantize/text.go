@@ -37,18 +37,23 @@ func (s *Source) NewText(calibration string, heldOut *string, limit int) (*Text,
 	}
 	ids := tokenizer.Encode(calibration)
 	if len(ids) < MinTokens {
-		return nil, fmt.Errorf("the calibration text has %d tokens; it needs at least %d, and 8,000 or more work best", len(ids), MinTokens)
+		return nil, fmt.Errorf("the calibration text has %d tokens; it needs at least %d, "+
+			"and 8,000 or more work best", len(ids), MinTokens)
 	}
+	// A short text gets short windows, so that there is one to hold out.
 	size := min(windowTokens, s.info.Context, limit, len(ids)/heldOutEvery)
 	used := windows(tokenizer, ids, size)
 	var unseen [][]int32
 	if heldOut == nil {
 		used, unseen = holdOut(used)
 		unseen = spread(unseen, max(1, limit/heldOutEvery/size))
-	} else if unseen = windows(tokenizer, tokenizer.Encode(*heldOut), size); len(unseen) == 0 {
+	} else {
+		unseen = windows(tokenizer, tokenizer.Encode(*heldOut), size)
+	}
+	if len(unseen) == 0 {
 		return nil, fmt.Errorf("the held-out text is shorter than one window of %d tokens", size)
 	}
-	return &Text{spread(used, limit/size), spread(unseen, limit/size)}, nil
+	return &Text{calibration: spread(used, limit/size), heldOut: spread(unseen, limit/size)}, nil
 }
 
 func holdOut(all [][]int32) (used, unseen [][]int32) {
@@ -65,7 +70,8 @@ func holdOut(all [][]int32) (used, unseen [][]int32) {
 // windows cuts ids into whole windows, each beginning as the model's inputs do.
 func windows(tokenizer *tokenize.Tokenizer, ids []int32, size int) (all [][]int32) {
 	for ; len(ids) >= size; ids = ids[size:] {
-		all = append(all, tokenizer.WithBOS(ids[:size:size])[:size])
+		window := tokenizer.WithBOS(ids[:size:size])
+		all = append(all, window[:size]) // BOS pushes out the last token
 	}
 	return all
 }
@@ -79,7 +85,7 @@ func spread[T any](items []T, n int) []T {
 	return picked
 }
 
-// hash identifies the tokens that measurements rest on.
+// hash identifies the tokens that measurements rest on. Files store it, so its input must not change.
 func (t *Text) hash() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, t.calibration)))
 }

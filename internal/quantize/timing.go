@@ -17,7 +17,8 @@ const (
 	// decodeBytes is larger than most caches, since decoding reads a model's weights from memory.
 	decodeBytes = 96 << 20
 	// Prefill is bound by arithmetic, and reaches its full speed with this many tokens and weights for each thread.
-	prefillTokens, prefillWeights = 64, 2 << 20
+	prefillTokens  = 64
+	prefillWeights = 2 << 20
 	// timedRuns are short and many, so that one of them escapes other programs.
 	timedRuns = 15
 	// maxRate is slower than any CPU, and keeps sums from overflowing.
@@ -66,7 +67,8 @@ func (s *Source) measureRates(ctx context.Context, m *Measurements) error {
 	rates := map[string]rate{}
 	for key, spec := range specs {
 		s.progress("timing the types", len(rates), len(specs))
-		if rates[key], err = s.timeType(ctx, pool, spec); err != nil {
+		rates[key], err = s.timeType(ctx, pool, spec)
+		if err != nil {
 			return err
 		}
 	}
@@ -81,7 +83,8 @@ func (s *Source) measureRates(ctx context.Context, m *Measurements) error {
 func (s *Source) timeType(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec) (r rate, err error) {
 	modelRows := int(s.info.Parameters) / spec.Columns
 	spec.Rows = max(1, min(modelRows, prefillWeights*pool.Threads()/spec.Columns))
-	if r.Prefill, err = timeProduct(ctx, pool, spec, prefillTokens); err != nil {
+	r.Prefill, err = timeProduct(ctx, pool, spec, prefillTokens)
+	if err != nil {
 		return r, err
 	}
 	spec.Rows = max(1, min(modelRows, decodeBytes/spec.Type.RowBytes(spec.Columns)))
@@ -95,10 +98,8 @@ func timeProduct(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec, t
 	for i := range values {
 		values[i] = float32(math.Sin(float64(i)))
 	}
-	row := make([]byte, spec.Type.RowBytes(spec.Columns))
-	if spec.Type.BlockWeights() == 1 {
-		gguf.Encode(spec.Type, row, values[:spec.Columns])
-	} else if _, err := encoder.Encode(spec.Type, row, values[:spec.Columns], encoder.Uniform(spec.Columns)); err != nil {
+	row, err := encodeRow(spec.Type, values[:spec.Columns])
+	if err != nil {
 		return 0, err
 	}
 	var arena prism.Arena
@@ -107,12 +108,24 @@ func timeProduct(ctx context.Context, pool *prism.Pool, spec prism.MatrixSpec, t
 	if err != nil {
 		return 0, err
 	}
-	input, output := prism.NewRows(values, tokens, spec.Columns), prism.NewRows(make([]float32, tokens*spec.Rows), tokens, spec.Rows)
-	runner, fastest := pool.NewRunner(), math.Inf(1)
+	input := prism.NewRows(values, tokens, spec.Columns)
+	output := prism.NewRows(make([]float32, tokens*spec.Rows), tokens, spec.Rows)
+	runner := pool.NewRunner()
+	fastest := math.Inf(1)
 	for range timedRuns {
 		start := time.Now()
 		runner.Project(input, prism.Target{Matrix: matrix, Output: output})
 		fastest = min(fastest, time.Since(start).Seconds())
 	}
 	return fastest / float64(tokens*spec.Rows*spec.Columns), runner.Err()
+}
+
+func encodeRow(typ gguf.Type, weights []float32) ([]byte, error) {
+	row := make([]byte, typ.RowBytes(len(weights)))
+	if typ.BlockWeights() == 1 { // a float type, which needs no search
+		gguf.Encode(typ, row, weights)
+		return row, nil
+	}
+	_, err := encoder.Encode(typ, row, weights, encoder.Uniform(len(weights)))
+	return row, err
 }

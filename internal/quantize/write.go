@@ -21,8 +21,21 @@ const (
 
 // fileTypes holds the values of general.file_type, a label that tools show. A mix goes by its commonest type.
 var fileTypes = map[gguf.Type]uint32{
-	gguf.F32: 0, gguf.F16: 1, gguf.Q4_0: 2, gguf.Q8_0: 7, gguf.Q5_0: 8, gguf.Q5_1: 9, gguf.Q3_K: 12, gguf.Q4_K: 15,
-	gguf.Q5_K: 17, gguf.Q6_K: 18, gguf.IQ4_NL: 25, gguf.BF16: 32, gguf.Q2_0: 41, gguf.PQ2_0: 141, gguf.PTQ1_0: 143,
+	gguf.F32:    0,
+	gguf.F16:    1,
+	gguf.Q4_0:   2,
+	gguf.Q8_0:   7,
+	gguf.Q5_0:   8,
+	gguf.Q5_1:   9,
+	gguf.Q3_K:   12,
+	gguf.Q4_K:   15,
+	gguf.Q5_K:   17,
+	gguf.Q6_K:   18,
+	gguf.IQ4_NL: 25,
+	gguf.BF16:   32,
+	gguf.Q2_0:   41,
+	gguf.PQ2_0:  141,
+	gguf.PTQ1_0: 143,
 }
 
 // metadata returns the output's keys. Their size depends on neither the plan nor the goal.
@@ -30,7 +43,9 @@ func (s *Source) metadata(plan Plan, goal Goal) gguf.Metadata {
 	m := maps.Clone(s.file.Metadata)
 	m["general.file_type"] = fileTypes[s.commonestType(plan)]
 	m["general.quantization_version"] = uint32(2)
-	m[planKey], m[budgetKey], m[minDecodeKey] = plan.Hash(), uint64(goal.Budget), goal.MinDecode
+	m[planKey] = plan.Hash()
+	m[budgetKey] = uint64(goal.Budget)
+	m[minDecodeKey] = goal.MinDecode
 	return m
 }
 
@@ -39,7 +54,8 @@ func (s *Source) commonestType(plan Plan) gguf.Type {
 	for _, t := range s.file.Tensors {
 		weights[plan[t.Name]] += t.Weights()
 	}
-	return slices.MaxFunc(gguf.Types(), func(a, b gguf.Type) int { return cmp.Compare(weights[a], weights[b]) })
+	byWeights := func(a, b gguf.Type) int { return cmp.Compare(weights[a], weights[b]) }
+	return slices.MaxFunc(gguf.Types(), byWeights)
 }
 
 // Size returns the exact length of the file that Write makes of a plan.
@@ -50,14 +66,15 @@ func (s *Source) Size(plan Plan) (int64, error) {
 // Write saves the model with the plan's types, whole or not at all, and records the goal that the plan came from.
 // Without measurements, all columns count alike.
 func (s *Source) Write(ctx context.Context, path string, plan Plan, goal Goal, m *Measurements) error {
+	done := 0
+	writeNext := func(w io.Writer, out gguf.Tensor) error {
+		s.progress("writing", done, len(plan))
+		done++
+		t, _ := s.file.Tensor(out.Name)
+		return s.writeTensor(ctx, w, t, out.Type, m)
+	}
 	return atomicfile.Write(path, func(w io.Writer) error {
-		done := 0
-		return gguf.Write(w, s.metadata(plan, goal), plan.apply(s.file.Tensors), func(w io.Writer, out gguf.Tensor) error {
-			s.progress("writing", done, len(plan))
-			done++
-			t, _ := s.file.Tensor(out.Name)
-			return s.writeTensor(ctx, w, t, out.Type, m)
-		})
+		return gguf.Write(w, s.metadata(plan, goal), plan.apply(s.file.Tensors), writeNext)
 	})
 }
 
@@ -65,7 +82,9 @@ func (s *Source) writeTensor(ctx context.Context, w io.Writer, t gguf.Tensor, to
 	var data []byte
 	switch {
 	case Repacks(to):
-		data, err = s.convert(ctx, t, to, func(dst, src []byte) error { return ternary.Repack(to, dst, t.Type, src) })
+		data, err = s.convert(ctx, t, to, func(dst, src []byte) error {
+			return ternary.Repack(to, dst, t.Type, src)
+		})
 	case to == t.Type:
 		return copyAll(ctx, w, s.file.Data(t))
 	default:

@@ -9,7 +9,8 @@ import (
 
 const (
 	// Importances are relative to the median input's mean square, and kept in a range where float32 sums are safe.
-	minImportance, maxImportance = 1e-3, 1e9
+	minImportance = 1e-3
+	maxImportance = 1e9
 	// batchRows inputs are added at a time: a panel of them fits in the L2 cache.
 	batchRows = 256
 )
@@ -40,11 +41,12 @@ func (c *Covariance) Add(inputs []float32) (jobs []func()) {
 
 func (c *Covariance) addPanel(p int, inputs []float32) {
 	n := min(panelWidth, c.width-p*panelWidth)
-	columns := make([]float32, n*batchRows)
+	columns := make([]float32, n*batchRows) // a batch transposed, so that each moment is one dot product
 	for batch := range slices.Chunk(inputs, batchRows*c.width) {
 		rows := len(batch) / c.width
 		for i := range n {
-			column, sums := columns[i*rows:][:rows], c.panels[p][triangle(i+1):]
+			column := columns[i*rows:][:rows]
+			sums := c.panels[p][triangle(i+1):]
 			for r := range column {
 				column[r] = batch[r*c.width+p*panelWidth+i]
 			}
@@ -60,12 +62,13 @@ func (c *Covariance) addPanel(p int, inputs []float32) {
 func (c *Covariance) Metric(floor float64) (PackedMetric, error) {
 	squares := make([]float64, c.width)
 	for i := range squares {
-		squares[i] = float64(c.panels[i/panelWidth][triangle(i%panelWidth+1)+i%panelWidth])
+		squares[i] = moment(c.panels[i/panelWidth], i%panelWidth, i%panelWidth)
 	}
-	if math.IsNaN(slices.Max(squares)) || math.IsInf(slices.Max(squares), 0) {
+	largest := slices.Max(squares)
+	if math.IsNaN(largest) || math.IsInf(largest, 0) {
 		return nil, errors.New("the activations are not finite")
 	}
-	median := max(slices.Sorted(slices.Values(squares))[c.width/2], slices.Max(squares)/maxImportance, 1e-30)
+	median := max(slices.Sorted(slices.Values(squares))[c.width/2], largest/maxImportance, 1e-30)
 	packed := make(PackedMetric, 0, PackedSize(c.width))
 	for p, sums := range c.panels {
 		own := squares[p*panelWidth:][:min(panelWidth, c.width-p*panelWidth)]
@@ -77,18 +80,24 @@ func (c *Covariance) Metric(floor float64) (PackedMetric, error) {
 			if i == j {
 				return own[order[i]]/median + floor
 			}
-			a, b := order[i], order[j]
-			return trust * float64(sums[triangle(max(a, b)+1)+min(a, b)]) / median
+			return trust * moment(sums, order[i], order[j]) / median
 		})
 		packed = appendPanel(packed, order, importance, feedback)
 	}
 	return packed, nil
 }
 
+// moment looks up the summed product of a panel's columns a and b.
+func moment(sums []float32, a, b int) float64 {
+	row, column := max(a, b), min(a, b)
+	return float64(sums[triangle(row+1)+column])
+}
+
 // factor writes the symmetric n×n matrix as U·D·Uᵀ, with U unit upper triangular.
 // It returns D, and the columns of U without their diagonal.
 func factor(n int, at func(i, j int) float64) (diagonal, columns []float32) {
-	diagonal, columns = make([]float32, n), make([]float32, triangle(n))
+	diagonal = make([]float32, n)
+	columns = make([]float32, triangle(n))
 	root := make([]float64, n*n) // U·√D, by rows
 	for j := n - 1; j >= 0; j-- {
 		known := root[j*n+j+1 : j*n+n]
@@ -97,7 +106,8 @@ func factor(n int, at func(i, j int) float64) (diagonal, columns []float32) {
 		scale := 1 / math.Sqrt(d)
 		for i := range j {
 			v := (at(i, j) - blas.Ddot(len(known), root[i*n+j+1:], 1, known, 1)) * scale
-			root[i*n+j], columns[triangle(j)+i] = v, float32(v*scale)
+			root[i*n+j] = v
+			columns[triangle(j)+i] = float32(v * scale)
 		}
 	}
 	return diagonal, columns

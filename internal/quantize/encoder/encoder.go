@@ -30,17 +30,23 @@ func Encode(t gguf.Type, dst []byte, src []float32, metric *Metric) (float64, er
 	if !inRange(src) {
 		return 0, ErrRange
 	}
-	f, width := formats[t], len(metric.importance)
+	f := formats[t]
+	width := len(metric.importance)
 	tile := make([]row, min(tileRows, len(src)/width))
 	for i := range tile {
-		tile[i] = row{blocks: make([]block, width/t.BlockWeights()), groups: make([]line, width/f.group),
-			codes: make([]byte, width), errors: make([]float32, panelWidth)}
+		tile[i] = row{
+			blocks: make([]block, width/t.BlockWeights()),
+			groups: make([]line, width/f.group),
+			codes:  make([]byte, width),
+			errors: make([]float32, panelWidth),
+		}
 	}
 	var total float64
 	for len(src) > 0 {
 		tile = tile[:min(len(tile), len(src)/width)]
 		for i := range tile {
-			tile[i].weights, src = src[:width], src[width:]
+			tile[i].weights = src[:width]
+			src = src[width:]
 			tile[i].fit(f, metric.importance)
 		}
 		for _, p := range metric.panels {
@@ -63,15 +69,18 @@ type row struct {
 }
 
 func (r *row) fit(f *format, importance []float32) {
-	weights, groups := len(r.weights)/len(r.blocks), len(r.groups)/len(r.blocks)
+	blockWeights := len(r.weights) / len(r.blocks)
+	blockGroups := len(r.groups) / len(r.blocks)
 	for i := range r.blocks {
-		r.blocks[i] = f.fit(r.groups[i*groups:][:groups], r.weights[i*weights:][:weights], importance[i*weights:][:weights])
+		from, to := i*blockWeights, (i+1)*blockWeights
+		r.blocks[i] = f.fit(r.groups[i*blockGroups:][:blockGroups], r.weights[from:to], importance[from:to])
 	}
 }
 
 // pack writes the row at the start of dst and returns the rest.
 func (r *row) pack(t gguf.Type, dst []byte) []byte {
-	pack, weights, size := formats[t].pack, t.BlockWeights(), t.BlockBytes()
+	pack := formats[t].pack
+	weights, size := t.BlockWeights(), t.BlockBytes()
 	for i := range r.blocks {
 		clear(dst[:size])
 		pack(dst[:size], &r.blocks[i], r.codes[i*weights:][:weights])
@@ -90,7 +99,7 @@ func (f *format) round(tile []row, p panel, importance []float32) float64 {
 		for i := range tile {
 			r := &tile[i]
 			target := r.weights[column]
-			if len(feedback) > 0 {
+			if len(feedback) > 0 { // make up for the errors of the n earlier columns
 				target += blas.Sdot(n, feedback, 1, r.errors, 1)
 			}
 			l := r.groups[group]

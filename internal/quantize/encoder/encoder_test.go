@@ -88,7 +88,9 @@ func TestBeatsTheReferenceEncoders(t *testing.T) {
 
 func TestCalibrationLowersTheErrorOnOtherInputs(t *testing.T) {
 	const width = 1024 // two panels
-	metric, weights, inputs := calibrated(t, activations(1, 1000, width), width), gaussian(2, 11*width), activations(3, 50, width)
+	metric := calibrated(t, activations(1, 1000, width), width)
+	weights := gaussian(2, 11*width)
+	inputs := activations(3, 50, width)
 	outputError := func(typ gguf.Type, m *Metric) (sum float64) {
 		errs, _ := roundTrip(t, typ, weights, m)
 		for row := range slices.Chunk(errs, width) {
@@ -158,7 +160,8 @@ func FuzzUnpack(f *testing.F) {
 
 func BenchmarkEncode(b *testing.B) {
 	const width = 1536
-	metric, weights := calibrated(b, activations(1, 256, width), width), gaussian(2, 64*width)
+	metric := calibrated(b, activations(1, 256, width), width)
+	weights := gaussian(2, 64*width)
 	dst := make([]byte, 2*len(weights))
 	for _, typ := range Types() {
 		b.Run(typ.String(), func(b *testing.B) {

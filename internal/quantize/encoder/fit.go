@@ -32,19 +32,24 @@ func (f *format) fit(groups []line, weights, importance []float32) block {
 	return b
 }
 
+// In this file x is a group's weights, w their importances and q their levels. So xq is the sum of w·x·q,
+// qq that of w·q·q and q1 that of w·q. Indices are masked only to spare the inner loops their bounds checks.
+
 // fitScale finds the scale with the least weighted error. It may be negative, since grids reach further below zero.
 func (g *grid) fitScale(x, w []float32) line {
 	var extreme, largest float32
 	var weighted [32]float32
 	for i, v := range x {
-		if square := v * v; square > largest {
-			extreme, largest = v, square
+		if v*v > largest {
+			extreme = v
+			largest = v * v
 		}
 		weighted[i&31] = w[i] * v
 	}
 	var best line
 	var bestGain float32
 	for _, stretch := range stretches {
+		// factor turns a weight into cells, of which a level has two.
 		factor := 2 * (g.low - stretch*g.step) * reciprocal(extreme)
 		var xq, qq float32
 		for i, v := range x {
@@ -52,8 +57,12 @@ func (g *grid) fitScale(x, w []float32) line {
 			xq += weighted[i&31] * q
 			qq += w[i] * q * q
 		}
-		if scale := xq * reciprocal(qq); scale*xq > bestGain {
-			best.scale, bestGain = scale, scale*xq
+		// This is the least-squares scale for these levels, and gain is the error that it removes.
+		scale := xq * reciprocal(qq)
+		gain := scale * xq
+		if gain > bestGain {
+			best.scale = scale
+			bestGain = gain
 		}
 	}
 	return best
@@ -72,7 +81,7 @@ func (g *grid) fitAffine(x, w []float32) line {
 	for i, v := range x {
 		weighted[i&31] = w[i] * (v - mean)
 	}
-	best := line{(high - low) / g.high, low}
+	best := line{scale: (high - low) / g.high, offset: low}
 	var bestGain float32
 	for _, stretch := range stretches {
 		factor := 2 * (g.high + stretch) * reciprocal(high-low)
@@ -87,8 +96,11 @@ func (g *grid) fitAffine(x, w []float32) line {
 			qq += w[i] * q * q
 		}
 		scale := xq * reciprocal(qq-q1*q1/total)
-		if offset := mean - scale*(centre+q1/total); scale*xq > bestGain && scale > 0 && offset <= 0 {
-			best, bestGain = line{scale, offset}, scale*xq
+		offset := mean - scale*(centre+q1/total)
+		gain := scale * xq
+		if gain > bestGain && scale > 0 && offset <= 0 {
+			best = line{scale: scale, offset: offset}
+			bestGain = gain
 		}
 	}
 	return best
@@ -103,6 +115,7 @@ func (f *format) fitMultiples(groups []line, weights, importance []float32) bloc
 		}
 		extreme.offset = min(extreme.offset, l.offset)
 	}
+	// The group of the largest magnitude gets the multiple of the largest magnitude.
 	reach := float32(f.lowMultiple)
 	if f.affine {
 		reach = float32(f.highMultiple)
@@ -113,14 +126,16 @@ func (f *format) fitMultiples(groups []line, weights, importance []float32) bloc
 	b.offset, unit.offset = toHalf(extreme.offset / reach)
 	for g, ideal := range groups {
 		x, w := weights[g*f.group:][:f.group], importance[g*f.group:][:f.group]
-		least := float32(math.Inf(1))
+		minError := float32(math.Inf(1))
 		lowScale, highScale := f.multiplesNear(ideal.scale, unit.scale)
 		lowOffset, highOffset := f.multiplesNear(ideal.offset, unit.offset)
 		for scale := lowScale; scale <= highScale; scale++ {
 			for offset := lowOffset; offset <= highOffset; offset++ {
-				l := line{unit.scale * float32(scale), unit.offset * float32(offset)}
-				if e := f.roundingError(l, x, w); e < least {
-					least, groups[g], b.scales[g], b.offsets[g] = e, l, scale, offset
+				l := line{scale: unit.scale * float32(scale), offset: unit.offset * float32(offset)}
+				if e := f.roundingError(l, x, w); e < minError {
+					minError = e
+					groups[g] = l
+					b.scales[g], b.offsets[g] = scale, offset
 				}
 			}
 		}

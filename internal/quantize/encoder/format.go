@@ -51,10 +51,12 @@ func newGrid(levels []float32) *grid {
 	g := &grid{low: levels[0], high: levels[len(levels)-1], step: levels[1] - levels[0]}
 	code := 0
 	for cell := range cells {
+		// A cell's number is twice its value, so it meets the sum of two levels at their midpoint.
 		for code+1 < len(levels) && float32(cell-cells/2) >= levels[code]+levels[code+1] {
 			code++
 		}
-		g.level[cell], g.code[cell] = levels[code], byte(code)
+		g.level[cell] = levels[code]
+		g.code[cell] = byte(code)
 	}
 	return g
 }
@@ -72,6 +74,7 @@ func iq4Grid() *grid {
 	return newGrid(levels[:])
 }
 
+// clampedCell returns the cell of a value in units of levels, or the nearest one if there is none.
 func clampedCell(value float32) int {
 	if math.Abs(float64(value)) < cells/4-1 {
 		return int(2*value + cells/2)
@@ -141,6 +144,8 @@ func packQ5K(dst []byte, b *block, codes []byte) {
 	packPlanes(dst[48:], codes, 32, 0, 4)
 }
 
+// packSixBitScales gives the first four groups the low six bits of a byte each. The last four keep their top
+// two bits above those, and their low four in bytes of their own.
 func packSixBitScales(dst []byte, b *block) {
 	const signBit = 0x8000 // these types subtract their offsets
 	le.PutUint16(dst, b.scale)
@@ -168,7 +173,8 @@ func packPlanes(dst, codes []byte, run int, from, bits uint) {
 	for ; len(codes) > 0; dst = dst[run:] {
 		for shift := uint(0); shift < 8; shift += bits {
 			for i, code := range codes[:run] {
-				dst[i] |= code >> from & (1<<bits - 1) << shift
+				field := (code >> from) & (1<<bits - 1)
+				dst[i] |= field << shift
 			}
 			codes = codes[run:]
 		}

@@ -46,11 +46,16 @@ func sequence(from, to int) []int {
 // the importances as F32 and the feedback as F16.
 type PackedMetric []byte
 
+// columnBytes is a column's index and its importance.
+const columnBytes = 2 + 4
+
 // PackedSize returns the length of a PackedMetric for rows of the given width.
 func PackedSize(width int) int {
-	return 6*width + 2*(width/panelWidth*triangle(panelWidth)+triangle(width%panelWidth))
+	coefficients := width/panelWidth*triangle(panelWidth) + triangle(width%panelWidth)
+	return columnBytes*width + 2*coefficients
 }
 
+// triangle counts the entries below the diagonal of an n×n matrix.
 func triangle(n int) int { return n * (n - 1) / 2 }
 
 func appendPanel(packed PackedMetric, order []int, importance, feedback []float32) PackedMetric {
@@ -80,26 +85,31 @@ func (packed PackedMetric) Unpack(width int) (*Metric, error) {
 	}
 	for i := range m.panels {
 		p := &m.panels[i]
-		start, n := i*panelWidth, len(p.order)
+		start := i * panelWidth
+		n := len(p.order)
 		seen := make([]bool, n)
 		for j := range p.order {
 			column := int(le.Uint16(packed[2*j:]))
 			importance := math.Float32frombits(le.Uint32(packed[2*n+4*j:]))
-			if column >= n || seen[column] || !(importance >= minImportance && importance <= maxImportance) {
+			plausible := importance >= minImportance && importance <= maxImportance // not NaN
+			if column >= n || seen[column] || !plausible {
 				return nil, errDamaged
 			}
-			seen[column], p.order[j], m.importance[start+column] = true, start+column, importance
+			seen[column] = true
+			p.order[j] = start + column
+			m.importance[start+column] = importance
 		}
 		p.feedback = make([]float32, triangle(n))
-		gguf.Decode(gguf.F16, p.feedback, packed[6*n:])
+		gguf.Decode(gguf.F16, p.feedback, packed[columnBytes*n:])
 		if !inRange(p.feedback) {
 			return nil, errDamaged
 		}
-		packed = packed[6*n+2*triangle(n):]
+		packed = packed[columnBytes*n+2*triangle(n):]
 	}
 	return m, nil
 }
 
 func inRange(values []float32) bool {
-	return !slices.ContainsFunc(values, func(v float32) bool { return !(math.Abs(float64(v)) <= maxWeight) })
+	outside := func(v float32) bool { return !(math.Abs(float64(v)) <= maxWeight) } // NaN too
+	return !slices.ContainsFunc(values, outside)
 }

@@ -17,11 +17,11 @@ type Solution struct {
 // then Extra, then to the option whose name sorts first in the first decision, by name, that differs.
 func (p *Problem) Best(ctx context.Context, limits Limits) (Solution, error) {
 	// Two axes are far cheaper than three, and enough unless the time limit binds.
-	best, err := p.search(ctx, Limits{limits.Bytes, Unlimited})
+	best, err := p.search(ctx, Limits{Bytes: limits.Bytes, Time: Unlimited})
 	if err != nil || best.Time <= limits.Time {
 		return best, err
 	}
-	least, err := p.LeastTime(ctx, limits.Bytes)
+	least, err := p.MinTime(ctx, limits.Bytes)
 	if err != nil {
 		return Solution{}, err
 	}
@@ -31,24 +31,25 @@ func (p *Problem) Best(ctx context.Context, limits Limits) (Solution, error) {
 	return p.search(ctx, limits)
 }
 
-// LeastTime returns the least Time of the combinations that fit in bytes.
-func (p *Problem) LeastTime(ctx context.Context, bytes int64) (int64, error) {
-	swapped := Problem{slices.Clone(p.decisions), p.maxStates}
+// MinTime returns the least Time of the combinations that fit in bytes.
+func (p *Problem) MinTime(ctx context.Context, bytes int64) (int64, error) {
+	// The search minimises loss, so time takes its place.
+	swapped := Problem{decisions: slices.Clone(p.decisions), maxStates: p.maxStates}
 	for i, d := range p.decisions {
 		options := make([]Option, len(d.Options))
 		for j, o := range d.Options {
-			options[j] = Option{o.Name, Cost{Bytes: o.Bytes, Loss: o.Time}}
+			options[j] = Option{Name: o.Name, Cost: Cost{Bytes: o.Bytes, Loss: o.Time}}
 		}
 		swapped.decisions[i].Options = options
 	}
-	best, err := swapped.search(ctx, Limits{bytes, Unlimited})
+	best, err := swapped.search(ctx, Limits{Bytes: bytes, Time: Unlimited})
 	return best.Loss, err
 }
 
 // search sweeps only the states that could end within some slack of the lower bound on loss,
 // and widens the slack until the best combination found is inside it, and so is the best of all.
 func (p *Problem) search(ctx context.Context, limits Limits) (Solution, error) {
-	if least := p.Least(); least.Bytes > limits.Bytes || least.Time > limits.Time {
+	if least := p.MinCost(); least.Bytes > limits.Bytes || least.Time > limits.Time {
 		return Solution{}, ErrInfeasible
 	}
 	b := newBound(p.decisions, limits)
@@ -58,19 +59,23 @@ func (p *Problem) search(ctx context.Context, limits Limits) (Solution, error) {
 		if err != nil {
 			return Solution{}, err
 		}
+		best := withMinLoss(states)
 		gap := math.Inf(1)
-		if best := leastLoss(states); best != nil {
-			if gap = float64(best.Loss) - b.floor; gap <= b.slack || !b.dropped {
-				return p.solution(best), nil
-			}
-		} else if !b.dropped {
+		if best != nil {
+			gap = float64(best.Loss) - b.floor
+		}
+		// A sweep that dropped nothing has seen every combination.
+		if best == nil && !b.dropped {
 			return Solution{}, ErrInfeasible
+		}
+		if gap <= b.slack || !b.dropped {
+			return p.solution(best), nil
 		}
 		b.slack = min(2*b.slack, gap)
 	}
 }
 
-func leastLoss(states []state) *state {
+func withMinLoss(states []state) *state {
 	var best *state
 	for i := range states {
 		if best == nil || states[i].Loss < best.Loss {
@@ -87,7 +92,7 @@ func (p *Problem) solution(s *state) Solution {
 		choices[d.Name] = d.Options[link.option].Name
 		link = link.earlier
 	}
-	return Solution{s.Cost, choices}
+	return Solution{Cost: s.Cost, Choices: choices}
 }
 
 // bound is a Lagrangian relaxation. Put a price, in loss, on bytes and time: then a combination within the limits
@@ -99,7 +104,7 @@ type bound struct {
 	floor            float64
 	slack            float64 // how far above floor a combination may end
 	margin           float64 // covers floating-point rounding, so that no state is dropped wrongly
-	dropped          bool
+	dropped          bool    // some state was outside the slack
 }
 
 func newBound(decisions []Decision, limits Limits) *bound {
@@ -110,6 +115,7 @@ func newBound(decisions []Decision, limits Limits) *bound {
 			return b.relax(decisions).Bytes <= limits.Bytes
 		})
 	}
+	// Each price of time that is tried gets its own price of bytes, and so does the final one.
 	b.perTime = lowestPrice(func(price float64) bool {
 		b.perTime = price
 		priceBytes()
@@ -131,7 +137,8 @@ func lowestPrice(enough func(price float64) bool) float64 {
 	}
 	low, high := -64.0, 64.0
 	for range 32 {
-		if middle := (low + high) / 2; enough(math.Exp2(middle)) {
+		middle := (low + high) / 2
+		if enough(math.Exp2(middle)) {
 			high = middle
 		} else {
 			low = middle
@@ -148,10 +155,12 @@ func (b *bound) price(c Cost) float64 {
 func (b *bound) relax(decisions []Decision) Cost {
 	var sum Cost
 	for i, d := range decisions {
-		cheapest, lowest := 0, math.Inf(1)
+		cheapest := 0
+		lowest := math.Inf(1)
 		for j := range d.Options {
 			if price := b.price(d.Options[j].Cost); price < lowest {
-				cheapest, lowest = j, price
+				cheapest = j
+				lowest = price
 			}
 		}
 		sum = sum.Add(d.Options[cheapest].Cost)

@@ -48,7 +48,7 @@ type sweep struct {
 }
 
 func (s *sweep) run(ctx context.Context) ([]state, error) {
-	least := s.Least()
+	least := s.MinCost()
 	if least.Bytes > s.limits.Bytes || least.Time > s.limits.Time {
 		return nil, nil
 	}
@@ -64,12 +64,19 @@ func (s *sweep) run(ctx context.Context) ([]state, error) {
 		next = next[:0]
 		for option := range d.Options {
 			extended = s.extend(extended[:0], states, i, option, room)
-			next, spare = s.merge(spare[:0], next, extended), next
+			merged := s.merge(spare[:0], next, extended)
+			next, spare = merged, next // the two buffers take turns
 		}
 		if len(next) > s.maxStates {
-			return nil, &StatesError{len(next), s.maxStates, i + 1, len(s.decisions)}
+			return nil, &StatesError{
+				States:    len(next),
+				MaxStates: s.maxStates,
+				Settled:   i + 1,
+				Decisions: len(s.decisions),
+			}
 		}
 		if s.bound != nil {
+			// Only the survivors' choices are copied to the heap, as the newest links of their chains.
 			for j := range next {
 				last := next[j].last
 				next[j].last.earlier = &last
@@ -85,8 +92,10 @@ func (s *sweep) extend(dst, states []state, decision, option int, room Cost) []s
 	added := s.decisions[decision].Options[option].Cost
 	for i := range states {
 		cost := states[i].Add(added)
-		if cost.Bytes <= room.Bytes && cost.Time <= room.Time && (s.bound == nil || s.bound.admits(cost, decision)) {
-			dst = append(dst, state{cost, step{option, states[i].last.earlier}})
+		fits := cost.Bytes <= room.Bytes && cost.Time <= room.Time
+		if fits && (s.bound == nil || s.bound.admits(cost, decision)) {
+			last := step{option: option, earlier: states[i].last.earlier}
+			dst = append(dst, state{Cost: cost, last: last})
 		}
 	}
 	return dst
@@ -98,12 +107,21 @@ func (s *sweep) merge(dst, a, b []state) []state {
 	timed := s.limits.Time != Unlimited
 	for len(a) > 0 || len(b) > 0 {
 		var next *state
-		if len(a) == 0 || len(b) > 0 && b[0].before(&a[0].Cost) {
-			next, b = &b[0], b[1:]
+		if len(a) == 0 || (len(b) > 0 && b[0].before(&a[0].Cost)) {
+			next = &b[0]
+			b = b[1:]
 		} else {
-			next, a = &a[0], a[1:]
+			next = &a[0]
+			a = a[1:]
 		}
-		if timed && s.seen.add(next.Cost) || !timed && (len(dst) == 0 || next.Loss < dst[len(dst)-1].Loss) {
+		// Every earlier state has no more bytes, so only the other axes can save this one.
+		var undominated bool
+		if timed {
+			undominated = s.seen.add(next.Cost)
+		} else {
+			undominated = len(dst) == 0 || next.Loss < dst[len(dst)-1].Loss
+		}
+		if undominated {
 			dst = append(dst, *next)
 		}
 	}
@@ -122,6 +140,7 @@ func (s *staircase) add(c Cost) bool {
 	if from > 0 && corners[from-1].loss <= c.Loss {
 		return false
 	}
+	// c replaces the corners that it dominates.
 	to := from
 	for to < len(corners) && corners[to].loss >= c.Loss {
 		to++
@@ -129,6 +148,6 @@ func (s *staircase) add(c Cost) bool {
 	if from > 0 && corners[from-1].time == c.Time {
 		from--
 	}
-	*s = slices.Replace(corners, from, to, corner{c.Time, c.Loss})
+	*s = slices.Replace(corners, from, to, corner{time: c.Time, loss: c.Loss})
 	return true
 }

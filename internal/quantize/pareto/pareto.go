@@ -29,7 +29,12 @@ type Cost struct {
 
 // Add returns the sum of two costs.
 func (c Cost) Add(d Cost) Cost {
-	return Cost{c.Bytes + d.Bytes, c.Loss + d.Loss, c.Time + d.Time, c.Extra + d.Extra}
+	return Cost{
+		Bytes: c.Bytes + d.Bytes,
+		Loss:  c.Loss + d.Loss,
+		Time:  c.Time + d.Time,
+		Extra: c.Extra + d.Extra,
+	}
 }
 
 // before orders costs by bytes, loss, time and extra, so that none is dominated by a later one.
@@ -92,11 +97,12 @@ func New(decisions []Decision, maxStates int) (*Problem, error) {
 		if err != nil {
 			return nil, err
 		}
-		if worst = worst.Add(highest); worst.negative() {
+		worst = worst.Add(highest)
+		if worst.negative() { // wrapped around
 			return nil, ErrOverflow
 		}
 	}
-	return &Problem{decisions, maxStates}, nil
+	return &Problem{decisions: decisions, maxStates: maxStates}, nil
 }
 
 func (c Cost) negative() bool { return min(c.Bytes, c.Loss, c.Time, c.Extra) < 0 }
@@ -108,10 +114,13 @@ func (d *Decision) highest() (Cost, error) {
 		return h, fmt.Errorf("%q has no options", d.Name)
 	}
 	for i, o := range d.Options {
-		if o.negative() || i > 0 && o.Name == d.Options[i-1].Name {
+		if o.negative() || (i > 0 && o.Name == d.Options[i-1].Name) {
 			return h, fmt.Errorf("option %q of %q is repeated or has a negative cost", o.Name, d.Name)
 		}
-		h = Cost{max(h.Bytes, o.Bytes), max(h.Loss, o.Loss), max(h.Time, o.Time), max(h.Extra, o.Extra)}
+		h.Bytes = max(h.Bytes, o.Bytes)
+		h.Loss = max(h.Loss, o.Loss)
+		h.Time = max(h.Time, o.Time)
+		h.Extra = max(h.Extra, o.Extra)
 	}
 	return h, nil
 }
@@ -120,13 +129,14 @@ func (d *Decision) highest() (Cost, error) {
 func (d *Decision) lowest() Cost {
 	l := Cost{Bytes: Unlimited, Time: Unlimited}
 	for _, o := range d.Options {
-		l.Bytes, l.Time = min(l.Bytes, o.Bytes), min(l.Time, o.Time)
+		l.Bytes = min(l.Bytes, o.Bytes)
+		l.Time = min(l.Time, o.Time)
 	}
 	return l
 }
 
-// Least returns the least Bytes of any combination, and the least Time of any.
-func (p *Problem) Least() Cost {
+// MinCost returns the least Bytes of any combination, and the least Time of any.
+func (p *Problem) MinCost() Cost {
 	var sum Cost
 	for _, d := range p.decisions {
 		sum = sum.Add(d.lowest())

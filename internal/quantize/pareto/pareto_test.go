@@ -22,7 +22,8 @@ func randomDecisions(r *rand.Rand) []Decision {
 	for i := range decisions {
 		decisions[i].Name = fmt.Sprint("d", i)
 		for j := range 1 + r.IntN(4) {
-			decisions[i].Options = append(decisions[i].Options, Option{fmt.Sprint("o", j), Cost{draw(), draw(), draw(), r.Int64N(2)}})
+			cost := Cost{Bytes: draw(), Loss: draw(), Time: draw(), Extra: r.Int64N(2)}
+			decisions[i].Options = append(decisions[i].Options, Option{Name: fmt.Sprint("o", j), Cost: cost})
 		}
 	}
 	return decisions
@@ -67,7 +68,8 @@ func byPreference(a, b Solution) int {
 // undominated takes solutions sorted by preference.
 func undominated(solutions []Solution, timed bool) (costs []Cost) {
 	for _, s := range solutions {
-		if !slices.ContainsFunc(costs, func(c Cost) bool { return c.Bytes <= s.Bytes && (!timed || c.Time <= s.Time) }) {
+		dominates := func(c Cost) bool { return c.Bytes <= s.Bytes && (!timed || c.Time <= s.Time) }
+		if !slices.ContainsFunc(costs, dominates) {
 			costs = append(costs, s.Cost)
 		}
 	}
@@ -89,7 +91,7 @@ func TestSearchEqualsBruteForce(t *testing.T) {
 		}
 		require.NoError(t, err, "seed %d", seed)
 
-		limits := Limits{all[r.IntN(len(all))].Bytes - r.Int64N(2), Unlimited}
+		limits := Limits{Bytes: all[r.IntN(len(all))].Bytes - r.Int64N(2), Time: Unlimited}
 		if r.IntN(2) == 0 {
 			limits.Time = all[r.IntN(len(all))].Time - r.Int64N(2)
 		}
@@ -135,19 +137,20 @@ func modelLike(t testing.TB, tensors, maxStates int) *Problem {
 
 func TestBestLiesOnTheFrontierOfALargerProblem(t *testing.T) {
 	p := modelLike(t, 21, 1<<20)
-	least := p.Least()
+	least := p.MinCost()
 	for _, time := range []int64{Unlimited, least.Time * 3 / 2} {
-		limits := Limits{least.Bytes * 3 / 2, time}
+		limits := Limits{Bytes: least.Bytes * 3 / 2, Time: time}
 		frontier, err := p.Frontier(t.Context(), limits)
 		require.NoError(t, err)
 		best, err := p.Best(t.Context(), limits)
 		require.NoError(t, err)
-		require.Equal(t, slices.MinFunc(frontier, func(a, b Cost) int { return cmp.Compare(a.Loss, b.Loss) }), best.Cost)
+		byLoss := func(a, b Cost) int { return cmp.Compare(a.Loss, b.Loss) }
+		require.Equal(t, slices.MinFunc(frontier, byLoss), best.Cost)
 	}
 }
 
 func TestTooManyStatesIsAnErrorWithCounts(t *testing.T) {
-	_, err := modelLike(t, 400, 1000).Frontier(t.Context(), Limits{Unlimited, Unlimited - 1})
+	_, err := modelLike(t, 400, 1000).Frontier(t.Context(), Limits{Bytes: Unlimited, Time: Unlimited - 1})
 	var states *StatesError
 	require.ErrorAs(t, err, &states)
 	require.Greater(t, states.States, 1000)
@@ -169,18 +172,18 @@ func TestMalformedProblems(t *testing.T) {
 
 func BenchmarkSearch400x8(b *testing.B) {
 	p := modelLike(b, 400, 1<<20)
-	least := p.Least()
+	least := p.MinCost()
 	for name, time := range map[string]int64{"best": Unlimited, "best-timed": least.Time * 3 / 2} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				_, err := p.Best(b.Context(), Limits{least.Bytes * 3 / 2, time})
+				_, err := p.Best(b.Context(), Limits{Bytes: least.Bytes * 3 / 2, Time: time})
 				require.NoError(b, err)
 			}
 		})
 	}
 	b.Run("frontier", func(b *testing.B) {
 		for b.Loop() {
-			_, err := p.Frontier(b.Context(), Limits{Unlimited, Unlimited})
+			_, err := p.Frontier(b.Context(), Limits{Bytes: Unlimited, Time: Unlimited})
 			require.NoError(b, err)
 		}
 	})

@@ -14,8 +14,9 @@ type group struct {
 func (g *group) read(t gguf.Type, in []byte) bool {
 	switch {
 	case t == gguf.PQ2_0:
-		g.scale, g.codes = [2]byte(in), [32]byte(in[2:])
-	case t == gguf.Q2_0 && [2]byte(in) == [2]byte(in[18:]):
+		g.scale = [2]byte(in)
+		g.codes = [32]byte(in[2:])
+	case t == gguf.Q2_0 && [2]byte(in) == [2]byte(in[18:]): // two blocks of 18 bytes
 		g.scale = [2]byte(in)
 		copy(g.codes[:16], in[2:])
 		copy(g.codes[16:], in[20:])
@@ -25,19 +26,22 @@ func (g *group) read(t gguf.Type, in []byte) bool {
 	default:
 		return false
 	}
-	const exponent = 0x7C
+	const exponent = 0x7C // all ones in infinity and NaN
 	return g.scale[1]&exponent != exponent
 }
 
 func (g *group) write(t gguf.Type, out []byte) {
 	switch t {
 	case gguf.PQ2_0:
-		*(*[2]byte)(out), *(*[32]byte)(out[2:]) = g.scale, g.codes
+		copy(out[:2], g.scale[:])
+		copy(out[2:34], g.codes[:])
 	case gguf.Q2_0:
-		*(*[2]byte)(out), *(*[16]byte)(out[2:]) = g.scale, [16]byte(g.codes[:])
-		*(*[2]byte)(out[18:]), *(*[16]byte)(out[20:]) = g.scale, [16]byte(g.codes[16:])
+		copy(out[:2], g.scale[:])
+		copy(out[2:18], g.codes[:16])
+		copy(out[18:20], g.scale[:])
+		copy(out[20:36], g.codes[16:])
 	case gguf.PTQ1_0:
-		*(*[2]byte)(out[26:]) = g.scale
+		copy(out[26:28], g.scale[:])
 		g.writeTrits(out)
 	}
 }
@@ -51,13 +55,17 @@ var quads = [6]struct{ first, stride int }{{0, 4}, {1, 4}, {2, 4}, {3, 4}, {20, 
 // fractions turns a base-3 number into the byte that stores it.
 var tritLanes, codeLanes, fractions = func() (trits [256]uint64, codes [256]uint32, fractions [256]byte) {
 	for b := range 256 {
-		for n, v := 0, byte(b); n < 5; n, v = n+1, v*3 {
-			trits[b] |= uint64(v) * 3 >> 8 << (8 * n)
+		// A byte is a fraction of 256. Multiplying by 3 carries its leading trit out at the top.
+		rest := byte(b)
+		for n := range 5 {
+			trit := uint64(rest) * 3 >> 8
+			trits[b] |= trit << (8 * n)
+			rest *= 3
 		}
 		for i := range 4 {
 			codes[b] |= uint32(b>>(2*i)&3) << (8 * i)
 		}
-		fractions[b] = byte((b*256 + 242) / 243)
+		fractions[b] = byte((b*256 + 242) / 243) // b/243, rounded up
 	}
 	return trits, codes, fractions
 }()
@@ -72,7 +80,8 @@ func (g *group) readTrits(in []byte) {
 		}
 	}
 	lanes := tritLanes[in[24]] | tritLanes[in[25]]<<2
-	g.codes[30], g.codes[31] = byte(lanes|lanes>>4), byte(lanes>>16|lanes>>20)
+	g.codes[30] = byte(lanes | lanes>>4)
+	g.codes[31] = byte(lanes>>16 | lanes>>20)
 }
 
 // writeTrits garbles code 3, which reading back then shows.
@@ -82,9 +91,14 @@ func (g *group) writeTrits(out []byte) {
 		for n := range 5 {
 			lanes = 3*lanes + codeLanes[g.codes[quad.first+n*quad.stride]]
 		}
-		*(*[4]byte)(out[4*i:]) = [4]byte{fractions[byte(lanes)], fractions[byte(lanes>>8)], fractions[byte(lanes>>16)], fractions[lanes>>24]}
+		stored := out[4*i:][:4]
+		stored[0] = fractions[byte(lanes)]
+		stored[1] = fractions[byte(lanes>>8)]
+		stored[2] = fractions[byte(lanes>>16)]
+		stored[3] = fractions[byte(lanes>>24)]
 	}
 	a, b := g.codes[30], g.codes[31]
 	lanes := 81*codeLanes[a&15] + 27*codeLanes[a>>4] + 9*codeLanes[b&15] + 3*codeLanes[b>>4]
-	out[24], out[25] = fractions[byte(lanes)], fractions[byte(lanes>>8)]
+	out[24] = fractions[byte(lanes)]
+	out[25] = fractions[byte(lanes>>8)]
 }

@@ -4,6 +4,7 @@ package ternary
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"prism/gguf"
@@ -13,10 +14,11 @@ var (
 	// ErrCode3 means that a block holds the weight +2, which only the 2-bit types can store.
 	ErrCode3 = errors.New("a block uses code 3 (twice the scale), which only PQ2_0 and Q2_0 can store")
 	// ErrScales means that weights with different scales would have to share one.
-	ErrScales = errors.New("neighbouring groups of 64 weights have different scales, which only Q2_0 can store")
+	ErrScales = errors.New("neighbouring groups of 64 weights have different scales, " +
+		"which only Q2_0 can store")
 	// ErrNotTernary means that the weights take more than three values in a group.
-	ErrNotTernary = errors.New("the weights are not ternary, and rounding them to three values would turn the model's " +
-		"output into garbage: only models trained to be ternary survive that")
+	ErrNotTernary = errors.New("the weights are not ternary, and rounding them to three values would turn " +
+		"the model's output into garbage: only models trained to be ternary survive that")
 )
 
 // Types lists the packings that Repack writes.
@@ -61,17 +63,22 @@ func carry(to gguf.Type, out []byte, from gguf.Type, in []byte) bool {
 
 // cause explains why a run of weights did not survive.
 func cause(from gguf.Type, in []byte, weights []float32) error {
-	if i := slices.IndexFunc(weights, func(w float32) bool { return w*0 != 0 }); i >= 0 {
-		return fmt.Errorf("a weight is %v", weights[i])
+	for _, w := range weights {
+		if math.IsNaN(float64(w)) || math.IsInf(float64(w), 0) {
+			return fmt.Errorf("a weight is %v", w)
+		}
 	}
+	hasCode3 := func(codes byte) bool { return codes&(codes>>1)&0x55 != 0 } // both bits of a pair
 	if from == gguf.Q2_0 || from == gguf.PQ2_0 {
 		for block := range slices.Chunk(in, from.BlockBytes()) {
-			if slices.ContainsFunc(block[2:], func(codes byte) bool { return codes&(codes>>1)&0x55 != 0 }) {
+			if slices.ContainsFunc(block[2:], hasCode3) {
 				return ErrCode3
 			}
 		}
 	}
-	halves, decoded := make([]byte, gguf.Q2_0.RowBytes(len(weights))), make([]float32, len(weights))
+	// If the smaller groups of Q2_0 hold the weights, only the scales were in the way.
+	halves := make([]byte, gguf.Q2_0.RowBytes(len(weights)))
+	decoded := make([]float32, len(weights))
 	gguf.Encode(gguf.Q2_0, halves, weights)
 	gguf.Decode(gguf.Q2_0, decoded, halves)
 	if slices.Equal(weights, decoded) {
