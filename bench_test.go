@@ -29,7 +29,8 @@ func BenchmarkProject(b *testing.B) {
 			pool := openPool(b, prism.PoolOptions{Threads: threads})
 			matrix := randomMatrix(b, pool, kind, rows, columns)
 			for _, tokens := range []int{1, 4, 128} {
-				input, output := randomRows(rand.New(rand.NewPCG(1, 1)), tokens, columns), emptyRows(tokens, rows)
+				input := randomRows(rand.New(rand.NewPCG(1, 1)), tokens, columns)
+				output := emptyRows(tokens, rows)
 				b.Run(fmt.Sprintf("%s/threads=%d/tokens=%d", kind, pool.Threads(), tokens), func(b *testing.B) {
 					timeOperation(b, pool, tokens*rows*columns, func(k *prism.Runner) {
 						k.Project(input, prism.Target{Matrix: matrix, Output: output})
@@ -56,7 +57,9 @@ func BenchmarkAttend(b *testing.B) {
 			output := emptyRows(tokens, heads*size).Heads(size)
 			sequences := []prism.Sequence{{Pages: sequence.Pages, Position: depth - tokens, RowCount: tokens}}
 			b.Run(fmt.Sprintf("%s/tokens=%d", kind, tokens), func(b *testing.B) {
-				timeOperation(b, pool, 2*tokens*heads*depth*size, func(k *prism.Runner) { k.Attend(cache, 0, sequences, output, queries) })
+				timeOperation(b, pool, 2*tokens*heads*depth*size, func(k *prism.Runner) {
+					k.Attend(cache, 0, sequences, output, queries)
+				})
 			})
 		}
 	}
@@ -64,18 +67,25 @@ func BenchmarkAttend(b *testing.B) {
 
 func BenchmarkDeltaRule(b *testing.B) {
 	const tokens, keyHeads, valueHeads, size = 128, 16, 48, 128
-	pool, random := openPool(b, prism.PoolOptions{}), rand.New(rand.NewPCG(1, 1))
+	pool := openPool(b, prism.PoolOptions{})
+	random := rand.New(rand.NewPCG(1, 1))
 	delta := prism.Delta{
-		Queries: randomRows(random, tokens, keyHeads*size).Heads(size), Keys: randomRows(random, tokens, keyHeads*size).Heads(size),
-		Values: randomRows(random, tokens, valueHeads*size).Heads(size),
-		Alpha:  randomRows(random, tokens, valueHeads), Beta: randomRows(random, tokens, valueHeads),
-		DecayRate: make([]float32, valueHeads), DecayBias: make([]float32, valueHeads),
+		Queries:   randomRows(random, tokens, keyHeads*size).Heads(size),
+		Keys:      randomRows(random, tokens, keyHeads*size).Heads(size),
+		Values:    randomRows(random, tokens, valueHeads*size).Heads(size),
+		Alpha:     randomRows(random, tokens, valueHeads),
+		Beta:      randomRows(random, tokens, valueHeads),
+		DecayRate: make([]float32, valueHeads),
+		DecayBias: make([]float32, valueHeads),
 	}
-	output, state := emptyRows(tokens, valueHeads*size).Heads(size), make([]float32, prism.DeltaStateLen(valueHeads, size, size))
+	output := emptyRows(tokens, valueHeads*size).Heads(size)
+	state := make([]float32, prism.DeltaStateLen(valueHeads, size, size))
 	sequences := []prism.Recurrence{{Before: state, After: state, RowCount: tokens}}
 	for _, delta.Chunkwise = range []bool{false, true} {
 		b.Run(fmt.Sprint("chunkwise=", delta.Chunkwise), func(b *testing.B) {
-			timeOperation(b, pool, 4*tokens*len(state), func(k *prism.Runner) { k.DeltaRule(output, delta, sequences) })
+			timeOperation(b, pool, 4*tokens*len(state), func(k *prism.Runner) {
+				k.DeltaRule(output, delta, sequences)
+			})
 		})
 	}
 }

@@ -122,7 +122,8 @@ func (k *Runner) run(op abi.Op, args uintptr) {
 	}
 	scratch := &k.pool.scratch
 	for k.err == nil {
-		k.call.Scratch, k.call.ScratchBytes = abi.LendSlice(&k.lent, scratch.block), len(scratch.block)
+		k.call.Scratch = abi.LendSlice(&k.lent, scratch.block)
+		k.call.ScratchBytes = len(scratch.block)
 		result := abi.Run(k.pool.handle, op, args, abi.Lend(&k.lent, &k.call))
 		if result != abi.NeedsScratch {
 			k.err = statusError(result)
@@ -132,6 +133,7 @@ func (k *Runner) run(op abi.Op, args uintptr) {
 	}
 }
 
+// rows lends r to C until the operation ends.
 func (k *Runner) rows(r Rows) abi.Rows {
 	return abi.Rows{
 		Data:       abi.LendSlice(&k.lent, r.data),
@@ -173,7 +175,7 @@ const (
 // RoPE turns the first n pairs of each head of values in place. Each row of angles has the n cosines, then the n
 // sines, for that row of values.
 func (k *Runner) RoPE(values, angles Rows, pairing Pairing) {
-	if angles.count != values.count || angles.heads != 1 || angles.width%2 != 0 || angles.width > values.width {
+	if !angles.hasShape(values.count, angles.width) || angles.width%2 != 0 || angles.width > values.width {
 		k.refuse("RoPE of %s by angles %s", values.shape(), angles.shape())
 	}
 	if !k.begin() {

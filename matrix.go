@@ -29,7 +29,7 @@ type MatrixSpec struct {
 type Matrix struct {
 	spec    MatrixSpec
 	isa     ISA
-	variant int
+	variant int // which of the type's layouts, from 0, the fastest, to the most general
 	data    []byte
 }
 
@@ -59,12 +59,15 @@ func (s MatrixSpec) Bytes(isa ISA) (int, error) {
 // NewMatrix reads GGUF tensor data from source and repacks it, in parallel, into memory. The matrix works with any
 // pool of the same [ISA]. A scale or weight that is not finite is [ErrNonFinite].
 func (p *Pool) NewMatrix(ctx context.Context, memory Memory, spec MatrixSpec, source io.ReaderAt) (*Matrix, error) {
+	// Only packing shows whether the weights suit a layout.
 	for m := spec.firstVariant(p.ISA()); m != nil; m = m.nextVariant() {
 		var err error
-		if m.data, err = memory.Alloc(m.layoutBytes()); err != nil {
+		m.data, err = memory.Alloc(m.layoutBytes())
+		if err != nil {
 			return nil, err
 		}
-		if err = m.pack(ctx, source, p.Threads()); err == nil {
+		err = m.pack(ctx, source, p.Threads())
+		if err == nil {
 			return m, nil
 		}
 		memory.Free(m.data)
@@ -76,7 +79,8 @@ func (p *Pool) NewMatrix(ctx context.Context, memory Memory, spec MatrixSpec, so
 }
 
 func (s MatrixSpec) unsupported() error {
-	return fmt.Errorf("%w: no kernel multiplies %d rows of %d weights of type %s", ErrShape, s.Rows, s.Columns, s.Type)
+	return fmt.Errorf("%w: no kernel multiplies %d rows of %d weights of type %s",
+		ErrShape, s.Rows, s.Columns, s.Type)
 }
 
 func (s MatrixSpec) firstVariant(isa ISA) *Matrix {
@@ -98,10 +102,11 @@ func (m *Matrix) nextVariant() *Matrix {
 
 // variant returns an empty matrix, or nil if the kernels have no such layout.
 func (s MatrixSpec) variant(isa ISA, variant int) *Matrix {
-	if m := (&Matrix{spec: s, isa: isa, variant: variant}); m.layoutBytes() > 0 {
-		return m
+	m := &Matrix{spec: s, isa: isa, variant: variant}
+	if m.layoutBytes() <= 0 {
+		return nil
 	}
-	return nil
+	return m
 }
 
 func (m *Matrix) describe(lent *abi.Loans) abi.Matrix {
@@ -142,7 +147,8 @@ func (m *Matrix) packRange(ctx context.Context, source io.ReaderAt, first, end i
 			return err
 		}
 		count := min(abi.PackRows, end-first)
-		if n, err := source.ReadAt(slab[:count*rowBytes], int64(first*rowBytes)); n < count*rowBytes {
+		n, err := source.ReadAt(slab[:count*rowBytes], int64(first*rowBytes))
+		if n < count*rowBytes { // a full read may come with io.EOF
 			return fmt.Errorf("read weights: %w", err)
 		}
 		status := abi.Pack(int(m.isa), abi.Lend(&lent, &matrix), first, count, abi.LendSlice(&lent, slab))
@@ -197,7 +203,8 @@ func (k *Runner) Project(input Rows, targets ...Target) {
 	defer k.end()
 	for i := range targets {
 		rotation := targets[i].Rotation
-		if !slices.ContainsFunc(targets[:i], func(t Target) bool { return t.Rotation == rotation }) {
+		done := slices.ContainsFunc(targets[:i], func(t Target) bool { return t.Rotation == rotation })
+		if !done {
 			k.multiply(input, rotation, targets[i:])
 		}
 	}
@@ -210,7 +217,7 @@ func (k *Runner) checkTarget(input Rows, t *Target) {
 		return
 	}
 	rows, columns := t.Matrix.Rows(), t.Matrix.Columns()
-	if input.shape() != (shape{input.count, 1, columns}) || t.Output.shape() != (shape{input.count, 1, rows}) {
+	if !input.hasShape(input.count, columns) || !t.Output.hasShape(input.count, rows) {
 		k.refuse("Project of %s into %s by %d rows of %d", input.shape(), t.Output.shape(), rows, columns)
 	}
 	if t.Bias != nil && len(t.Bias) != rows {
@@ -221,20 +228,19 @@ func (k *Runner) checkTarget(input Rows, t *Target) {
 	}
 	for _, a := range t.Adapters {
 		rank := a.Down.count
-		if a.Down.shape() != (shape{rank, 1, columns}) || a.Up.shape() != (shape{rank, 1, rows}) || !holds(input, a.FirstRow, a.RowCount) {
-			k.refuse("adapter %s, %s on %d rows from %d of %s", a.Down.shape(), a.Up.shape(), a.RowCount, a.FirstRow, input.shape())
+		fits := a.Down.hasShape(rank, columns) && a.Up.hasShape(rank, rows)
+		if !fits || !holds(input, a.FirstRow, a.RowCount) {
+			k.refuse("adapter %s, %s on %d rows from %d of %s",
+				a.Down.shape(), a.Up.shape(), a.RowCount, a.FirstRow, input.shape())
 		}
 	}
-}
-
-func holds(rows Rows, first, count int) bool {
-	return first >= 0 && count >= 0 && count <= rows.count-first
 }
 
 // multiply runs the targets that have this rotation.
 func (k *Runner) multiply(input Rows, rotation *Rotation, targets []Target) {
 	if rotation != nil && k.err == nil {
-		if k.err = k.pool.rotated.reserve(4 * input.count * input.width); k.err != nil {
+		k.err = k.pool.rotated.reserve(4 * input.count * input.width)
+		if k.err != nil {
 			return
 		}
 		rotated := NewRows(Floats(k.pool.rotated.block), input.count, input.width)
@@ -309,10 +315,14 @@ func (k *Runner) transform(output, input Rows, rotation *Rotation, inverse bool)
 
 func (k *Runner) checkRotation(rows Rows, r *Rotation) {
 	parts := len(r.Order)
-	if r.Block < 1 || r.Block&(r.Block-1) != 0 || rows.heads != 1 || rows.width%r.Block != 0 ||
-		(r.Signs != nil && len(r.Signs) != rows.width) || rows.width%max(parts, 1) != 0 ||
-		slices.ContainsFunc(r.Order, func(part int32) bool { return part < 0 || int(part) >= parts }) {
-		k.refuse("rotation of %s in blocks of %d with %d signs and %d parts", rows.shape(), r.Block, len(r.Signs), parts)
+	powerOfTwo := r.Block >= 1 && r.Block&(r.Block-1) == 0
+	wholeBlocks := powerOfTwo && rows.heads == 1 && rows.width%r.Block == 0
+	signsFit := r.Signs == nil || len(r.Signs) == rows.width
+	outside := func(part int32) bool { return part < 0 || int(part) >= parts }
+	orderFits := rows.width%max(parts, 1) == 0 && !slices.ContainsFunc(r.Order, outside)
+	if !wholeBlocks || !signsFit || !orderFits {
+		k.refuse("rotation of %s in blocks of %d with %d signs and %d parts",
+			rows.shape(), r.Block, len(r.Signs), parts)
 	}
 }
 

@@ -61,8 +61,10 @@ func TestProjectMatchesDecodedWeights(t *testing.T) {
 		for _, isa := range isas {
 			for _, exact := range []bool{false, true} {
 				pool := openPool(t, prism.PoolOptions{ISA: isa})
-				matrix := newMatrix(t, pool, prism.MatrixSpec{Type: tensor.Type, Rows: rows, Columns: columns, Exact: exact}, data)
-				output, k := emptyRows(input.Count(), rows), pool.NewRunner()
+				spec := prism.MatrixSpec{Type: tensor.Type, Rows: rows, Columns: columns, Exact: exact}
+				matrix := newMatrix(t, pool, spec, data)
+				output := emptyRows(input.Count(), rows)
+				k := pool.NewRunner()
 				k.Project(input, prism.Target{Matrix: matrix, Output: output})
 				require.NoError(t, k.Err())
 				tolerance := map[bool]float64{false: 0.02, true: 1e-6}[exact]
@@ -81,7 +83,8 @@ func productError(weights []float32, input, output prism.Rows) float64 {
 			for i, x := range input.Row(t) {
 				want += float64(x) * float64(weights[row*input.Width()+i])
 			}
-			wrong, power = wrong+math.Pow(float64(got)-want, 2), power+want*want
+			wrong += math.Pow(float64(got)-want, 2)
+			power += want * want
 		}
 	}
 	return math.Sqrt(wrong / power)

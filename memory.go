@@ -44,13 +44,13 @@ func Floats(block []byte) []float32 {
 }
 
 const (
-	smallestChunk = 4 << 20
-	largestChunk  = 256 << 20
-	blockAlign    = 64
+	minChunk   = 4 << 20
+	maxChunk   = 256 << 20
+	blockAlign = 64
 )
 
 // Arena is [Memory] for blocks that die together, such as a model's weights. It lays them end to end, so that small
-// ones share huge pages. The zero value is ready, and it is safe for concurrent use.
+// ones share huge pages, and spreads them over the NUMA nodes, since every thread reads them. The zero value is ready, and it is safe for concurrent use.
 type Arena struct {
 	mu     sync.Mutex
 	chunks [][]byte
@@ -63,11 +63,15 @@ func (a *Arena) Alloc(bytes int) ([]byte, error) {
 	defer a.mu.Unlock()
 	last := a.lastChunk()
 	if bytes > len(last)-a.used {
-		chunk, err := System.Alloc(roundUp(max(bytes, min(2*len(last), largestChunk)), smallestChunk))
+		// Chunks double, so that a tiny model maps little and a large one needs few.
+		chunk, err := System.Alloc(roundUp(max(bytes, min(2*len(last), maxChunk)), minChunk))
 		if err != nil {
 			return nil, err
 		}
-		a.chunks, a.used, last = append(a.chunks, chunk), 0, chunk
+		machine.Interleave(chunk)
+		a.chunks = append(a.chunks, chunk)
+		a.used = 0
+		last = chunk
 	}
 	block := last[a.used : a.used+bytes : a.used+bytes]
 	a.used += roundUp(bytes, blockAlign)
@@ -78,7 +82,9 @@ func (a *Arena) Alloc(bytes int) ([]byte, error) {
 func (a *Arena) Free(block []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if start := a.used - roundUp(len(block), blockAlign); len(block) > 0 && start >= 0 && &a.lastChunk()[start] == &block[0] {
+	start := a.used - roundUp(len(block), blockAlign)
+	isLatest := len(block) > 0 && start >= 0 && &a.lastChunk()[start] == &block[0]
+	if isLatest {
 		a.used = start
 	}
 }
@@ -90,7 +96,8 @@ func (a *Arena) Close() {
 	for _, chunk := range a.chunks {
 		System.Free(chunk)
 	}
-	a.chunks, a.used = nil, 0
+	a.chunks = nil
+	a.used = 0
 }
 
 func (a *Arena) lastChunk() []byte {

@@ -28,10 +28,12 @@ type Pool struct {
 	options PoolOptions
 	users   int // guarded by sharedPools
 
-	mu               sync.Mutex
-	handle           uintptr
-	scratch, rotated buffer
-	profile          *Profile // or nil
+	// mu is held for each whole operation, and guards the fields below.
+	mu      sync.Mutex
+	handle  uintptr  // of the C pool; 0 once closed
+	scratch buffer   // for the kernels
+	rotated buffer   // for a product's rotated input
+	profile *Profile // or nil
 }
 
 // buffer is scratch space that grows with the largest request.
@@ -55,6 +57,7 @@ func (b *buffer) release() {
 	}
 }
 
+// sharedPools holds the open pools that use the system's memory.
 var sharedPools struct {
 	sync.Mutex
 	open map[PoolOptions]*Pool
@@ -121,7 +124,8 @@ func (p *Pool) Threads() int { return p.options.Threads }
 func (p *Pool) Close() {
 	sharedPools.Lock()
 	defer sharedPools.Unlock()
-	if p.users--; p.users != 0 {
+	p.users--
+	if p.users != 0 {
 		return
 	}
 	if p.options.Memory == System {
@@ -143,6 +147,7 @@ func (p *Pool) ReadRate(bytes int) (float64, error) {
 		return 0, err
 	}
 	defer System.Free(block)
+	machine.Interleave(block) // as weights are
 	// Untouched pages all map to one page of zeros, which would stay in the cache.
 	for i := 0; i < len(block); i += 4096 {
 		block[i] = 1

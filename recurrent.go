@@ -13,7 +13,8 @@ type Recurrence struct {
 // Convolve writes SiLU of a causal convolution of each column of input. taps has a row for each tap, the one that
 // meets the current row last. A state is the latest taps.Count() - 1 input rows. output must not overlap input.
 func (k *Runner) Convolve(output, input, taps Rows, sequences []Recurrence) {
-	if output.shape() != input.shape() || input.heads != 1 || taps.count < 1 || taps.heads != 1 || taps.width != input.width {
+	tapsFit := taps.count >= 1 && taps.hasShape(taps.count, input.width)
+	if output.shape() != input.shape() || input.heads != 1 || !tapsFit {
 		k.refuse("Convolve of %s into %s with taps %s", input.shape(), output.shape(), taps.shape())
 	}
 	k.checkRecurrences(sequences, input, (taps.count-1)*taps.width)
@@ -54,10 +55,13 @@ func DeltaStateLen(valueHeads, keySize, valueSize int) int {
 // DeltaRule runs the gated delta rule over each sequence's rows. output has the shape of d.Values.
 func (k *Runner) DeltaRule(output Rows, d Delta, sequences []Recurrence) {
 	count, heads := d.Values.count, d.Values.heads
-	if output.shape() != d.Values.shape() || d.Queries.shape() != d.Keys.shape() || d.Keys.count != count || d.Keys.heads < 1 ||
-		d.Alpha.shape() != (shape{count, 1, heads}) || d.Beta.shape() != d.Alpha.shape() || len(d.DecayRate) != heads || len(d.DecayBias) != heads {
-		k.refuse("DeltaRule of queries %s, keys %s, values %s, alpha %s and beta %s into %s with %d rates and %d biases", d.Queries.shape(),
-			d.Keys.shape(), d.Values.shape(), d.Alpha.shape(), d.Beta.shape(), output.shape(), len(d.DecayRate), len(d.DecayBias))
+	keysFit := d.Queries.shape() == d.Keys.shape() && d.Keys.count == count && d.Keys.heads >= 1
+	gatesFit := d.Alpha.hasShape(count, heads) && d.Beta.hasShape(count, heads)
+	decayFits := len(d.DecayRate) == heads && len(d.DecayBias) == heads
+	if output.shape() != d.Values.shape() || !keysFit || !gatesFit || !decayFits {
+		k.refuse("DeltaRule of queries %s, keys %s, values %s, alpha %s and beta %s into %s "+
+			"with %d rates and %d biases", d.Queries.shape(), d.Keys.shape(), d.Values.shape(),
+			d.Alpha.shape(), d.Beta.shape(), output.shape(), len(d.DecayRate), len(d.DecayBias))
 	}
 	k.checkRecurrences(sequences, output, DeltaStateLen(heads, d.Keys.width, d.Values.width))
 	if !k.begin() {
@@ -82,8 +86,10 @@ func (k *Runner) DeltaRule(output Rows, d Delta, sequences []Recurrence) {
 
 func (k *Runner) checkRecurrences(sequences []Recurrence, rows Rows, stateLen int) {
 	for _, s := range sequences {
-		if !holds(rows, s.FirstRow, s.RowCount) || len(s.After) != stateLen || (s.Before != nil && len(s.Before) != stateLen) {
-			k.refuse("%d rows from %d of %s with states of %d and %d, not %d", s.RowCount, s.FirstRow, rows.shape(), len(s.Before), len(s.After), stateLen)
+		statesFit := len(s.After) == stateLen && (s.Before == nil || len(s.Before) == stateLen)
+		if !holds(rows, s.FirstRow, s.RowCount) || !statesFit {
+			k.refuse("%d rows from %d of %s with states of %d and %d, not %d",
+				s.RowCount, s.FirstRow, rows.shape(), len(s.Before), len(s.After), stateLen)
 		}
 	}
 }

@@ -34,7 +34,8 @@ func (r Rows) Row(i int) []float32 {
 // Slice returns rows from up to, but not including, to.
 func (r Rows) Slice(from, to int) Rows {
 	checkRange(from, to, r.count)
-	if r.count = to - from; r.count > 0 {
+	r.count = to - from
+	if r.count > 0 {
 		r.data = r.data[from*r.stride:]
 	}
 	return r
@@ -42,8 +43,9 @@ func (r Rows) Slice(from, to int) Rows {
 
 // Columns returns values from up to, but not including, to of each head.
 func (r Rows) Columns(from, to int) Rows {
-	checkRange(from, to-1, r.width-1)
-	if r.width = to - from; r.count > 0 {
+	checkRange(from, to-1, r.width-1) // the range may not be empty
+	r.width = to - from
+	if r.count > 0 {
 		r.data = r.data[from:]
 	}
 	return r
@@ -54,7 +56,9 @@ func (r Rows) Heads(size int) Rows {
 	if r.heads != 1 || size <= 0 || r.width%size != 0 {
 		panic(fmt.Sprintf("prism: rows of %s do not split into heads of %d", r.shape(), size))
 	}
-	r.heads, r.headStride, r.width = r.width/size, size, size
+	r.heads = r.width / size
+	r.headStride = size
+	r.width = size
 	return r
 }
 
@@ -67,6 +71,16 @@ func checkRange(from, to, length int) {
 // shape is what an operation needs its arguments to agree on.
 type shape struct{ count, heads, width int }
 
-func (r Rows) shape() shape { return shape{r.count, r.heads, r.width} }
+func (r Rows) shape() shape { return shape{count: r.count, heads: r.heads, width: r.width} }
+
+// hasShape reports whether r is count rows of width values, not split into heads.
+func (r Rows) hasShape(count, width int) bool {
+	return r.count == count && r.heads == 1 && r.width == width
+}
+
+// holds reports whether rows has count rows from first on. No sum here can overflow.
+func holds(rows Rows, first, count int) bool {
+	return first >= 0 && count >= 0 && count <= rows.count-first
+}
 
 func (s shape) String() string { return fmt.Sprintf("%d×%d×%d", s.count, s.heads, s.width) }

@@ -38,20 +38,28 @@ func TestMismatchedSizesNeverReachAKernel(t *testing.T) {
 		return func(k *prism.Runner) { k.Project(in, target) }
 	}
 	cache := prism.Cache{Layers: 1, Heads: 2, HeadSize: 32}
-	pages, heads := [][]byte{make([]byte, cache.PageBytes())}, in.Heads(32)
+	pages := [][]byte{make([]byte, cache.PageBytes())}
+	heads := in.Heads(32)
 	attend := func(layer int, s prism.Sequence) func(*prism.Runner) {
 		return func(k *prism.Runner) { k.Attend(cache, layer, []prism.Sequence{s}, heads, heads) }
 	}
+	rotate := func(rotation prism.Rotation) func(*prism.Runner) {
+		return project(prism.Target{Matrix: matrix, Output: out, Rotation: &rotation})
+	}
+	adapt := func(adapter prism.LowRank) func(*prism.Runner) {
+		return project(prism.Target{Matrix: matrix, Output: out, Adapters: []prism.LowRank{adapter}})
+	}
+	shortState := []prism.Recurrence{{After: make([]float32, 63)}}
 	for name, call := range map[string]func(*prism.Runner){
 		"no matrix":       project(prism.Target{Output: out}),
 		"narrow output":   project(prism.Target{Matrix: matrix, Output: out.Columns(0, 7)}),
 		"short output":    project(prism.Target{Matrix: matrix, Output: out.Slice(0, 1)}),
 		"short bias":      project(prism.Target{Matrix: matrix, Output: out, Bias: make([]float32, 7)}),
-		"odd block":       project(prism.Target{Matrix: matrix, Output: out, Rotation: &prism.Rotation{Block: 24}}),
-		"short signs":     project(prism.Target{Matrix: matrix, Output: out, Rotation: &prism.Rotation{Block: 8, Signs: []float32{1}}}),
-		"order outside":   project(prism.Target{Matrix: matrix, Output: out, Rotation: &prism.Rotation{Block: 8, Order: []int32{0, 2}}}),
-		"adapter rows":    project(prism.Target{Matrix: matrix, Output: out, Adapters: []prism.LowRank{{Down: in, Up: out, FirstRow: 1, RowCount: 2}}}),
-		"adapter ranks":   project(prism.Target{Matrix: matrix, Output: out, Adapters: []prism.LowRank{{Down: in, Up: out.Slice(0, 1)}}}),
+		"odd block":       rotate(prism.Rotation{Block: 24}),
+		"short signs":     rotate(prism.Rotation{Block: 8, Signs: []float32{1}}),
+		"order outside":   rotate(prism.Rotation{Block: 8, Order: []int32{0, 2}}),
+		"adapter rows":    adapt(prism.LowRank{Down: in, Up: out, FirstRow: 1, RowCount: 2}),
+		"adapter ranks":   adapt(prism.LowRank{Down: in, Up: out.Slice(0, 1)}),
 		"norm weights":    func(k *prism.Runner) { k.RMSNorm(in, in, make([]float32, 63), 0) },
 		"wide angles":     func(k *prism.Runner) { k.RoPE(heads, in, prism.SplitPairs) },
 		"gate":            func(k *prism.Runner) { k.SiLUGate(in, in, out) },
@@ -61,7 +69,7 @@ func TestMismatchedSizesNeverReachAKernel(t *testing.T) {
 		"huge position":   attend(0, prism.Sequence{Pages: pages, Position: math.MaxInt, RowCount: 2}),
 		"short page":      attend(0, prism.Sequence{Pages: [][]byte{pages[0][1:]}, RowCount: 2}),
 		"past the rows":   attend(0, prism.Sequence{Pages: pages, FirstRow: 1, RowCount: 2}),
-		"short history":   func(k *prism.Runner) { k.Convolve(in, in, in, []prism.Recurrence{{After: make([]float32, 63)}}) },
+		"short history":   func(k *prism.Runner) { k.Convolve(in, in, in, shortState) },
 		"no delta inputs": func(k *prism.Runner) { k.DeltaRule(heads, prism.Delta{Values: heads}, nil) },
 	} {
 		k := pool.NewRunner()
@@ -109,8 +117,10 @@ func TestRunnersShareAPool(t *testing.T) {
 	var runners sync.WaitGroup
 	for seed := range uint64(4) {
 		runners.Go(func() {
-			input, want, got := randomRows(rand.New(rand.NewPCG(seed, 0)), 3, 256), emptyRows(3, 1000), emptyRows(3, 1000)
-			k, rotation := pool.NewRunner(), &prism.Rotation{Block: 64}
+			input := randomRows(rand.New(rand.NewPCG(seed, 0)), 3, 256)
+			want, got := emptyRows(3, 1000), emptyRows(3, 1000)
+			k := pool.NewRunner()
+			rotation := &prism.Rotation{Block: 64}
 			k.Project(input, prism.Target{Matrix: matrix, Output: want, Rotation: rotation})
 			for range 50 {
 				k.Project(input, prism.Target{Matrix: matrix, Output: got, Rotation: rotation})

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"prism"
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
 	"prism/internal/measure"
@@ -18,10 +22,12 @@ import (
 type benchCommand struct {
 	model          modelFlags
 	options        measure.SpeedOptions
+	threads        []int
 	shape, weights string
 	json           bool
 }
 
+// benchReport is the result for one number of threads.
 type benchReport struct {
 	Model       string `json:"model"`
 	Kernels     string `json:"kernels"`
@@ -37,11 +43,13 @@ type benchReport struct {
 func init() {
 	var c benchCommand
 	cmd := &cobra.Command{
-		Use:     "bench {MODEL | --shape SIZE}",
-		Short:   "Measure prefill and decode speed, as llama-bench does",
-		Example: "  prism bench bonsai-8b\n  prism bench --shape 27b --type pq2_0 -p 128 -r 1",
-		Args:    arguments(0, 1),
-		RunE:    c.run,
+		Use:   "bench {MODEL | --shape SIZE}",
+		Short: "Measure prefill and decode speed, as llama-bench does",
+		Example: `  prism bench bonsai-8b
+  prism bench bonsai-8b -t 1,2,4 --profile
+  prism bench --shape 27b --type pq2_0 -p 128 -r 1`,
+		Args: arguments(0, 1),
+		RunE: c.run,
 	}
 	flags := cmd.Flags()
 	flags.IntVarP(&c.options.Prompt, "n-prompt", "p", 512, "tokens to prefill; 0 skips prefill")
@@ -49,41 +57,101 @@ func init() {
 	flags.IntVarP(&c.options.Depth, "n-depth", "d", 0, "tokens already in the context")
 	flags.IntVarP(&c.options.Runs, "repetitions", "r", 5, "runs to average")
 	flags.BoolVar(&c.options.NoWarmUp, "no-warmup", false, "skip the untimed first step of each part")
-	flags.StringVar(&c.shape, "shape", "", "time random weights in the shape of a Bonsai `SIZE`: 1.7b, 4b, 8b or 27b")
+	flags.BoolVar(&c.options.Profile, "profile", false, "also show how a token's time divides by operation")
+	flags.StringVar(&c.shape, "shape", "",
+		"time random weights in the shape of a Bonsai `SIZE`: 1.7b, 4b, 8b or 27b")
 	flags.StringVar(&c.weights, "type", "pq2_0", "tensor `TYPE` of the random weights, such as q1_0 or q4_k")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	c.model.register(cmd)
 	c.model.registerSession(cmd)
+	c.takeThreadList(flags.Lookup("threads"))
 	root.AddCommand(cmd)
 }
 
-func (c *benchCommand) run(cmd *cobra.Command, args []string) error {
-	if (len(args) == 1) == (c.shape != "") || (len(args) == 1 && cmd.Flags().Changed("type")) {
+// takeThreadList turns the flag that other commands have for one number of threads into one for several.
+func (c *benchCommand) takeThreadList(threads *pflag.Flag) {
+	var list pflag.FlagSet
+	list.IntSliceVar(&c.threads, threads.Name, nil,
+		"numbers of threads to time in turn, such as 1,2,4 (default: the physical cores)")
+	shorthand := threads.Shorthand
+	*threads = *list.Lookup(threads.Name)
+	threads.Shorthand = shorthand
+}
+
+// check finds what would otherwise fail in the middle of a sweep.
+func (c *benchCommand) check(cmd *cobra.Command, args []string) error {
+	hasModel := len(args) == 1
+	hasShape := c.shape != ""
+	if hasModel == hasShape || (hasModel && cmd.Flags().Changed("type")) {
 		return usageError(cmd, errors.New("give either a MODEL, or --shape and --type"))
 	}
-	if err := c.options.Validate(); err != nil {
+	for _, threads := range c.threads {
+		if _, err := (prism.PoolOptions{Threads: threads}).Resolve(); err != nil {
+			return err
+		}
+	}
+	return c.options.Validate()
+}
+
+func (c *benchCommand) run(cmd *cobra.Command, args []string) error {
+	if err := c.check(cmd, args); err != nil {
 		return err
 	}
-	m, name, err := c.open(cmd.Context(), args)
+	if len(c.threads) == 0 {
+		c.threads = []int{0} // the default number
+	}
+	var reports []benchReport
+	for i, threads := range c.threads {
+		c.model.options.Threads = threads
+		result, err := c.time(cmd.Context(), args)
+		if err != nil {
+			return err
+		}
+		reports = append(reports, result)
+		if c.json {
+			continue
+		}
+		if err := result.print(i == 0); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !c.json:
+		return nil
+	case len(reports) == 1:
+		return printJSON(reports[0])
+	}
+	return printJSON(reports)
+}
+
+// time opens the model anew, since a model keeps its threads for life.
+func (c *benchCommand) time(ctx context.Context, args []string) (benchReport, error) {
+	m, name, err := c.open(ctx, args)
 	if err != nil {
-		return err
+		return benchReport{}, err
 	}
 	defer func() { _ = m.Close() }()
-	if c.options.Session, err = c.model.sessionOptions(m); err != nil {
-		return err
+	options := c.options
+	options.Session, err = c.model.sessionOptions(m)
+	if err != nil {
+		return benchReport{}, err
 	}
 	progress := terminal.NewProgress(os.Stderr)
-	c.options.Progress = progress.Count
-	result, err := measure.Speed(cmd.Context(), m, c.options)
-	if progress.Clear(); err != nil {
-		return err
-	}
-	info, o := m.Info(), c.options
-	r := benchReport{name, info.ISA.String(), info.Threads, info.WeightBytes, o.Prompt, o.Generate, o.Depth, o.Runs, result}
-	if c.json {
-		return printJSON(r)
-	}
-	return r.print()
+	defer progress.Clear()
+	options.Progress = progress.Count
+	rates, err := measure.Speed(ctx, m, options)
+	info := m.Info()
+	return benchReport{
+		Model:       name,
+		Kernels:     info.ISA.String(),
+		Threads:     info.Threads,
+		WeightBytes: info.WeightBytes,
+		Prompt:      options.Prompt,
+		Generate:    options.Generate,
+		Depth:       options.Depth,
+		Runs:        options.Runs,
+		Rates:       rates,
+	}, err
 }
 
 func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model, name string, err error) {
@@ -107,9 +175,14 @@ func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model,
 	return m, fmt.Sprintf("%s %s, random weights", c.shape, weights), err
 }
 
-func (b benchReport) print() error {
+// print names the model only in the first report of a sweep.
+func (b benchReport) print(first bool) error {
 	var r report
-	r.add("model", "%s (%s in memory)", b.Model, byteSize(b.WeightBytes))
+	if first {
+		r.add("model", "%s (%s in memory)", b.Model, byteSize(b.WeightBytes))
+	} else {
+		fmt.Println()
+	}
 	r.add("kernels", "%s", describeKernels(b.Kernels, b.Threads))
 	if b.Depth > 0 {
 		r.add("depth", "%d tokens", b.Depth)
@@ -122,5 +195,23 @@ func (b benchReport) print() error {
 		r.add("memory", "decode reads %.1f GB/s of weights, %.0f%% of the measured read rate of %.1f GB/s",
 			b.DecodeBytes/1e9, 100*b.DecodeBytes/b.ReadBytes, b.ReadBytes/1e9)
 	}
-	return r.print()
+	if err := r.print(); err != nil {
+		return err
+	}
+	profiles := profileTable("prefill", b.PrefillProfile) + profileTable("decode", b.DecodeProfile)
+	_, err := io.WriteString(os.Stdout, profiles)
+	return err
+}
+
+func profileTable(part string, profile []measure.Share) string {
+	if len(profile) == 0 {
+		return ""
+	}
+	var table strings.Builder
+	fmt.Fprintf(&table, "\n%-32s %7s %9s %7s\n", "a token of "+part, "calls", "ms", "share")
+	for _, line := range profile {
+		fmt.Fprintf(&table, "  %-30s %7.3g %9.4f %6.1f%%\n",
+			line.Operation, line.Calls, 1000*line.Seconds, 100*line.Share)
+	}
+	return table.String()
 }

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"prism/cmd/prism/internal/terminal"
+	"prism/gguf"
 	"prism/internal/atomicfile"
 	"prism/internal/npy"
 	"prism/model"
@@ -27,7 +29,8 @@ func init() {
 		Args:  arguments(1, 1),
 		RunE:  func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
-	cmd.Flags().StringVar(&c.tokens, "tokens", "", "`FILE` of token ids, separated by whitespace or as a JSON array; - is standard input")
+	cmd.Flags().StringVar(&c.tokens, "tokens", "",
+		"`FILE` of token ids, separated by whitespace or as a JSON array; - is standard input")
 	cmd.Flags().StringVarP(&c.output, "output", "o", "", "NumPy `FILE` to write: positions × vocabulary")
 	_ = cmd.MarkFlagRequired("tokens")
 	_ = cmd.MarkFlagRequired("output")
@@ -37,11 +40,16 @@ func init() {
 }
 
 func (c *logitsCommand) run(ctx context.Context, name string) error {
-	if err := protectInputs(c.output, append([]string{name, c.tokens}, c.model.loras...)); err != nil {
+	path, err := resolveModel(ctx, name)
+	if err != nil {
+		return err
+	}
+	inputs := slices.Concat(gguf.PartNames(path), c.model.loras, []string{c.tokens})
+	if err := protectInputs(c.output, inputs); err != nil {
 		return err
 	}
 	c.model.session.NoReuse = true
-	m, session, err := c.model.openSession(ctx, name)
+	m, session, err := c.model.openSession(ctx, path)
 	if err != nil {
 		return err
 	}

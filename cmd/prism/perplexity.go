@@ -21,10 +21,11 @@ const (
 )
 
 type perplexityCommand struct {
-	model         modelFlags
-	text, against string
-	size, chunks  int
-	json          bool
+	model        modelFlags
+	texts        []string
+	against      string
+	size, chunks int
+	json         bool
 }
 
 func init() {
@@ -36,8 +37,10 @@ func init() {
 		RunE:  func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&c.text, "text", "f", "", "text `FILE` to score; - is standard input")
-	flags.StringVar(&c.against, "against", againstExact, "reference, run with --exact: another `MODEL`, exact for this one, or none")
+	flags.StringArrayVarP(&c.texts, "text", "f", nil,
+		"text `FILE` to score; - is standard input; several are joined")
+	flags.StringVar(&c.against, "against", againstExact,
+		"reference, run with --exact: another `MODEL`, exact for this one, or none")
 	flags.IntVarP(&c.size, "ctx-size", "c", 512, "tokens in a chunk, whose second half is scored")
 	flags.IntVar(&c.chunks, "chunks", 0, "score only this many chunks (default: all)")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
@@ -48,7 +51,10 @@ func init() {
 }
 
 func (c *perplexityCommand) run(ctx context.Context, name string) error {
-	text, err := readProse(ctx, c.text)
+	if c.chunks < 0 {
+		return errors.New("--chunks must not be negative")
+	}
+	text, err := readProse(ctx, c.texts...)
 	if err != nil {
 		return err
 	}
@@ -65,10 +71,12 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 	if c.chunks > 0 {
 		chunks = chunks[:min(c.chunks, len(chunks))]
 	}
-	if c.against == againstNone || (c.against == againstExact && c.model.options == c.exact()) {
+	// With --exact and no cheaper cache, the reference would be this same session again.
+	isExact := c.model.options == c.exact()
+	if c.against == againstNone || (c.against == againstExact && isExact) {
 		return c.measure(ctx, session, nil, chunks)
 	}
-	other, reference, err := c.openReference(ctx, name)
+	other, reference, err := c.openReference(ctx, name, m.Info())
 	if err != nil {
 		return err
 	}
@@ -80,13 +88,21 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 }
 
 func (c *perplexityCommand) exact() model.Options {
-	return model.Options{Exact: true, Threads: c.model.options.Threads}
+	own := c.model.options
+	return model.Options{Exact: true, Threads: own.Threads, MemoryBytes: own.MemoryBytes}
 }
 
-func (c *perplexityCommand) openReference(ctx context.Context, name string) (*model.Model, *model.Session, error) {
+func (c *perplexityCommand) openReference(
+	ctx context.Context, name string, subject model.Info,
+) (*model.Model, *model.Session, error) {
 	flags := modelFlags{options: c.exact(), session: model.SessionOptions{NoReuse: true}}
+	if flags.options.MemoryBytes > 0 { // the bound is on both models together
+		subjectBytes := subject.WeightBytes + subject.SessionBytes + subject.TokenBytes*int64(c.size)
+		flags.options.MemoryBytes = max(flags.options.MemoryBytes-subjectBytes, 1)
+	}
 	if c.against == againstExact {
-		flags.loras, flags.loraScale = c.model.loras, c.model.loraScale
+		flags.loras = c.model.loras
+		flags.loraScale = c.model.loraScale
 	} else {
 		name = c.against
 	}
@@ -99,8 +115,11 @@ func (c *perplexityCommand) openReference(ctx context.Context, name string) (*mo
 
 func (c *perplexityCommand) measure(ctx context.Context, session, reference *model.Session, chunks [][]int32) error {
 	progress := terminal.NewProgress(os.Stderr)
-	result, err := measure.Perplexity(ctx, session, reference, chunks, func(done, total int) { progress.Count("scoring chunks", done, total) })
-	if progress.Clear(); err != nil {
+	result, err := measure.Perplexity(ctx, session, reference, chunks, func(done, total int) {
+		progress.Count("scoring chunks", done, total)
+	})
+	progress.Clear()
+	if err != nil {
 		return err
 	}
 	if c.json {

@@ -8,11 +8,13 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
@@ -26,11 +28,13 @@ func init() { root.AddCommand(newQuantizeCommand()) }
 
 type quantizeCommand struct {
 	budget, typeName, output, check string
-	textPath, heldOutPath, saved    string
+	texts, heldOut                  []string
+	saved                           string // the measurements' file
 	tokens, threads                 int
 	frontier, asJSON                bool
 	goal                            quantize.Goal
 
+	uniform  gguf.Type // typeName, parsed
 	source   *quantize.Source
 	text     *quantize.Text
 	progress *terminal.Progress
@@ -51,23 +55,34 @@ MODEL must then be F16, BF16 or Q8_0.`,
   prism quantize bonsai-PQ2_0.gguf --type ptq1_0 -o out.gguf`,
 		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := q.checkFlags(); err != nil {
+			if err := q.checkFlags(cmd.Flags()); err != nil {
 				return usageError(cmd, err)
 			}
 			return q.run(cmd.Context(), args[0])
 		},
 	}
+	q.register(cmd)
+	return cmd
+}
+
+func (q *quantizeCommand) register(cmd *cobra.Command) {
+	types := strings.ToLower(strings.Trim(fmt.Sprint(quantize.Types()), "[]"))
 	flags := cmd.Flags()
 	flags.StringVar(&q.budget, "budget", "", "largest `SIZE` of the whole file, such as 4GB or 3.5GiB")
-	flags.StringVar(&q.typeName, "type", "", "one `TYPE` throughout: "+strings.ToLower(strings.Trim(fmt.Sprint(quantize.Types()), "[]")))
+	flags.StringVar(&q.typeName, "type", "", "one `TYPE` throughout: "+types)
 	flags.StringVarP(&q.output, "output", "o", "", "GGUF `FILE` to write")
-	flags.StringVar(&q.textPath, "text", "", "calibration text `FILE`, like what the model will read")
-	flags.StringVar(&q.heldOutPath, "held-out", "", "text `FILE` to judge the result on (default: an eighth of --text)")
+	flags.StringArrayVar(&q.texts, "text", nil,
+		"calibration text `FILE`, like what the model will read; several are joined")
+	flags.StringArrayVar(&q.heldOut, "held-out", nil,
+		"text `FILE` to judge the result on; several are joined (default: an eighth of --text)")
 	flags.IntVar(&q.tokens, "tokens", quantize.DefaultTokens, "most tokens to use of a text")
-	flags.StringVar(&q.saved, "measurements", "", "`FILE` that keeps the measurements: read if it exists, else written")
+	flags.StringVar(&q.saved, "measurements", "",
+		"`FILE` that keeps the measurements: read if it exists, else written")
 	flags.BoolVar(&q.frontier, "frontier", false, "print the trade-offs between size, divergence and speed")
-	flags.Float64Var(&q.goal.MinDecode, "min-decode", 0, "least predicted decoding speed, in `TOKENS_PER_SECOND`")
-	flags.IntVar(&q.goal.MaxStates, "max-states", quantize.DefaultMaxStates, "most partial plans that the search may hold")
+	flags.Float64Var(&q.goal.MinDecode, "min-decode", 0,
+		"least predicted decoding speed, in `TOKENS_PER_SECOND`")
+	flags.IntVar(&q.goal.MaxStates, "max-states", quantize.DefaultMaxStates,
+		"most partial plans that the search may hold")
 	flags.StringVar(&q.check, "check", "", "compare the plan in a quantized `FILE` with a fresh search")
 	flags.IntVarP(&q.threads, "threads", "t", 0, "number of threads (default: the physical cores)")
 	flags.BoolVar(&q.asJSON, "json", false, "print the result as JSON")
@@ -77,22 +92,24 @@ MODEL must then be F16, BF16 or Q8_0.`,
 	cmd.MarkFlagsMutuallyExclusive("frontier", "type", "check")
 	cmd.MarkFlagsMutuallyExclusive("frontier", "output", "check")
 	cmd.MarkFlagsMutuallyExclusive("json", "check")
-	return cmd
+	cmd.MarkFlagsMutuallyExclusive("max-states", "type")
 }
 
-// checkFlags finds the mistakes that would otherwise show only after minutes of measuring.
-func (q *quantizeCommand) checkFlags() error {
-	if q.budget != "" {
-		budget, err := humanize.ParseBytes(q.budget)
-		if err != nil || budget == 0 || budget > math.MaxInt64 {
-			return fmt.Errorf("--budget %q is not a size such as 4GB or 3.5GiB", q.budget)
-		}
-		q.goal.Budget = int64(budget)
+// checkFlags finds the mistakes that would otherwise show only after minutes of measuring, and the flags that
+// would have no effect.
+func (q *quantizeCommand) checkFlags(flags *pflag.FlagSet) error {
+	if err := q.parseTarget(flags); err != nil {
+		return err
 	}
+	needsText := slices.ContainsFunc([]string{"held-out", "tokens", "measurements"}, flags.Changed)
+	hasText := len(q.texts) > 0
 	switch {
-	case !(q.goal.MinDecode >= 0) || q.goal.MaxStates < 1:
-		return errors.New("--min-decode and --max-states must be positive")
-	case q.textPath == "" && (q.typeName == "" || q.saved != "" || q.heldOutPath != ""):
+	case !(q.goal.MinDecode >= 0) || q.goal.MaxStates < 1 || q.tokens < 1:
+		return errors.New("--min-decode, --max-states and --tokens must be positive")
+	case quantize.Repacks(q.uniform) && (hasText || needsText):
+		return fmt.Errorf("repacking as %v changes no weight, so it takes no --text, --held-out, --tokens "+
+			"or --measurements", q.uniform)
+	case !hasText && (q.typeName == "" || needsText):
 		return errors.New("give calibration text with --text FILE")
 	case q.output == "" && !q.frontier && q.check == "":
 		return errors.New("name the file to write with -o FILE")
@@ -110,17 +127,38 @@ func (q *quantizeCommand) checkFlags() error {
 	return nil
 }
 
+// parseTarget reads --budget or --type. An empty one, as from an unset shell variable, is a mistake too.
+func (q *quantizeCommand) parseTarget(flags *pflag.FlagSet) error {
+	if flags.Changed("budget") {
+		budget, err := humanize.ParseBytes(q.budget)
+		if err != nil || budget == 0 || budget > math.MaxInt64 {
+			return fmt.Errorf("--budget %q is not a size such as 4GB or 3.5GiB", q.budget)
+		}
+		q.goal.Budget = int64(budget)
+	}
+	if flags.Changed("type") {
+		uniform, err := gguf.ParseType(q.typeName)
+		if err != nil {
+			return fmt.Errorf("unknown type %q; choose from %v", q.typeName, quantize.Types())
+		}
+		q.uniform = uniform
+	}
+	return nil
+}
+
 func (q *quantizeCommand) run(ctx context.Context, name string) error {
 	path, err := resolveModel(ctx, name)
 	if err != nil {
 		return err
 	}
-	if err := protectInputs(q.output, []string{path, q.textPath, q.heldOutPath, q.saved}); err != nil {
+	inputs := slices.Concat(gguf.PartNames(path), q.texts, q.heldOut, []string{q.saved})
+	if err := protectInputs(q.output, inputs); err != nil {
 		return err
 	}
 	q.progress = terminal.NewProgress(os.Stderr)
 	defer q.progress.Clear()
-	if q.source, err = quantize.Open(path, quantize.Options{Threads: q.threads, Progress: q.progress.Count}); err != nil {
+	q.source, err = quantize.Open(path, quantize.Options{Threads: q.threads, Progress: q.progress.Count})
+	if err != nil {
 		return err
 	}
 	defer func() { _ = q.source.Close() }()
@@ -148,19 +186,20 @@ func (q *quantizeCommand) measure(ctx context.Context) (*quantize.Measurements, 
 	if err := q.source.CheckBudget(cmp.Or(q.goal.Budget, math.MaxInt64)); err != nil {
 		return nil, err
 	}
-	calibration, err := readProse(ctx, q.textPath)
+	calibration, err := readProse(ctx, q.texts...)
 	if err != nil {
 		return nil, err
 	}
 	var heldOut *string
-	if q.heldOutPath != "" {
-		text, err := readProse(ctx, q.heldOutPath)
+	if len(q.heldOut) > 0 {
+		text, err := readProse(ctx, q.heldOut...)
 		if err != nil {
 			return nil, err
 		}
 		heldOut = &text
 	}
-	if q.text, err = q.source.NewText(calibration, heldOut, q.tokens); err != nil {
+	q.text, err = q.source.NewText(calibration, heldOut, q.tokens)
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -173,17 +212,14 @@ func (q *quantizeCommand) measure(ctx context.Context) (*quantize.Measurements, 
 }
 
 func (q *quantizeCommand) writeUniform(ctx context.Context) error {
-	typ, err := gguf.ParseType(q.typeName)
-	if err != nil {
-		return fmt.Errorf("unknown type %q; choose from %v", q.typeName, quantize.Types())
-	}
-	plan, err := q.source.Uniform(typ)
+	plan, err := q.source.Uniform(q.uniform)
 	if err != nil {
 		return err
 	}
 	var m *quantize.Measurements
-	if q.textPath != "" && !quantize.Repacks(typ) {
-		if m, err = q.measure(ctx); err != nil {
+	if len(q.texts) > 0 {
+		m, err = q.measure(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -195,7 +231,8 @@ func (q *quantizeCommand) checkPlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	q.goal.Budget, q.goal.MinDecode = goal.Budget, goal.MinDecode
+	q.goal.Budget = goal.Budget
+	q.goal.MinDecode = goal.MinDecode
 	m, err := q.measure(ctx)
 	if err != nil {
 		return err
@@ -205,7 +242,8 @@ func (q *quantizeCommand) checkPlan(ctx context.Context) error {
 		return err
 	}
 	if fresh.Hash() != recorded.Hash() {
-		return fmt.Errorf("%s has the plan %s, but a fresh search gives %s", q.check, recorded.Hash(), fresh.Hash())
+		return fmt.Errorf("%s has the plan %s, but a fresh search gives %s",
+			q.check, recorded.Hash(), fresh.Hash())
 	}
 	q.progress.Clear()
 	_, err = fmt.Printf("plan %s matches a fresh search\n", fresh.Hash())
@@ -231,10 +269,12 @@ func (q *quantizeCommand) write(ctx context.Context, plan quantize.Plan, m *quan
 		r.add(share.Type, "%s in %d of %d tensors", byteSize(share.Bytes), share.Tensors, len(plan))
 	}
 	if p := result.Predicted; p != nil {
-		r.add("predicted", "KL %.5f; at most %.1f tokens/s of prefill and %.1f of decode", p.KL, p.Prefill, p.Decode)
+		r.add("predicted", "KL %.5f; at most %.1f tokens/s of prefill and %.1f of decode",
+			p.KL, p.Prefill, p.Decode)
 	}
 	if h := result.HeldOut; h != nil {
-		r.add("measured", "KL %.5f; the same top token at %.1f%% of %d held-out positions", h.KL, 100*h.Agreement, h.Tokens)
+		r.add("measured", "KL %.5f; the same top token at %.1f%% of %d held-out positions",
+			h.KL, 100*h.Agreement, h.Tokens)
 	}
 	return r.print()
 }
@@ -257,7 +297,8 @@ func (q *quantizeCommand) printFrontier(ctx context.Context) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(table, "size\tbytes\tKL\tprefill tokens/s\tdecode tokens/s\t")
 	for _, p := range shown {
-		_, _ = fmt.Fprintf(table, "%s\t%d\t%.5f\t%.1f\t%.1f\t\n", byteSize(p.Bytes), p.Bytes, p.KL, p.Prefill, p.Decode)
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%.5f\t%.1f\t%.1f\t\n",
+			byteSize(p.Bytes), p.Bytes, p.KL, p.Prefill, p.Decode)
 	}
 	return table.Flush()
 }

@@ -19,15 +19,19 @@ type tokenizeCommand struct{ decode, literal, noBOS bool }
 func init() {
 	var c tokenizeCommand
 	cmd := &cobra.Command{
-		Use:     "tokenize MODEL",
-		Short:   "Turn standard input into a JSON array of token ids, or back",
-		Example: "  echo -n 'Hello, world' | prism tokenize MODEL\n  echo '[9707, 11]' | prism tokenize MODEL --decode",
-		Args:    arguments(1, 1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+		Use:   "tokenize MODEL",
+		Short: "Turn standard input into a JSON array of token ids, or back",
+		Example: `  echo -n 'Hello, world' | prism tokenize MODEL
+  echo '[9707, 11]' | prism tokenize MODEL --decode`,
+		Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	cmd.Flags().BoolVar(&c.decode, "decode", false, "read ids and print their text")
-	cmd.Flags().BoolVar(&c.literal, "no-parse-special", false, "treat spellings such as <|im_end|> as plain text")
+	cmd.Flags().BoolVar(&c.literal, "no-parse-special", false,
+		"treat spellings such as <|im_end|> as plain text")
 	cmd.Flags().BoolVar(&c.noBOS, "no-bos", false, "leave out the BOS token of a model that expects one")
+	cmd.MarkFlagsMutuallyExclusive("decode", "no-parse-special")
+	cmd.MarkFlagsMutuallyExclusive("decode", "no-bos")
 	cmd.ValidArgsFunction = completeModel
 	root.AddCommand(cmd)
 }

@@ -13,6 +13,7 @@ import (
 func cgroupDirs(root fs.FS, controller string) []string {
 	var dirs []string
 	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
+		// A line is id:controllers:group, and in version 2 it names no controllers.
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) != 3 {
 			continue
@@ -44,8 +45,9 @@ func readText(root fs.FS, name string) string {
 func quotaCores(root fs.FS, limit int) int {
 	for _, dir := range cgroupDirs(root, "cpu") {
 		quotaText, periodText, found := strings.Cut(readText(root, dir+"/cpu.max"), " ")
-		if !found {
-			quotaText, periodText = readText(root, dir+"/cpu.cfs_quota_us"), readText(root, dir+"/cpu.cfs_period_us")
+		if !found { // version 1
+			quotaText = readText(root, dir+"/cpu.cfs_quota_us")
+			periodText = readText(root, dir+"/cpu.cfs_period_us")
 		}
 		// "max" and -1 mean no quota.
 		quota, _ := strconv.Atoi(quotaText)
@@ -55,17 +57,4 @@ func quotaCores(root fs.FS, limit int) int {
 		}
 	}
 	return limit
-}
-
-// physicalCores counts the cores behind a list of logical CPUs.
-func physicalCores(root fs.FS, cpus []int) int {
-	cores := map[string]bool{}
-	for _, cpu := range cpus {
-		siblings := readText(root, "sys/devices/system/cpu/cpu"+strconv.Itoa(cpu)+"/topology/thread_siblings_list")
-		if siblings == "" {
-			return len(cpus)
-		}
-		cores[siblings] = true
-	}
-	return len(cores)
 }

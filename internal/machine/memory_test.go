@@ -2,7 +2,6 @@ package machine
 
 import (
 	"testing"
-	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -30,11 +29,7 @@ func TestFreeMemory(t *testing.T) {
 			"sys/fs/cgroup/memory/memory.usage_in_bytes": "1000\n",
 		}, 2000},
 	} {
-		root := fstest.MapFS{}
-		for path, text := range c.files {
-			root[path] = &fstest.MapFile{Data: []byte(text)}
-		}
-		assert.Equal(t, c.want, freeLinuxMemory(root), name)
+		assert.Equal(t, c.want, freeLinuxMemory(fileSystem(c.files)), name)
 	}
 	assert.Positive(t, FreeMemory())
 }

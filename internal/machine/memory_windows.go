@@ -1,12 +1,8 @@
 package machine
 
-import (
-	"unsafe"
+import "unsafe"
 
-	"golang.org/x/sys/windows"
-)
-
-var globalMemoryStatusEx = windows.NewLazySystemDLL("kernel32.dll").NewProc("GlobalMemoryStatusEx")
+var globalMemoryStatusEx = kernel32.NewProc("GlobalMemoryStatusEx")
 
 // FreeMemory returns the physical memory available.
 func FreeMemory() int64 {

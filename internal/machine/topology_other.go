@@ -5,3 +5,5 @@ package machine
 import "runtime"
 
 func usableCores() int { return runtime.NumCPU() }
+
+func interleave([]byte) {}

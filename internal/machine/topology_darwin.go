@@ -13,3 +13,5 @@ func usableCores() int {
 	}
 	return int(cores)
 }
+
+func interleave([]byte) {}
