@@ -31,7 +31,8 @@ func BenchmarkProject(b *testing.B) {
 			for _, tokens := range []int{1, 4, 128} {
 				input := randomRows(rand.New(rand.NewPCG(1, 1)), tokens, columns)
 				output := emptyRows(tokens, rows)
-				b.Run(fmt.Sprintf("%s/threads=%d/tokens=%d", kind, pool.Threads(), tokens), func(b *testing.B) {
+				name := fmt.Sprintf("%s/threads=%d/tokens=%d", kind, pool.Threads(), tokens)
+				b.Run(name, func(b *testing.B) {
 					timeOperation(b, pool, tokens*rows*columns, func(k *prism.Runner) {
 						k.Project(input, prism.Target{Matrix: matrix, Output: output})
 					})

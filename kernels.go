@@ -1,8 +1,9 @@
-// Package prism is the checked Go interface of the C kernels. It knows matrices and buffers and nothing of models:
-// to run a model, use package [prism/model].
+// Package prism is the checked Go interface of the C kernels. It knows matrices and buffers and nothing of
+// models: to run a model, use package [prism/model].
 //
-// Open a [Pool], repack weights into a [Matrix], and call operations through a [Runner]. With one [ISA], every result
-// is the same bit for bit whatever the number of threads and whichever other rows share the call.
+// Open a [Pool], repack weights into a [Matrix], and call operations through a [Runner]. With one [ISA],
+// every result is the same bit for bit whatever the number of threads and whichever other rows share the
+// call.
 package prism
 
 import (
@@ -41,9 +42,9 @@ func statusError(status abi.Status) error {
 	}
 }
 
-// Runner issues one goroutine's operations to a pool. Each returns when all workers have left it. The first error
-// sticks and turns the operations after it into no-ops, so a forward pass checks [Runner.Err] once, at its end.
-// After an error the outputs hold junk. In steady use a Runner allocates nothing.
+// Runner issues one goroutine's operations to a pool. Each returns when all workers have left it. The first
+// error sticks and turns the operations after it into no-ops, so a forward pass checks [Runner.Err] once, at
+// its end. After an error the outputs hold junk. In steady use a Runner allocates nothing.
 type Runner struct {
 	pool *Pool
 	err  error
@@ -172,8 +173,8 @@ const (
 	AdjacentPairs                // values 2i and 2i + 1, as in Llama
 )
 
-// RoPE turns the first n pairs of each head of values in place. Each row of angles has the n cosines, then the n
-// sines, for that row of values.
+// RoPE turns the first n pairs of each head of values in place. Each row of angles has the n cosines, then
+// the n sines, for that row of values.
 func (k *Runner) RoPE(values, angles Rows, pairing Pairing) {
 	if !angles.hasShape(values.count, angles.width) || angles.width%2 != 0 || angles.width > values.width {
 		k.refuse("RoPE of %s by angles %s", values.shape(), angles.shape())
@@ -213,8 +214,9 @@ func (k *Runner) gate(output, input, gate Rows, silu bool) {
 	k.run(abi.OpGate, abi.Lend(&k.lent, &k.args.gate))
 }
 
-// Finite reports whether rows hold no NaN or infinity; it is false after an error too. Every operation carries a
-// non-finite input through to the outputs that depend on it, so checking the last rows of a pass is enough.
+// Finite reports whether rows hold no NaN or infinity; it is false after an error too. Every operation
+// carries a non-finite input through to the outputs that depend on it, so checking the last rows of a pass is
+// enough.
 func (k *Runner) Finite(rows Rows) bool {
 	if !k.begin() {
 		return false

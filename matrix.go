@@ -24,8 +24,8 @@ type MatrixSpec struct {
 	Exact bool
 }
 
-// Matrix holds weights in the layout that one [ISA] multiplies fastest. It is immutable, and lives as long as the
-// memory it was given.
+// Matrix holds weights in the layout that one [ISA] multiplies fastest. It is immutable, and lives as long as
+// the memory it was given.
 type Matrix struct {
 	spec    MatrixSpec
 	isa     ISA
@@ -42,8 +42,8 @@ func (m *Matrix) Columns() int { return m.spec.Columns }
 // Bytes returns the size in memory, which is what one product reads.
 func (m *Matrix) Bytes() int { return len(m.data) }
 
-// Bytes returns the memory that a [Matrix] of this kind takes with the given kernels. Two-bit weights that are not
-// ternary with a scale for every 128, as those of every published model are, take up to 22% more.
+// Bytes returns the memory that a [Matrix] of this kind takes with the given kernels. Two-bit weights that
+// are not ternary with a scale for every 128, as those of every published model are, take up to 22% more.
 func (s MatrixSpec) Bytes(isa ISA) (int, error) {
 	isa, err := isa.resolve()
 	if err != nil {
@@ -56,9 +56,11 @@ func (s MatrixSpec) Bytes(isa ISA) (int, error) {
 	return m.layoutBytes(), nil
 }
 
-// NewMatrix reads GGUF tensor data from source and repacks it, in parallel, into memory. The matrix works with any
-// pool of the same [ISA]. A scale or weight that is not finite is [ErrNonFinite].
-func (p *Pool) NewMatrix(ctx context.Context, memory Memory, spec MatrixSpec, source io.ReaderAt) (*Matrix, error) {
+// NewMatrix reads GGUF tensor data from source and repacks it, in parallel, into memory. The matrix works
+// with any pool of the same [ISA]. A scale or weight that is not finite is [ErrNonFinite].
+func (p *Pool) NewMatrix(
+	ctx context.Context, memory Memory, spec MatrixSpec, source io.ReaderAt,
+) (*Matrix, error) {
 	// Only packing shows whether the weights suit a layout.
 	for m := spec.firstVariant(p.ISA()); m != nil; m = m.nextVariant() {
 		var err error
@@ -173,8 +175,8 @@ type Target struct {
 	Adapters []LowRank
 }
 
-// LowRank adds Scale·Upᵀ·(Down·x) to the output of each input row x in a range. Down and Up have one row for each
-// rank: Down as wide as the input, Up as wide as the output.
+// LowRank adds Scale·Upᵀ·(Down·x) to the output of each input row x in a range. Down and Up have one row for
+// each rank: Down as wide as the input, Up as wide as the output.
 type LowRank struct {
 	Down, Up           Rows
 	Scale              float32
@@ -191,8 +193,8 @@ type Rotation struct {
 	Order []int32
 }
 
-// Project multiplies each row of input by every target's matrix. The input is rotated and rounded once for all
-// targets that want it alike. No output may overlap the input.
+// Project multiplies each row of input by every target's matrix. The input is rotated and rounded once for
+// all targets that want it alike. No output may overlap the input.
 func (k *Runner) Project(input Rows, targets ...Target) {
 	for i := range targets {
 		k.checkTarget(input, &targets[i])
@@ -262,7 +264,8 @@ func (k *Runner) multiply(input Rows, rotation *Rotation, targets []Target) {
 	k.run(abi.OpMultiply, abi.Lend(&k.lent, &k.args.multiply))
 }
 
-// adapt runs the first adapter of every target, then the second, so that no two terms of a call share an output.
+// adapt runs the first adapter of every target, then the second, so that no two terms of a call share an
+// output.
 func (k *Runner) adapt(input Rows, targets []Target) {
 	for round := 0; ; round++ {
 		k.lowRanks = k.lowRanks[:0]
@@ -293,7 +296,8 @@ func (k *Runner) Rotate(output, input Rows, rotation *Rotation) {
 	k.transform(output, input, rotation, false)
 }
 
-// Unrotate undoes a rotation that has no Order: it transforms each row of rows in place, then applies the signs.
+// Unrotate undoes a rotation that has no Order: it transforms each row of rows in place, then applies the
+// signs.
 func (k *Runner) Unrotate(rows Rows, rotation *Rotation) {
 	if rotation.Order != nil {
 		k.refuse("Unrotate cannot reorder in place")

@@ -68,7 +68,8 @@ func TestProjectMatchesDecodedWeights(t *testing.T) {
 				k.Project(input, prism.Target{Matrix: matrix, Output: output})
 				require.NoError(t, k.Err())
 				tolerance := map[bool]float64{false: 0.02, true: 1e-6}[exact]
-				assert.Less(t, productError(weights, input, output), tolerance, fmt.Sprint(tensor.Name, isa, exact))
+				assert.Less(t, productError(weights, input, output), tolerance,
+					fmt.Sprint(tensor.Name, isa, exact))
 			}
 		}
 	}

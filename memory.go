@@ -15,8 +15,8 @@ type Memory interface {
 	Free(block []byte)
 }
 
-// System is the operating system's memory. Its blocks start as zeros, become resident only when touched, and use
-// huge pages where they can.
+// System is the operating system's memory. Its blocks start as zeros, become resident only when touched, and
+// use huge pages where they can.
 var System Memory = systemMemory{}
 
 type systemMemory struct{}
@@ -49,8 +49,9 @@ const (
 	blockAlign = 64
 )
 
-// Arena is [Memory] for blocks that die together, such as a model's weights. It lays them end to end, so that small
-// ones share huge pages, and spreads them over the NUMA nodes, since every thread reads them. The zero value is ready, and it is safe for concurrent use.
+// Arena is [Memory] for blocks that die together, such as a model's weights. It lays them end to end, so that
+// small ones share huge pages, and spreads them over the NUMA nodes, since every thread reads them. The zero
+// value is ready, and it is safe for concurrent use.
 type Arena struct {
 	mu     sync.Mutex
 	chunks [][]byte

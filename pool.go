@@ -15,15 +15,16 @@ const MaxThreads = 1024
 
 // PoolOptions configures a [Pool]. The zero value suits this machine.
 type PoolOptions struct {
-	// Threads includes the calling one. The default is the physical cores, capped by affinity and cgroup quota.
+	// Threads includes the calling one. The default is the physical cores, capped by affinity and cgroup
+	// quota.
 	Threads int
 	ISA     ISA
 	// Memory supplies scratch space. The default is [System].
 	Memory Memory
 }
 
-// Pool is a set of C threads that run one operation at a time, and sleep when idle. It is safe for concurrent use:
-// each goroutine calls it through its own [Runner].
+// Pool is a set of C threads that run one operation at a time, and sleep when idle. It is safe for concurrent
+// use: each goroutine calls it through its own [Runner].
 type Pool struct {
 	options PoolOptions
 	users   int // guarded by sharedPools
@@ -63,8 +64,9 @@ var sharedPools struct {
 	open map[PoolOptions]*Pool
 }
 
-// OpenPool returns the pool with these options, starting it if nobody has it open. Sharing keeps two models from
-// oversubscribing the machine; a pool with its own Memory is never shared. Close it once for each OpenPool.
+// OpenPool returns the pool with these options, starting it if nobody has it open. Sharing keeps two models
+// from oversubscribing the machine; a pool with its own Memory is never shared. Close it once for each
+// OpenPool.
 func OpenPool(options PoolOptions) (*Pool, error) {
 	options, err := options.Resolve()
 	if err != nil {
@@ -120,7 +122,8 @@ func (p *Pool) ISA() ISA { return p.options.ISA }
 // Threads returns the number of threads that share an operation.
 func (p *Pool) Threads() int { return p.options.Threads }
 
-// Close stops the threads if this was the last user, after any operation in flight. Later ones fail with [ErrClosed].
+// Close stops the threads if this was the last user, after any operation in flight. Later ones fail with
+// [ErrClosed].
 func (p *Pool) Close() {
 	sharedPools.Lock()
 	defer sharedPools.Unlock()
@@ -139,8 +142,9 @@ func (p *Pool) Close() {
 	p.rotated.release()
 }
 
-// ReadRate measures how many bytes a second the pool's threads can read from memory, which is the limit of decoding.
-// It is the median of five passes over a block of the given size, which should be many times the CPU's caches.
+// ReadRate measures how many bytes a second the pool's threads can read from memory, which is the limit of
+// decoding. It is the median of five passes over a block of the given size, which should be many times the
+// CPU's caches.
 func (p *Pool) ReadRate(bytes int) (float64, error) {
 	block, err := System.Alloc(bytes)
 	if err != nil {

@@ -2,16 +2,17 @@ package prism
 
 import "prism/internal/abi"
 
-// Recurrence says that RowCount rows of a step, from FirstRow on, carry one sequence from state Before to state
-// After. A nil Before is the zero state. After may be Before; if it is other memory, Before survives as a snapshot
-// that cost no copy. With no rows, After becomes a copy of Before.
+// Recurrence says that RowCount rows of a step, from FirstRow on, carry one sequence from state Before to
+// state After. A nil Before is the zero state. After may be Before; if it is other memory, Before survives as
+// a snapshot that cost no copy. With no rows, After becomes a copy of Before.
 type Recurrence struct {
 	Before, After      []float32
 	FirstRow, RowCount int
 }
 
-// Convolve writes SiLU of a causal convolution of each column of input. taps has a row for each tap, the one that
-// meets the current row last. A state is the latest taps.Count() - 1 input rows. output must not overlap input.
+// Convolve writes SiLU of a causal convolution of each column of input. taps has a row for each tap, the one
+// that meets the current row last. A state is the latest taps.Count() - 1 input rows. output must not overlap
+// input.
 func (k *Runner) Convolve(output, input, taps Rows, sequences []Recurrence) {
 	tapsFit := taps.count >= 1 && taps.hasShape(taps.count, input.width)
 	if output.shape() != input.shape() || input.heads != 1 || !tapsFit {
@@ -33,21 +34,21 @@ func (k *Runner) Convolve(output, input, taps Rows, sequences []Recurrence) {
 
 // Delta holds the inputs of the gated delta rule.
 type Delta struct {
-	// Queries, Keys and Values are split into heads. Value head h uses query and key head h mod their number; the
-	// kernel normalises those to unit length and divides queries by √size.
+	// Queries, Keys and Values are split into heads. Value head h uses query and key head h mod their number;
+	// the kernel normalises those to unit length and divides queries by √size.
 	Queries, Keys, Values Rows
 	// Alpha and Beta are the raw projections, a column for each value head. The state decays by
 	// exp(DecayRate·softplus(Alpha + DecayBias)) and learns at the rate σ(Beta).
 	Alpha, Beta          Rows
 	DecayRate, DecayBias []float32
 	Epsilon              float32
-	// Chunkwise solves 64 rows at a time. It agrees with the recurrence to rounding, but its bits depend on where
-	// calls begin.
+	// Chunkwise solves 64 rows at a time. It agrees with the recurrence to rounding, but its bits depend on
+	// where calls begin.
 	Chunkwise bool
 }
 
-// DeltaStateLen returns the number of floats in a state of [Runner.DeltaRule]. The layout is the same for every [ISA]:
-// for each value head and each 64 of its values, keySize rows of 64.
+// DeltaStateLen returns the number of floats in a state of [Runner.DeltaRule]. The layout is the same for
+// every [ISA]: for each value head and each 64 of its values, keySize rows of 64.
 func DeltaStateLen(valueHeads, keySize, valueSize int) int {
 	return valueHeads * keySize * roundUp(valueSize, 64)
 }

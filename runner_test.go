@@ -140,8 +140,10 @@ func TestNewMatrixRefusals(t *testing.T) {
 		return err
 	}
 	assert.ErrorIs(t, load(t.Context(), spec, data[:len(data)-1]), io.EOF)
-	assert.ErrorIs(t, load(t.Context(), prism.MatrixSpec{Type: gguf.Q1_0, Rows: 1, Columns: 100}, data), prism.ErrShape)
-	assert.ErrorIs(t, load(t.Context(), prism.MatrixSpec{Type: 199, Rows: 1, Columns: 128}, data), prism.ErrShape)
+	assert.ErrorIs(t, load(t.Context(), prism.MatrixSpec{Type: gguf.Q1_0, Rows: 1, Columns: 100}, data),
+		prism.ErrShape)
+	assert.ErrorIs(t, load(t.Context(), prism.MatrixSpec{Type: 199, Rows: 1, Columns: 128}, data),
+		prism.ErrShape)
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()

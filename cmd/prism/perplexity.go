@@ -113,7 +113,9 @@ func (c *perplexityCommand) openReference(
 	return m, session, err
 }
 
-func (c *perplexityCommand) measure(ctx context.Context, session, reference *model.Session, chunks [][]int32) error {
+func (c *perplexityCommand) measure(
+	ctx context.Context, session, reference *model.Session, chunks [][]int32,
+) error {
 	progress := terminal.NewProgress(os.Stderr)
 	result, err := measure.Perplexity(ctx, session, reference, chunks, func(done, total int) {
 		progress.Count("scoring chunks", done, total)

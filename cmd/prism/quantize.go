@@ -49,9 +49,9 @@ func newQuantizeCommand() *cobra.Command {
 
 With --budget, each tensor's type is chosen by measuring the model on a text.
 MODEL must then be F16, BF16 or Q8_0.`,
-		Example: `  prism quantize model-f16.gguf --budget 4GB --text sample.txt --measurements model.zip -o out.gguf
-  prism quantize model-f16.gguf --frontier --text sample.txt --measurements model.zip
-  prism quantize model-f16.gguf --type q4_k --text sample.txt -o out.gguf
+		Example: `  prism quantize f16.gguf --budget 4GB --text sample.txt --measurements model.zip -o out.gguf
+  prism quantize f16.gguf --frontier --text sample.txt --measurements model.zip
+  prism quantize f16.gguf --type q4_k --text sample.txt -o out.gguf
   prism quantize bonsai-PQ2_0.gguf --type ptq1_0 -o out.gguf`,
 		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -62,7 +62,8 @@ func TestReferenceModelsBindAndTheirKeysRoundTrip(t *testing.T) {
 func TestBindNamesTheTensorAtFault(t *testing.T) {
 	file, config := open(t, models+"llama.Q8_0.gguf")
 	without := func(name string) []gguf.Tensor {
-		return slices.DeleteFunc(slices.Clone(file.Tensors), func(t gguf.Tensor) bool { return t.Name == name })
+		return slices.DeleteFunc(slices.Clone(file.Tensors),
+			func(t gguf.Tensor) bool { return t.Name == name })
 	}
 	bind := func(tensors []gguf.Tensor) error {
 		_, err := arch.Bind(zeros(t, file.Metadata, tensors), &config)
@@ -70,7 +71,8 @@ func TestBindNamesTheTensorAtFault(t *testing.T) {
 	}
 	const norm = "blk.0.ffn_norm.weight"
 	assert.ErrorContains(t, bind(without(norm)), `"blk.0.ffn_norm.weight" is missing`)
-	assert.ErrorContains(t, bind(append(without(norm), gguf.Tensor{Name: norm, Shape: []int{3}})), "shape [3]")
+	assert.ErrorContains(t, bind(append(without(norm), gguf.Tensor{Name: norm, Shape: []int{3}})),
+		"shape [3]")
 
 	stranger := gguf.Tensor{Name: "blk.0.attn_sinks.weight", Shape: []int{3}}
 	assert.ErrorIs(t, bind(append(without(""), stranger)), arch.ErrUnsupported)

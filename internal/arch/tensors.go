@@ -120,12 +120,10 @@ func (t *table) attention() {
 	c := t.config
 	keyWidth := c.KVHeads * c.HeadSize
 	biased := t.family.QKVBiases
-	t.linears(
-		linear{role: Query, name: "attn_q", in: c.Width, out: c.QueryWidth(), biased: biased},
+	t.linears(linear{role: Query, name: "attn_q", in: c.Width, out: c.QueryWidth(), biased: biased},
 		linear{role: Key, name: "attn_k", in: c.Width, out: keyWidth, biased: biased},
 		linear{role: Value, name: "attn_v", in: c.Width, out: keyWidth, biased: biased},
-		linear{role: AttentionOutput, name: "attn_output", in: c.Heads * c.HeadSize, out: c.Width},
-	)
+		linear{role: AttentionOutput, name: "attn_output", in: c.Heads * c.HeadSize, out: c.Width})
 	if t.family.HeadNorms {
 		t.norm(QueryNorm, "attn_q_norm", c.HeadSize)
 		t.norm(KeyNorm, "attn_k_norm", c.HeadSize)
@@ -135,12 +133,10 @@ func (t *table) attention() {
 func (t *table) deltaNet() {
 	width := t.config.Width
 	d := t.config.DeltaNet
-	t.linears(
-		linear{role: DeltaQKV, name: "attn_qkv", in: width, out: d.Channels()},
+	t.linears(linear{role: DeltaQKV, name: "attn_qkv", in: width, out: d.Channels()},
 		linear{role: DeltaGate, name: "attn_gate", in: width, out: d.ValueWidth()},
 		linear{role: DeltaAlpha, name: "ssm_alpha", in: width, out: d.ValueHeads},
-		linear{role: DeltaBeta, name: "ssm_beta", in: width, out: d.ValueHeads},
-	)
+		linear{role: DeltaBeta, name: "ssm_beta", in: width, out: d.ValueHeads})
 	t.add(DeltaTaps, Vector, Always, "ssm_conv1d.weight", d.Taps, d.Channels())
 	t.add(DeltaDecayBias, Vector, Always, "ssm_dt.bias", d.ValueHeads)
 	t.add(DeltaDecayRate, Vector, Always, "ssm_a", d.ValueHeads)
@@ -151,11 +147,9 @@ func (t *table) deltaNet() {
 func (t *table) feedForward() {
 	c := t.config
 	t.norm(FeedForwardNorm, t.family.feedForwardNorm, c.Width)
-	t.linears(
-		linear{role: FeedForwardGate, name: "ffn_gate", in: c.Width, out: c.FeedForward},
+	t.linears(linear{role: FeedForwardGate, name: "ffn_gate", in: c.Width, out: c.FeedForward},
 		linear{role: FeedForwardUp, name: "ffn_up", in: c.Width, out: c.FeedForward},
-		linear{role: FeedForwardDown, name: "ffn_down", in: c.FeedForward, out: c.Width},
-	)
+		linear{role: FeedForwardDown, name: "ffn_down", in: c.FeedForward, out: c.Width})
 }
 
 // table collects the rows of [Tensors].

@@ -22,11 +22,12 @@ const (
 )
 
 // Write gives fill a temporary file beside path and renames it to path once it is on disk.
-// After an error, path is as it was. It first deletes the temporary files that killed writers left in that folder.
+// After an error, path is as it was. It first deletes the temporary files that killed writers left in that
+// folder.
 //
-// As with a shell's redirection, a symbolic link is followed, a read-only file is refused, and a device or pipe is
-// written directly. A file that is named by a descriptor, such as /dev/stdout, is appended to.
-// A file that is replaced does not become readable to more people.
+// As with a shell's redirection, a symbolic link is followed, a read-only file is refused, and a device or
+// pipe is written directly. A file that is named by a descriptor, such as /dev/stdout, is appended to. A file
+// that is replaced does not become readable to more people.
 func Write(path string, fill func(io.Writer) error) error { return write(path, 0o666, fill) }
 
 // WritePrivate is like Write, but only the owner can read the file, from its first byte on.
@@ -72,7 +73,8 @@ func write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	return nil
 }
 
-// followLinks returns where path leads, whether or not a file is there yet. It stops at an open file's descriptor.
+// followLinks returns where path leads, whether or not a file is there yet. It stops at an open file's
+// descriptor.
 func followLinks(path string) (target string, isDescriptor bool) {
 	for range maxLinks {
 		dir, name := filepath.Split(path)

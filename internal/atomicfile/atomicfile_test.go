@@ -60,7 +60,8 @@ func TestOnlyAbandonedFilesAreRemoved(t *testing.T) {
 	require.NoError(t, Write(filepath.Join(dir, "slow"), func(w io.Writer) error {
 		return errors.Join(text(large)(w), Write(filepath.Join(dir, "quick"), text("meanwhile")))
 	}))
-	assert.Equal(t, map[string]string{"slow": large, "quick": "meanwhile", "other.tmp": "left"}, contents(t, dir))
+	assert.Equal(t, map[string]string{"slow": large, "quick": "meanwhile", "other.tmp": "left"},
+		contents(t, dir))
 }
 
 func TestPrivateFilesStayPrivate(t *testing.T) {

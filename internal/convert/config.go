@@ -95,7 +95,12 @@ func parseConfig(text []byte) (*config, error) {
 	if err := json.Unmarshal(text, &outer); err != nil {
 		return nil, err
 	}
-	c := &config{architecture: architectures[outer.Classes[0]], Epsilon: 1e-6, Activation: "silu", AttentionInterval: 4}
+	c := &config{
+		architecture:      architectures[outer.Classes[0]],
+		Epsilon:           1e-6,
+		Activation:        "silu",
+		AttentionInterval: 4,
+	}
 	if c.architecture == "" {
 		return nil, fmt.Errorf("architecture %.80q is not supported; "+
 			"prism converts Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])

@@ -121,7 +121,8 @@ func TestTokenizer(t *testing.T) {
 			"tokenizer.ggml.pre": pre, "tokenizer.ggml.merges": []string{"a b"},
 			"tokenizer.ggml.eos_token_id": uint32(257), "tokenizer.ggml.add_bos_token": false,
 		})
-		assert.Equal(t, []string{"ab", "<|endoftext|>", "<|im_end|>", "<think>", "[PAD260]"}, metadata["tokenizer.ggml.tokens"].([]string)[256:261])
+		assert.Equal(t, []string{"ab", "<|endoftext|>", "<|im_end|>", "<think>", "[PAD260]"},
+			metadata["tokenizer.ggml.tokens"].([]string)[256:261])
 		assert.Equal(t, []int32{1, 3, 3, 4, 5}, metadata["tokenizer.ggml.token_type"].([]int32)[256:261])
 		assert.Contains(t, metadata["tokenizer.chat_template"], "m.content")
 	}
@@ -136,21 +137,33 @@ func TestSettingsOfOlderTransformers(t *testing.T) {
 	})
 	f.set(generationFile, object{"eos_token_id": []int{257, 258, 999}, "temperature": 0.5, "top_k": 20})
 	f.set(TokenizerConfigFile, object{
-		"eos_token": object{"content": "<|im_end|>"}, "added_tokens_decoder": object{"260": object{"content": "<s>", "special": true}},
-		"chat_template": []object{{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}},
+		"eos_token":            object{"content": "<|im_end|>"},
+		"added_tokens_decoder": object{"260": object{"content": "<s>", "special": true}},
+		"chat_template": []object{
+			{"name": "default", "template": "plain"},
+			{"name": "tool_use", "template": "tools"},
+		},
 	})
 	f.set(tokenizerFile, object{
 		"model": object{"type": "BPE", "vocab": object{"a": 0, "b": 1, "ab": 2}, "merges": []string{"a b"}},
 		"post_processor": object{"type": "Sequence", "processors": []object{{"type": "ByteLevel"}, {
-			"type": "TemplateProcessing", "single": []object{{"SpecialToken": object{"id": "<s>"}}, {"Sequence": object{"id": "A"}}},
+			"type":   "TemplateProcessing",
+			"single": []object{{"SpecialToken": object{"id": "<s>"}}, {"Sequence": object{"id": "A"}}},
 		}}},
 	})
 	assert.Subset(t, f.open(gguf.F16).Metadata, object{
-		"llama.context_length": uint32(128), "llama.rope.freq_base": float32(123), "llama.rope.scaling.type": "linear",
-		"general.sampling.temp": float32(0.5), "general.sampling.top_k": int32(20),
-		"tokenizer.chat_template": "plain", "tokenizer.ggml.merges": []string{"a b"},
-		"tokenizer.ggml.add_bos_token": true, "tokenizer.ggml.bos_token_id": uint32(260), "tokenizer.ggml.add_eos_token": false,
-		"tokenizer.ggml.eos_token_id": uint32(258), "tokenizer.ggml.eot_token_id": uint32(257),
+		"llama.context_length":         uint32(128),
+		"llama.rope.freq_base":         float32(123),
+		"llama.rope.scaling.type":      "linear",
+		"general.sampling.temp":        float32(0.5),
+		"general.sampling.top_k":       int32(20),
+		"tokenizer.chat_template":      "plain",
+		"tokenizer.ggml.merges":        []string{"a b"},
+		"tokenizer.ggml.add_bos_token": true,
+		"tokenizer.ggml.bos_token_id":  uint32(260),
+		"tokenizer.ggml.add_eos_token": false,
+		"tokenizer.ggml.eos_token_id":  uint32(258),
+		"tokenizer.ggml.eot_token_id":  uint32(257),
 	})
 }
 
@@ -158,14 +171,20 @@ func TestWindowsTextFilesGiveTheSameModel(t *testing.T) {
 	f := copyModel(t, "qwen3")
 	want := f.convert(gguf.Q8_0)
 	for _, name := range SettingsFiles() {
-		f.edit(name, func(data []byte) []byte { return []byte("\ufeff" + strings.ReplaceAll(string(data), "\n", "\r\n")) })
+		f.edit(name, func(data []byte) []byte {
+			return []byte("\ufeff" + strings.ReplaceAll(string(data), "\n", "\r\n"))
+		})
 	}
 	assert.True(t, bytes.Equal(want, f.convert(gguf.Q8_0)))
 }
 
 func TestRefusals(t *testing.T) {
 	config := func(keys object) func(folder) { return func(f folder) { f.set(ConfigFile, keys) } }
-	weights := func(change func([]byte) []byte) func(folder) { return func(f folder) { f.edit(WeightsFile, change) } }
+	weights := func(change func([]byte) []byte) func(folder) {
+		return func(f folder) { f.edit(WeightsFile, change) }
+	}
+	tokenizer := func(keys object) func(folder) { return func(f folder) { f.set(tokenizerFile, keys) } }
+	ropeScaling := func(keys object) func(folder) { return config(object{"rope_scaling": keys}) }
 	firstWeight := func(bf16 string) func(folder) {
 		return weights(func(data []byte) []byte {
 			copy(data[8+binary.LittleEndian.Uint64(data):], bf16)
@@ -178,23 +197,27 @@ func TestRefusals(t *testing.T) {
 		"hidden_act":                config(object{"hidden_act": "gelu"}),
 		"num_attention_heads":       config(object{"num_attention_heads": 0}),
 		"vocab_size":                config(object{"vocab_size": 1 << 40}),
-		"longrope":                  config(object{"rope_scaling": object{"type": "longrope"}}),
-		"beta_fast":                 config(object{"rope_scaling": object{"type": "yarn", "factor": 2, "beta_fast": 8}}),
+		"longrope":                  ropeScaling(object{"type": "longrope"}),
+		"beta_fast":                 ropeScaling(object{"type": "yarn", "factor": 2, "beta_fast": 8}),
 		"implies [64 32]":           config(object{"intermediate_size": 64}),
 		"lack tensor model.layers":  config(object{"num_hidden_layers": 3}),
 		"has no place":              config(object{"num_hidden_layers": 1}),
 		"config.json is not the":    func(f folder) { f.replace(ConfigFile, "{", "[") },
-		"byte-level BPE":            func(f folder) { f.set(tokenizerFile, object{"pre_tokenizer": object{"type": "Metaspace"}}) },
-		"pre_tokenizer is not":      func(f folder) { f.replace(tokenizerFile, `"add_prefix_space": false`, `"add_prefix_space": true`) },
-		"Lowercase":                 func(f folder) { f.set(tokenizerFile, object{"normalizer": object{"type": "Lowercase"}}) },
+		"byte-level BPE":            tokenizer(object{"pre_tokenizer": object{"type": "Metaspace"}}),
+		"Lowercase":                 tokenizer(object{"normalizer": object{"type": "Lowercase"}}),
 		"token id 999":              func(f folder) { f.replace(tokenizerFile, `"ab": 256`, `"ab": 999`) },
 		`type "BF17"`:               func(f folder) { f.replace(WeightsFile, "BF16", "BF17") },
 		"does not suit":             func(f folder) { f.replace(WeightsFile, `"BF16"`, ` "F32"`) },
 		"cut short":                 weights(func(data []byte) []byte { return data[:len(data)-1] }),
-		"git lfs pull":              weights(func([]byte) []byte { return []byte("version https://git-lfs.github.com/spec/v1\n") }),
 		"not a safetensors file":    weights(func([]byte) []byte { return []byte("<!DOCTYPE html>") }),
 		"value NaN":                 firstWeight("\xc0\x7f"),
 		"65536, which cannot be st": firstWeight("\x80\x47"),
+		"pre_tokenizer is not": func(f folder) {
+			f.replace(tokenizerFile, `"add_prefix_space": false`, `"add_prefix_space": true`)
+		},
+		"git lfs pull": weights(func([]byte) []byte {
+			return []byte("version https://git-lfs.github.com/spec/v1\n")
+		}),
 		"outside the folder": func(f folder) {
 			require.NoError(f, os.Remove(filepath.Join(f.dir, WeightsFile)))
 			f.edit(IndexFile, func([]byte) []byte { return []byte(`{"weight_map": {"a": "../secret"}}`) })
@@ -214,13 +237,15 @@ func TestRefusals(t *testing.T) {
 
 func TestSourceIsNeverOverwritten(t *testing.T) {
 	f := copyModel(t, "qwen2")
-	assert.ErrorContains(t, Convert(t.Context(), f.dir, filepath.Join(f.dir, WeightsFile), gguf.F16, Options{}), "own files")
+	assert.ErrorContains(t,
+		Convert(t.Context(), f.dir, filepath.Join(f.dir, WeightsFile), gguf.F16, Options{}), "own files")
 }
 
 func TestCancellationLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	outDir := t.TempDir()
-	err := Convert(ctx, "testdata/qwen3", filepath.Join(outDir, "out.gguf"), gguf.F16, Options{Progress: func(int64, int64) { cancel() }})
+	err := Convert(ctx, "testdata/qwen3", filepath.Join(outDir, "out.gguf"), gguf.F16,
+		Options{Progress: func(int64, int64) { cancel() }})
 	require.ErrorIs(t, err, context.Canceled)
 	left, _ := os.ReadDir(outDir)
 	assert.Empty(t, left)
@@ -235,7 +260,10 @@ func TestLargeTensorsKeepTheirOrderAcrossChunks(t *testing.T) {
 	s := constantStep("matrix", values)
 	s.tensor.Shape = []int{columns, rows}
 	s.source.rows, s.source.columns = rows, columns
-	s.change = change{row: func(i int) int { return rows - 1 - i }, column: func(j int) int { return columns - 1 - j }}
+	s.change = change{
+		row:    func(i int) int { return rows - 1 - i },
+		column: func(j int) int { return columns - 1 - j },
+	}
 	var out bytes.Buffer
 	require.NoError(t, writeModel(t.Context(), &out, nil, []step{s}, nil))
 	file, err := gguf.Read(bytes.NewReader(out.Bytes()), int64(out.Len()))
@@ -291,8 +319,10 @@ func FuzzTokenizer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, settings []byte) {
 		var vocabulary tokenizer
 		metadata := gguf.Metadata{}
-		if json.Unmarshal(text, &vocabulary) != nil || json.Unmarshal(settings, &vocabulary.settings) != nil ||
-			vocabulary.identify() != nil || vocabulary.addMetadata(metadata, &config{Vocabulary: 8}, nil) != nil {
+		if json.Unmarshal(text, &vocabulary) != nil ||
+			json.Unmarshal(settings, &vocabulary.settings) != nil ||
+			vocabulary.identify() != nil ||
+			vocabulary.addMetadata(metadata, &config{Vocabulary: 8}, nil) != nil {
 			return
 		}
 		require.NotContains(t, metadata["tokenizer.ggml.tokens"], "")

@@ -57,7 +57,8 @@ func (s *stage) flatten() []*stage {
 	return stages
 }
 
-// describe says what a pre-tokenizer does, in the terms of preNames. It is empty for one that they do not use.
+// describe says what a pre-tokenizer does, in the terms of preNames. It is empty for one that they do not
+// use.
 func (s *stage) describe() string {
 	switch {
 	case s.Type == "Split" && (s.Behavior == "Isolated" || (s.Behavior == "Removed" && s.Invert)):
@@ -86,7 +87,8 @@ var preNames = map[string]string{
 	"digits, gpt-2, bytes": "smollm",
 }
 
-// identify sets t.pre, or refuses a tokenizer that no name describes: a near miss would silently give other ids.
+// identify sets t.pre, or refuses a tokenizer that no name describes: a near miss would silently give other
+// ids.
 func (t *tokenizer) identify() error {
 	var steps []string
 	byteLevel := false

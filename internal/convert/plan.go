@@ -133,6 +133,12 @@ func constantStep(name string, values []float32) step {
 	gguf.Encode(gguf.F32, data, values)
 	return step{
 		tensor: gguf.Tensor{Name: name, Type: gguf.F32, Shape: []int{len(values)}},
-		source: source{name: name, kind: gguf.F32, rows: len(values), columns: 1, data: bytes.NewReader(data)},
+		source: source{
+			name:    name,
+			kind:    gguf.F32,
+			rows:    len(values),
+			columns: 1,
+			data:    bytes.NewReader(data),
+		},
 	}
 }

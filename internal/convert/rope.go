@@ -29,7 +29,8 @@ type rope struct {
 	Truncate        *bool   `json:"truncate"`
 }
 
-// settleRope gathers the settings of any version of transformers in c.Rope, and refuses those that GGUF cannot express.
+// settleRope gathers the settings of any version of transformers in c.Rope, and refuses those that GGUF
+// cannot express.
 func (c *config) settleRope() error {
 	r := &c.Rope
 	// Save these two from c.Rope, which the older object replaces.
@@ -100,7 +101,8 @@ func (c *config) describeRope() arch.RoPE {
 	return described
 }
 
-// llama3Divisors returns the number by which Llama 3 slows each pair: 1 for short wavelengths, rising to the factor for long ones.
+// llama3Divisors returns the number by which Llama 3 slows each pair: 1 for short wavelengths, rising to the
+// factor for long ones.
 func (c *config) llama3Divisors() []float32 {
 	r := c.Rope
 	divisors := make([]float32, c.rotaryDimensions()/2)

@@ -32,7 +32,8 @@ type storedTensor struct {
 	data *io.SectionReader
 }
 
-// A checkpoint holds the language model's tensors from all shards, under the names that a text-only model gives them.
+// A checkpoint holds the language model's tensors from all shards, under the names that a text-only model
+// gives them.
 type checkpoint struct {
 	tensors map[string]storedTensor
 	files   []*os.File

@@ -20,7 +20,11 @@ func greedy(t *testing.T, name, prompt string, count int) (ids []int32, text str
 	path, err := hub.Resolve(t.Context(), name, hub.Options{})
 	require.NoError(t, err)
 	m, s := exactSession(t, path)
-	request := model.Request{Prompt: m.Tokenizer().EncodeSpecial(prompt), MaxTokens: count, Sampling: &sample.Options{}}
+	request := model.Request{
+		Prompt:    m.Tokenizer().EncodeSpecial(prompt),
+		MaxTokens: count,
+		Sampling:  &sample.Options{},
+	}
 	for piece, err := range s.Generate(t.Context(), request) {
 		require.NoError(t, err)
 		ids = append(ids, piece.Token)

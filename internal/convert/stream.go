@@ -23,7 +23,9 @@ type chunk struct {
 }
 
 // writeModel converts chunks on all cores and writes them in order.
-func writeModel(ctx context.Context, w io.Writer, metadata gguf.Metadata, plan []step, progress func(done, total int64)) error {
+func writeModel(
+	ctx context.Context, w io.Writer, metadata gguf.Metadata, plan []step, progress func(done, total int64),
+) error {
 	depth := 4 * runtime.GOMAXPROCS(0)
 	free := make(chan *chunk, depth)
 	started := make(chan *chunk, depth) // in the order of the output
@@ -64,7 +66,9 @@ func writeModel(ctx context.Context, w io.Writer, metadata gguf.Metadata, plan [
 	})
 }
 
-func startChunks(ctx context.Context, plan []step, workers *sync.WaitGroup, free <-chan *chunk, started chan<- *chunk) {
+func startChunks(
+	ctx context.Context, plan []step, workers *sync.WaitGroup, free <-chan *chunk, started chan<- *chunk,
+) {
 	defer close(started)
 	for _, s := range plan {
 		rows := max(chunkWeights/s.source.columns, 1)

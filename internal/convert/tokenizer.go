@@ -141,7 +141,8 @@ func (t *tokenizer) addMetadata(metadata gguf.Metadata, model *config, stops tok
 	return nil
 }
 
-// tokens lists one token for each row of the embedding. Added tokens without a row are dropped: the model cannot read them.
+// tokens lists one token for each row of the embedding. Added tokens without a row are dropped: the model
+// cannot read them.
 func (t *tokenizer) tokens(count int) (tokens []string, types []int32, err error) {
 	var vocabulary map[string]int
 	if err := json.Unmarshal(t.Model.Vocab, &vocabulary); err != nil || len(vocabulary) == 0 {

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// cgroupDirs lists the folders whose limits on a controller bind this process: its own group and every ancestor,
-// under both versions of cgroups. root is the file system's root.
+// cgroupDirs lists the folders whose limits on a controller bind this process: its own group and every
+// ancestor, under both versions of cgroups. root is the file system's root.
 func cgroupDirs(root fs.FS, controller string) []string {
 	var dirs []string
 	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {

@@ -41,7 +41,8 @@ func restriction() *groupAffinity {
 	}
 	// The mask does not say which group it is of, but all threads of a confined process are in that one.
 	var affinity groupAffinity
-	_, _, _ = getThreadGroupAffinity.Call(uintptr(windows.CurrentThread()), uintptr(unsafe.Pointer(&affinity)))
+	_, _, _ = getThreadGroupAffinity.Call(uintptr(windows.CurrentThread()),
+		uintptr(unsafe.Pointer(&affinity)))
 	affinity.mask = process
 	return &affinity
 }

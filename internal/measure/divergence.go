@@ -52,7 +52,8 @@ func KL(reference, logits []float32) float64 {
 	return max(0, weighted/referenceTotal+math.Log(total/referenceTotal))
 }
 
-// Surprise returns the negative log-probability of a token in nats. Perplexity is the exponential of its mean.
+// Surprise returns the negative log-probability of a token in nats. Perplexity is the exponential of its
+// mean.
 func Surprise(logits []float32, token int32) float64 {
 	peak := float64(slices.Max(logits))
 	total := 0.0

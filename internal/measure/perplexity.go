@@ -31,8 +31,8 @@ type Comparison struct {
 	Agreement           float64 `json:"top_token_agreement"`
 }
 
-// Chunks cuts a text into chunks of size tokens as llama-perplexity does: each begins with BOS if the model expects it,
-// and a partial last one is dropped. A text too short for one chunk is kept whole.
+// Chunks cuts a text into chunks of size tokens as llama-perplexity does: each begins with BOS if the model
+// expects it, and a partial last one is dropped. A text too short for one chunk is kept whole.
 func Chunks(tokenizer *tokenize.Tokenizer, text string, size int) ([][]int32, error) {
 	tokens := tokenizer.WithBOS(tokenizer.Encode(text))
 	size = min(size, len(tokens))
@@ -54,13 +54,15 @@ func CheckVocabularies(a, b *model.Model) error {
 		same = same && a.Tokenizer().Spelling(id) == b.Tokenizer().Spelling(id)
 	}
 	if !same {
-		return errors.New("the two models have different vocabularies, so their predictions cannot be compared")
+		return errors.New("the two models have different vocabularies, so they cannot be compared")
 	}
 	return nil
 }
 
 // Perplexity scores the second half of each chunk, the first being its context. reference may be nil.
-func Perplexity(ctx context.Context, session, reference *model.Session, chunks [][]int32, progress func(done, total int)) (Score, error) {
+func Perplexity(
+	ctx context.Context, session, reference *model.Session, chunks [][]int32, progress func(done, total int),
+) (Score, error) {
 	var t tally
 	for i, chunk := range chunks {
 		progress(i, len(chunks))
@@ -112,7 +114,8 @@ func (t *tally) score(ctx context.Context, session, reference *model.Session, ch
 	return nil
 }
 
-// predictions streams the logits of the second half of a chunk, but for its last token, which has no successor.
+// predictions streams the logits of the second half of a chunk, but for its last token, which has no
+// successor.
 func predictions(ctx context.Context, session *model.Session, chunk []int32) iter.Seq2[model.Output, error] {
 	return func(yield func(model.Output, error) bool) {
 		half := len(chunk) / 2

@@ -32,7 +32,8 @@ func (s *Source) load(ctx context.Context, path string) (*model.Model, error) {
 	return model.Open(ctx, path, model.Options{Threads: s.info.Threads, Exact: true, CacheBytes: -1})
 }
 
-// calibrate takes the whole text through one layer at a time, so that only one layer's covariances exist at once.
+// calibrate takes the whole text through one layer at a time, so that only one layer's covariances exist at
+// once.
 func (s *Source) calibrate(ctx context.Context, reference *model.Model, text *Text) (*Measurements, error) {
 	m := &Measurements{Tensors: map[string]measuredTensor{}, metrics: map[string]encoder.PackedMetric{}}
 	passes := tokenPasses(text.calibration)

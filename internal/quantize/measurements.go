@@ -74,8 +74,8 @@ func (s *Source) cost(m *Measurements, t gguf.Tensor, typ gguf.Type) pareto.Cost
 	return c
 }
 
-// MeasureOnce is like Measure, but keeps the result in a file. It refuses a file made from another source or text,
-// and adds times to one that has none for these kernels and this number of threads.
+// MeasureOnce is like Measure, but keeps the result in a file. It refuses a file made from another source or
+// text, and adds times to one that has none for these kernels and this number of threads.
 func (s *Source) MeasureOnce(ctx context.Context, text *Text, path string) (*Measurements, error) {
 	m, err := s.loadMeasurements(ctx, text, path)
 	switch {

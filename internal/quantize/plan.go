@@ -22,8 +22,8 @@ func planOf(file *gguf.File) Plan {
 	return plan
 }
 
-// Hash returns the SHA-256 of the plan's canonical form: a line for each tensor, in the byte order of the names,
-// with the name in double quotes, a space and the type.
+// Hash returns the SHA-256 of the plan's canonical form: a line for each tensor, in the byte order of the
+// names, with the name in double quotes, a space and the type.
 func (p Plan) Hash() string {
 	sum := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(p)) {
@@ -44,11 +44,12 @@ func (p Plan) apply(tensors []gguf.Tensor) []gguf.Tensor {
 // Types lists the types that can be asked for throughout a file.
 func Types() []gguf.Type { return append(encoder.Types(), ternary.Types()...) }
 
-// Repacks reports whether t is a packing for ternary weights, which is reached without rounding or calibration.
+// Repacks reports whether t is a packing for ternary weights, which is reached without rounding or
+// calibration.
 func Repacks(t gguf.Type) bool { return slices.Contains(ternary.Types(), t) }
 
-// Uniform plans one type throughout. A matrix whose rows are not whole blocks of it gets the smallest type that
-// fits and has at least as many bits.
+// Uniform plans one type throughout. A matrix whose rows are not whole blocks of it gets the smallest type
+// that fits and has at least as many bits.
 func (s *Source) Uniform(typ gguf.Type) (Plan, error) {
 	if !slices.Contains(Types(), typ) {
 		return nil, fmt.Errorf("cannot write %v; choose from %v", typ, Types())
@@ -74,8 +75,8 @@ func (s *Source) Uniform(typ gguf.Type) (Plan, error) {
 	return plan, nil
 }
 
-// repackPlan picks the low-bit matrices, and any others whose first row is ternary, as in a Bonsai model's F16 file.
-// Every block is checked when it is written.
+// repackPlan picks the low-bit matrices, and any others whose first row is ternary, as in a Bonsai model's
+// F16 file. Every block is checked when it is written.
 func (s *Source) repackPlan(typ gguf.Type) (Plan, error) {
 	plan := planOf(s.file)
 	repacked, kept := 0, 0
@@ -95,7 +96,8 @@ func (s *Source) repackPlan(typ gguf.Type) (Plan, error) {
 		}
 	}
 	if repacked <= kept {
-		return nil, fmt.Errorf("cannot write %v: %w; for a small file, give a budget", typ, ternary.ErrNotTernary)
+		return nil, fmt.Errorf("cannot write %v: %w; for a small file, give a budget", typ,
+			ternary.ErrNotTernary)
 	}
 	return plan, nil
 }

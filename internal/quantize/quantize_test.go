@@ -120,7 +120,8 @@ func TestRotatedHybridModel(t *testing.T) {
 	for _, tensor := range s.measured() {
 		require.Equal(t, tensor.Name == arch.EmbeddingName, m.metric(tensor.Name) == nil, tensor.Name)
 	}
-	require.NotEqual(t, m.metric("blk.0.attn_qkv.weight"), m.metric("blk.0.ssm_alpha.weight"), "only one reads a rotated input")
+	require.NotEqual(t, m.metric("blk.0.attn_qkv.weight"), m.metric("blk.0.ssm_alpha.weight"),
+		"only one reads a rotated input")
 }
 
 func TestGroupsByRoleAndDepth(t *testing.T) {

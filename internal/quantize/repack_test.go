@@ -43,7 +43,8 @@ func TestRepackingGivesBackTheBytesAndKeepsTheRotation(t *testing.T) {
 	original := open(t, models+"qwen35-rotated.PQ2_0.gguf", Options{})
 	dense, err := repack(t, original, gguf.PTQ1_0)
 	require.NoError(t, err)
-	require.Equal(t, tensorBytes(t, open(t, models+"qwen35-rotated.PTQ1_0.gguf", Options{})), tensorBytes(t, dense))
+	require.Equal(t, tensorBytes(t, open(t, models+"qwen35-rotated.PTQ1_0.gguf", Options{})),
+		tensorBytes(t, dense))
 	back, err := repack(t, dense, gguf.PQ2_0)
 	require.NoError(t, err)
 	require.Equal(t, tensorBytes(t, original), tensorBytes(t, back))
@@ -61,7 +62,8 @@ func TestLegacyFileBecomesGroup64(t *testing.T) {
 	require.False(t, current.file.LegacyQ2)
 	back, err := repack(t, current, gguf.PQ2_0)
 	require.NoError(t, err)
-	require.Equal(t, tensorBytes(t, open(t, models+"qwen3-code3.PQ2_0.gguf", Options{})), tensorBytes(t, back))
+	require.Equal(t, tensorBytes(t, open(t, models+"qwen3-code3.PQ2_0.gguf", Options{})),
+		tensorBytes(t, back))
 }
 
 func TestRepackingRefusesLoss(t *testing.T) {

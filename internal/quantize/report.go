@@ -35,14 +35,17 @@ type HeldOut struct {
 }
 
 // Report describes the file at path, which Write made of the plan. The measurements and the text may be nil.
-func (s *Source) Report(ctx context.Context, path string, plan Plan, m *Measurements, text *Text) (*Report, error) {
+func (s *Source) Report(
+	ctx context.Context, path string, plan Plan, m *Measurements, text *Text,
+) (*Report, error) {
 	info, err := model.Inspect(path, model.Options{})
 	if err != nil {
 		return nil, err
 	}
 	r := &Report{Bytes: info.FileBytes, Plan: plan.Hash()}
 	for _, share := range info.Types {
-		r.Types = append(r.Types, Share{Type: share.Type.String(), Tensors: share.Tensors, Bytes: share.Bytes})
+		r.Types = append(r.Types,
+			Share{Type: share.Type.String(), Tensors: share.Tensors, Bytes: share.Bytes})
 	}
 	if m != nil && m.Rates != nil {
 		sum := pareto.Cost{Bytes: r.Bytes}

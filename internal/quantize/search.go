@@ -130,7 +130,9 @@ func explain(err error) error {
 }
 
 // problem states the search, and fails if nothing meets the goal.
-func (s *Source) problem(ctx context.Context, m *Measurements, goal Goal) (*pareto.Problem, pareto.Limits, error) {
+func (s *Source) problem(
+	ctx context.Context, m *Measurements, goal Goal,
+) (*pareto.Problem, pareto.Limits, error) {
 	limits := pareto.Limits{Bytes: cmp.Or(goal.Budget, pareto.Unlimited), Time: pareto.Unlimited}
 	if err := s.CheckBudget(limits.Bytes); err != nil {
 		return nil, limits, err

@@ -88,8 +88,11 @@ func (s *Source) groups(depths int) []*group {
 	return groups
 }
 
-// measureLosses probes each group, and prices the other types by how their errors compare with the probe type's.
-func (s *Source) measureLosses(ctx context.Context, reference *model.Model, text *Text, m *Measurements) error {
+// measureLosses probes each group, and prices the other types by how their errors compare with the probe
+// type's.
+func (s *Source) measureLosses(
+	ctx context.Context, reference *model.Model, text *Text, m *Measurements,
+) error {
 	var windows [][]int32
 	for _, window := range spread(text.calibration, probeWindows) {
 		windows = append(windows, window[:min(len(window), probeWindowTokens)])
@@ -169,8 +172,8 @@ func (s *Source) sampleRows(t gguf.Tensor) ([]float32, error) {
 	return sample, nil
 }
 
-// prober compares variants of a model with the original. It keeps the hidden rows at the depth it has reached,
-// since a variant changes nothing before its first replaced matrix.
+// prober compares variants of a model with the original. It keeps the hidden rows at the depth it has
+// reached, since a variant changes nothing before its first replaced matrix.
 type prober struct {
 	reference *model.Model
 	layer     int
@@ -191,7 +194,9 @@ func newProber(ctx context.Context, reference *model.Model, windows [][]int32) (
 }
 
 // probe returns the mean divergence with some matrices replaced, none before layer, which must not decrease.
-func (p *prober) probe(ctx context.Context, layer int, replacements map[string]model.Encoding) (float64, error) {
+func (p *prober) probe(
+	ctx context.Context, layer int, replacements map[string]model.Encoding,
+) (float64, error) {
 	variant, err := p.reference.Variant(ctx, replacements)
 	if err != nil {
 		return 0, err
@@ -222,7 +227,14 @@ func logitsOf(ctx context.Context, m *model.Model, pass model.Pass) (logits [][]
 }
 
 // compare runs a pass from a layer to the end, and adds each position's logits to the summary.
-func compare(ctx context.Context, summary *measure.Divergence, reference [][]float32, m *model.Model, layer int, pass model.Pass) error {
+func compare(
+	ctx context.Context,
+	summary *measure.Divergence,
+	reference [][]float32,
+	m *model.Model,
+	layer int,
+	pass model.Pass,
+) error {
 	pass.Logits = true
 	return run(ctx, m, layer, m.Info().Layers, pass, func(o model.Output) {
 		summary.Add(reference[o.Position], o.Logits)

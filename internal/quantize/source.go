@@ -137,7 +137,9 @@ func (s *Source) choices(t gguf.Tensor) []gguf.Type {
 }
 
 // convert returns the tensor's data as another type, which recode makes from a few whole rows at a time.
-func (s *Source) convert(ctx context.Context, t gguf.Tensor, to gguf.Type, recode func(dst, src []byte) error) ([]byte, error) {
+func (s *Source) convert(
+	ctx context.Context, t gguf.Tensor, to gguf.Type, recode func(dst, src []byte) error,
+) ([]byte, error) {
 	chunkRows := (chunkWeights + t.Columns() - 1) / t.Columns()
 	chunks := (t.Rows() + chunkRows - 1) / chunkRows
 	rowBytes := to.RowBytes(t.Columns())
@@ -158,7 +160,9 @@ func (s *Source) convert(ctx context.Context, t gguf.Tensor, to gguf.Type, recod
 }
 
 // encode returns the tensor's data rounded to another type.
-func (s *Source) encode(ctx context.Context, t gguf.Tensor, to gguf.Type, packed encoder.PackedMetric) ([]byte, error) {
+func (s *Source) encode(
+	ctx context.Context, t gguf.Tensor, to gguf.Type, packed encoder.PackedMetric,
+) ([]byte, error) {
 	metric, err := packed.Unpack(t.Columns())
 	if err != nil {
 		return nil, err

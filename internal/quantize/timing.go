@@ -16,7 +16,8 @@ import (
 const (
 	// decodeBytes is larger than most caches, since decoding reads a model's weights from memory.
 	decodeBytes = 96 << 20
-	// Prefill is bound by arithmetic, and reaches its full speed with this many tokens and weights for each thread.
+	// Prefill is bound by arithmetic, and reaches its full speed with this many tokens and weights for each
+	// thread.
 	prefillTokens  = 64
 	prefillWeights = 2 << 20
 	// timedRuns are short and many, so that one of them escapes other programs.

@@ -63,8 +63,8 @@ func (s *Source) Size(plan Plan) (int64, error) {
 	return gguf.Size(s.metadata(plan, Goal{}), plan.apply(s.file.Tensors))
 }
 
-// Write saves the model with the plan's types, whole or not at all, and records the goal that the plan came from.
-// Without measurements, all columns count alike.
+// Write saves the model with the plan's types, whole or not at all, and records the goal that the plan came
+// from. Without measurements, all columns count alike.
 func (s *Source) Write(ctx context.Context, path string, plan Plan, goal Goal, m *Measurements) error {
 	done := 0
 	writeNext := func(w io.Writer, out gguf.Tensor) error {
@@ -78,7 +78,9 @@ func (s *Source) Write(ctx context.Context, path string, plan Plan, goal Goal, m
 	})
 }
 
-func (s *Source) writeTensor(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.Type, m *Measurements) (err error) {
+func (s *Source) writeTensor(
+	ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.Type, m *Measurements,
+) (err error) {
 	var data []byte
 	switch {
 	case Repacks(to):
@@ -96,7 +98,8 @@ func (s *Source) writeTensor(ctx context.Context, w io.Writer, t gguf.Tensor, to
 	return err
 }
 
-// Recorded returns the plan of a file that Write made, and its goal. It fails if the stored hash is not the plan's.
+// Recorded returns the plan of a file that Write made, and its goal. It fails if the stored hash is not the
+// plan's.
 func Recorded(path string) (Plan, Goal, error) {
 	file, err := gguf.Open(path)
 	if err != nil {

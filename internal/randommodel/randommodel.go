@@ -1,5 +1,5 @@
-// Package randommodel makes GGUF models with random weights. Their text is noise, but a token costs what it does in
-// a real model of the same shape. The same arguments always give the same bytes.
+// Package randommodel makes GGUF models with random weights. Their text is noise, but a token costs what it
+// does in a real model of the same shape. The same arguments always give the same bytes.
 package randommodel
 
 import (
@@ -14,7 +14,8 @@ import (
 	"prism/internal/atomicfile"
 )
 
-// Open returns a model whose matrices have the given type. Its data is made up as it is read, and takes no disk or memory.
+// Open returns a model whose matrices have the given type. Its data is made up as it is read, and takes no
+// disk or memory.
 func Open(shape Shape, weights gguf.Type) (*gguf.File, error) {
 	file, err := newImage(shape, weights)
 	if err != nil {
@@ -67,7 +68,8 @@ func newImage(shape Shape, weights gguf.Type) (*image, error) {
 		}
 		// Tensors that share a pattern begin at different blocks of it.
 		phase := random.IntN(s.blocks()) * tensor.Type.BlockBytes()
-		file.extents = append(file.extents, extent{start: file.size, phase: int64(phase), pattern: patterns[s]})
+		file.extents = append(file.extents,
+			extent{start: file.size, phase: int64(phase), pattern: patterns[s]})
 		const alignment = 32
 		file.size += (tensor.Size() + alignment - 1) &^ (alignment - 1)
 	}

@@ -15,7 +15,11 @@ import (
 )
 
 func TestPublishedShapesHaveTheRealParameterCounts(t *testing.T) {
-	for size, want := range map[string][2]int{"1.7b": {1_720_028_160, 310}, "4B": {4_021_784_576, 398}, "8b": {8_188_548_096, 399}} {
+	for size, want := range map[string][2]int{ // weights and tensors
+		"1.7b": {1_720_028_160, 310},
+		"4B":   {4_021_784_576, 398},
+		"8b":   {8_188_548_096, 399},
+	} {
 		shape, err := Published(size, gguf.Q1_0)
 		require.NoError(t, err)
 		file, err := Open(shape, gguf.Q1_0)

@@ -43,7 +43,8 @@ var published = map[string]Shape{
 	},
 }
 
-// Published returns the shape of a Bonsai model by its size. As in Bonsai 2, the 27B is rotated when packed as PQ2_0 or PTQ1_0.
+// Published returns the shape of a Bonsai model by its size. As in Bonsai 2, the 27B is rotated when packed
+// as PQ2_0 or PTQ1_0.
 func Published(size string, weights gguf.Type) (Shape, error) {
 	shape, ok := published[strings.ToLower(size)]
 	if !ok {

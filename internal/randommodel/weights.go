@@ -61,7 +61,8 @@ var searchedTypes = map[gguf.Type]scaleFields{
 
 var ternaryTypes = []gguf.Type{gguf.TQ1_0, gguf.TQ2_0, gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0}
 
-// stock names a run of random blocks that tensors of one sort repeat: encoding billions of weights would take minutes.
+// stock names a run of random blocks that tensors of one sort repeat: encoding billions of weights would take
+// minutes.
 type stock struct {
 	values  valueKind
 	weights gguf.Type
@@ -110,7 +111,9 @@ func (s stock) draw(size float32, random *rand.Rand) float32 {
 }
 
 // randomize fills a block with random levels whose root mean square is size.
-func (f scaleFields) randomize(block []byte, weights gguf.Type, scratch []float32, size float32, random *rand.Rand) {
+func (f scaleFields) randomize(
+	block []byte, weights gguf.Type, scratch []float32, size float32, random *rand.Rand,
+) {
 	for i := range block {
 		block[i] = byte(random.Uint32())
 	}

@@ -10,9 +10,10 @@ import (
 	"path/filepath"
 )
 
+// engines says where the programs are and how to run them.
 type engines struct {
 	prism, ik, fork string
-	folder          string
+	folder          string // of the model files
 	threads         int
 }
 
@@ -24,7 +25,7 @@ type rates struct {
 	ReadBytes   float64 `json:"read_bytes_per_second"`
 }
 
-func (e engines) time(ctx context.Context, t trial) (measured rates, err error) {
+func (e engines) time(ctx context.Context, t trial) (rates, error) {
 	path, err := modelFile(e.folder, t.shape, t.weights)
 	if err != nil {
 		return rates{}, err
@@ -32,17 +33,23 @@ func (e engines) time(ctx context.Context, t trial) (measured rates, err error) 
 	sizes := []any{"-t", e.threads, "-p", t.prompt(), "-n", t.generate(), "-r", 1}
 	switch {
 	case t.engine == prism:
-		output, _, err := execute(ctx, t, e.prism, append([]any{"bench", path, "-d", t.depth, "--json"}, sizes...)...)
-		if err != nil {
-			return rates{}, err
-		}
-		return measured, json.Unmarshal(output, &measured)
+		return prismBench(ctx, t, e.prism, append([]any{"bench", path}, sizes...))
 	case t.depth > 0:
 		return e.sweep(ctx, t, path)
 	case t.engine == ik:
-		return llamaBench(ctx, t, e.ik, append(sizes, "-m", path, "-rtr", 1))
+		return llamaBench(ctx, t, e.ik, append(sizes, "-m", path, "-rtr", 1)) // repacked at run time
 	}
 	return llamaBench(ctx, t, e.fork, append(sizes, "-m", path))
+}
+
+func prismBench(ctx context.Context, t trial, program string, args []any) (rates, error) {
+	output, _, err := execute(ctx, t, program, append(args, "-d", t.depth, "--json")...)
+	if err != nil {
+		return rates{}, err
+	}
+	var measured rates
+	err = json.Unmarshal(output, &measured)
+	return measured, err
 }
 
 func llamaBench(ctx context.Context, t trial, program string, args []any) (measured rates, err error) {
@@ -69,11 +76,16 @@ func llamaBench(ctx context.Context, t trial, program string, args []any) (measu
 	return measured, nil
 }
 
-// sweep times ik_llama.cpp at a depth, which its llama-bench cannot do for prefill.
+// sweep times ik_llama.cpp at a depth, which its llama-bench cannot do for prefill, with the cache type at
+// which it is fastest there. The peer has to compute its way to the depth. The stride spares it only the
+// decoding at each prompt on the way.
 func (e engines) sweep(ctx context.Context, t trial, path string) (rates, error) {
 	program := filepath.Join(filepath.Dir(e.ik), "llama-sweep-bench")
-	_, log, err := execute(ctx, t, program, "-m", path, "-t", e.threads, "-rtr", "-c", t.depth+t.prompt(), "-ub", t.prompt(),
-		"-n", t.generate()/4, "--output-format", "jsonl", "--log-file", filepath.Join(e.folder, "sweep"))
+	_, log, err := execute(ctx, t, program,
+		"-m", path, "-t", e.threads, "-rtr",
+		"-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0",
+		"-c", t.depth+t.prompt(), "-ub", t.prompt(), "-n", t.generate(), "--sweep-stride", t.depth/t.prompt(),
+		"--output-format", "jsonl", "--log-file", filepath.Join(e.folder, "sweep"))
 	if err != nil {
 		return rates{}, err
 	}
@@ -96,8 +108,10 @@ func execute(ctx context.Context, t trial, program string, args ...any) (stdout,
 		command.Args = append(command.Args, fmt.Sprint(arg))
 	}
 	var log bytes.Buffer
-	command.Env, command.Stderr = append(os.Environ(), "PRISM_ISA="+t.isa), &log
-	if stdout, err = command.Output(); err != nil {
+	command.Env = append(os.Environ(), "PRISM_ISA="+t.isa)
+	command.Stderr = &log
+	stdout, err = command.Output()
+	if err != nil {
 		return nil, nil, fmt.Errorf("%w\n%s", err, &log)
 	}
 	return stdout, log.Bytes(), nil

@@ -12,14 +12,13 @@ import (
 	"slices"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/atomicfile"
 	"prism/internal/randommodel"
 )
 
-const embedding = "token_embd.weight"
-
-// A disguise is a type that package gguf does not write. Its tensors are written as another type of the same size,
-// and their entries in the directory are then replaced.
+// A disguise is a type that package gguf does not write. Its tensors are written as another type of the same
+// size, and their entries in the directory are then replaced.
 type disguise struct{ written, declared gguf.Tensor }
 
 // modelFile returns the path of a random-weight file, writing it if the folder has none.
@@ -33,7 +32,7 @@ func modelFile(folder, size, weights string) (string, error) {
 	}
 	return path, atomicfile.Write(path, func(w io.Writer) error {
 		switch weights {
-		case "IQ2_BN":
+		case yardstick:
 			return writeBitNet(w, size)
 		case "Q2_0_G128":
 			return writeLegacy(w, size)
@@ -74,8 +73,8 @@ func copyFrom(files ...*gguf.File) func(io.Writer, gguf.Tensor) error {
 	}
 }
 
-// writeMixture follows llama-quantize's Q4_K_M: Q6_K for the head, and for the value and down matrices of the outer
-// eighths of the layers and every third between them.
+// writeMixture follows llama-quantize's Q4_K_M: Q6_K for the head, and for the value and down matrices of
+// some layers.
 func writeMixture(w io.Writer, size string) error {
 	low, err := openRandom(size, gguf.Q4_K, gguf.Q4_K)
 	if err != nil {
@@ -85,23 +84,30 @@ func writeMixture(w io.Writer, size string) error {
 	if err != nil {
 		return err
 	}
-	shape, err := randommodel.Published(size, gguf.Q4_K)
+	config, err := arch.ReadConfig(low)
 	if err != nil {
 		return err
 	}
-	better := map[string]bool{"output.weight": true, embedding: shape.Tied}
-	for i, n := 0, shape.Layers; i < n; i++ {
-		for _, role := range []string{"attn_v", "ffn_down"} {
-			better[fmt.Sprintf("blk.%d.%s.weight", i, role)] = i < n/8 || i >= 7*n/8 || (i-n/8)%3 == 2
-		}
+	binding, err := arch.Bind(low, &config)
+	if err != nil {
+		return err
 	}
+	_, untied := binding.Weight(arch.NoLayer, arch.Head)
 	tensors := slices.Clone(low.Tensors)
-	for i := range tensors {
-		if better[tensors[i].Name] {
+	for i, t := range tensors {
+		row, _ := binding.Row(t.Name)
+		isHead := row.Role == arch.Head || (row.Role == arch.Embedding && !untied)
+		sensitive := row.Role == arch.Value || row.Role == arch.FeedForwardDown
+		if isHead || (sensitive && getsMoreBits(row.Layer, config.Layers)) {
 			tensors[i].Type = gguf.Q6_K
 		}
 	}
 	return gguf.Write(w, low.Metadata, tensors, copyFrom(low, high))
+}
+
+// getsMoreBits picks the outer eighths of the layers, and every third between them.
+func getsMoreBits(layer, layers int) bool {
+	return layer < layers/8 || layer >= 7*layers/8 || (layer-layers/8)%3 == 2
 }
 
 // writeLegacy writes PQ2_0's blocks under the id of Q2_0, as the first ternary files have them.
@@ -113,7 +119,8 @@ func writeLegacy(w io.Writer, size string) error {
 	var disguises []disguise
 	for _, t := range file.Tensors {
 		if t.Type == gguf.PQ2_0 {
-			disguises = append(disguises, disguise{t, gguf.Tensor{Name: t.Name, Type: gguf.Q2_0, Shape: t.Shape}})
+			declared := gguf.Tensor{Name: t.Name, Type: gguf.Q2_0, Shape: t.Shape}
+			disguises = append(disguises, disguise{written: t, declared: declared})
 		}
 	}
 	return writeDisguised(w, file.Metadata, file.Tensors, disguises, copyFrom(file))
@@ -130,9 +137,10 @@ func writeBitNet(w io.Writer, size string) error {
 	var disguises []disguise
 	tensors := slices.Clone(file.Tensors)
 	for i, t := range tensors {
-		if t.Type == gguf.Q1_0 && t.Name != embedding {
+		if t.Type == gguf.Q1_0 && t.Name != arch.EmbeddingName {
 			tensors[i] = gguf.Tensor{Name: t.Name, Type: gguf.F32, Shape: []int{1 + t.Columns()/16, t.Rows()}}
-			disguises = append(disguises, disguise{tensors[i], gguf.Tensor{Name: t.Name, Type: bitNet, Shape: t.Shape}})
+			declared := gguf.Tensor{Name: t.Name, Type: bitNet, Shape: t.Shape}
+			disguises = append(disguises, disguise{written: tensors[i], declared: declared})
 		}
 	}
 	return writeDisguised(w, file.Metadata, tensors, disguises, func(w io.Writer, t gguf.Tensor) error {
@@ -140,7 +148,8 @@ func writeBitNet(w io.Writer, size string) error {
 		if source.Type == t.Type {
 			return copyFrom(file)(w, t)
 		}
-		row := binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(1/math.Sqrt(float64(source.Columns())))))
+		scale := float32(1 / math.Sqrt(float64(source.Columns())))
+		row := binary.LittleEndian.AppendUint32(nil, math.Float32bits(scale))
 		for range source.Columns() / 4 {
 			row = append(row, byte(rand.N(3)|rand.N(3)<<2|rand.N(3)<<4|rand.N(3)<<6))
 		}
@@ -149,7 +158,14 @@ func writeBitNet(w io.Writer, size string) error {
 	})
 }
 
-func writeDisguised(w io.Writer, metadata gguf.Metadata, tensors []gguf.Tensor, disguises []disguise, data func(io.Writer, gguf.Tensor) error) error {
+// writeDisguised holds back the header until the first tensor's data is due, and alters it then.
+func writeDisguised(
+	w io.Writer,
+	metadata gguf.Metadata,
+	tensors []gguf.Tensor,
+	disguises []disguise,
+	data func(io.Writer, gguf.Tensor) error,
+) error {
 	var header bytes.Buffer
 	out := &struct{ io.Writer }{&header}
 	return gguf.Write(out, metadata, tensors, func(tensorOut io.Writer, t gguf.Tensor) error {

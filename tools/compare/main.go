@@ -1,4 +1,5 @@
-// Command compare times prism beside its peers, in alternating runs, and prints the table of docs/performance.md.
+// Command compare times prism beside its peers, in alternating runs, and prints the table of
+// docs/performance.md.
 package main
 
 import (
@@ -18,7 +19,8 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "compare:", err)
 		os.Exit(1)
 	}
@@ -27,7 +29,8 @@ func main() {
 func run(ctx context.Context) error {
 	var e engines
 	flag.StringVar(&e.prism, "prism", "./prism", "the prism `program`")
-	flag.StringVar(&e.ik, "peer", "", "ik_llama.cpp's llama-bench `program`, with llama-sweep-bench beside it")
+	flag.StringVar(&e.ik, "peer", "",
+		"ik_llama.cpp's llama-bench `program`, with llama-sweep-bench beside it")
 	flag.StringVar(&e.fork, "fork", "", "the llama-bench `program` of PrismML's llama.cpp, if there is one")
 	flag.StringVar(&e.folder, "models", "build/models", "the `folder` that keeps the random-weight files")
 	flag.IntVar(&e.threads, "threads", 2, "threads for every engine")
@@ -54,7 +57,8 @@ func run(ctx context.Context) error {
 	for _, r := range rows {
 		lines = append(lines, results.summarize(r))
 	}
-	if fmt.Print(table(lines)); *chart == "" {
+	fmt.Print(table(lines))
+	if *chart == "" {
 		return nil
 	}
 	return atomicfile.Write(*chart, func(w io.Writer) error { return writeChart(w, lines) })
@@ -66,14 +70,16 @@ type timings map[trial][]rates
 func (results timings) addRound(ctx context.Context, e engines, rows []row, round int) error {
 	for _, r := range rows {
 		for _, t := range append([]trial{r.prefillPeer, r.subject}, r.decodePeers...) {
-			if len(results[t]) > round || (t.engine == fork && e.fork == "") {
+			timed := len(results[t]) > round // rows share their peers' trials
+			if timed || (t.engine == fork && e.fork == "") {
 				continue
 			}
 			measured, err := e.time(ctx, t)
 			if err != nil {
 				return fmt.Errorf("%s: %w", t, err)
 			}
-			fmt.Fprintf(os.Stderr, "round %d: %s: %.1f / %.2f tokens/s\n", round+1, t, measured.Prefill, measured.Decode)
+			fmt.Fprintf(os.Stderr, "round %d: %s: %.1f / %.2f tokens/s\n",
+				round+1, t, measured.Prefill, measured.Decode)
 			results[t] = append(results[t], measured)
 		}
 	}

@@ -31,6 +31,7 @@ func (t trial) prompt() int {
 	return 512
 }
 
+// generate gives every shape about the same time to decode in.
 func (t trial) generate() int { return map[string]int{"1.7b": 64, "8b": 32, "27b": 16}[t.shape] }
 
 // work describes the trial apart from its engine.
@@ -53,32 +54,44 @@ type row struct {
 	decodePeers          []trial
 }
 
-// againstYardstick compares with ik_llama.cpp on its own ternary type, the fastest ternary kernel known.
-func againstYardstick(subject trial) row {
-	yardstick := trial{engine: ik, shape: subject.shape, weights: "IQ2_BN", depth: subject.depth}
-	return row{subject, yardstick, []trial{yardstick}}
+// against compares prism with ik_llama.cpp on weights of the given type.
+func against(subject trial, peerWeights string) row {
+	subject.engine = prism
+	peer := trial{engine: ik, shape: subject.shape, weights: peerWeights, depth: subject.depth}
+	return row{subject: subject, prefillPeer: peer, decodePeers: []trial{peer}}
 }
 
-func allRows() (rows []row) {
-	add := func(t trial) { t.engine = prism; rows = append(rows, againstYardstick(t)) }
+// yardstick is ik_llama.cpp's own ternary type, which has the fastest ternary kernel known.
+const yardstick = "IQ2_BN"
+
+func allRows() []row {
+	var rows []row
 	for _, shape := range []string{"27b", "8b"} {
-		for _, weights := range []string{"PQ2_0", "PTQ1_0", "Q2_0_G128", "Q2_0", "Q1_0"} {
-			add(trial{shape: shape, weights: weights})
+		for _, weights := range []string{"PQ2_0", "PTQ1_0", "Q2_0_G128", "Q2_0"} {
+			rows = append(rows, against(trial{shape: shape, weights: weights}, yardstick))
 		}
 		// Both peers read one-bit files, so that decoding is compared on the same bytes.
-		rows[len(rows)-1].decodePeers = []trial{
+		oneBit := against(trial{shape: shape, weights: "Q1_0"}, yardstick)
+		oneBit.decodePeers = []trial{
 			{engine: ik, shape: shape, weights: "Q1_0", decodeOnly: true},
 			{engine: fork, shape: shape, weights: "Q1_0", decodeOnly: true},
 		}
+		rows = append(rows, oneBit)
 	}
-	add(trial{shape: "8b", weights: "PQ2_0", isa: "avx2"})
-	add(trial{shape: "8b", weights: "Q1_0", isa: "avx2"})
-	add(trial{shape: "1.7b", weights: "PQ2_0"})
-	add(trial{shape: "1.7b", weights: "Q1_0"})
-	add(trial{shape: "1.7b", weights: "PQ2_0", depth: 4096})
+	for _, subject := range []trial{
+		{shape: "8b", weights: "PQ2_0", isa: "avx2"},
+		{shape: "8b", weights: "Q1_0", isa: "avx2"},
+		{shape: "8b", weights: "PQ2_0", depth: 4096},
+		{shape: "8b", weights: "PQ2_0", depth: 16384},
+		{shape: "1.7b", weights: "PQ2_0"},
+		{shape: "1.7b", weights: "Q1_0"},
+		{shape: "1.7b", weights: "PQ2_0", depth: 4096},
+		{shape: "1.7b", weights: "PQ2_0", depth: 16384},
+	} {
+		rows = append(rows, against(subject, yardstick))
+	}
 	for _, weights := range []string{"Q8_0", "Q4_0", "Q4_K_M"} {
-		peer := trial{engine: ik, shape: "1.7b", weights: weights}
-		rows = append(rows, row{trial{engine: prism, shape: "1.7b", weights: weights}, peer, []trial{peer}})
+		rows = append(rows, against(trial{shape: "1.7b", weights: weights}, weights))
 	}
 	return rows
 }

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// Importances are relative to the median input's mean square, and kept in a range where float32 sums are safe.
+	// Importances are relative to the median input's mean square, and kept in a range where float32 sums are
+	// safe.
 	minImportance = 1e-3
 	maxImportance = 1e9
 	// batchRows inputs are added at a time: a panel of them fits in the L2 cache.
@@ -57,8 +58,9 @@ func (c *Covariance) addPanel(p int, inputs []float32) {
 	}
 }
 
-// Metric factors the covariance. Correlations are trusted less the fewer inputs they rest on. Floor is added to
-// every column's importance, as a share of the median's: it is the price of error in directions the text never used.
+// Metric factors the covariance. Correlations are trusted less the fewer inputs they rest on. Floor is added
+// to every column's importance, as a share of the median's: it is the price of error in directions the text
+// never used.
 func (c *Covariance) Metric(floor float64) (PackedMetric, error) {
 	squares := make([]float64, c.width)
 	for i := range squares {

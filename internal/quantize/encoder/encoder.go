@@ -1,8 +1,8 @@
 // Package encoder rounds weights to GGUF block types so that a matrix's outputs change as little as possible.
 //
 // A row is encoded in three steps. A search fits each group's scale, weighing every column by its importance.
-// The columns are then rounded one at a time, each making up for the errors of the earlier ones as far as their
-// inputs are correlated (the error feedback of GPTQ, arXiv 2210.17323). Last, the codes are packed.
+// The columns are then rounded one at a time, each making up for the errors of the earlier ones as far as
+// their inputs are correlated (the error feedback of GPTQ, arXiv 2210.17323). Last, the codes are packed.
 package encoder
 
 import (
@@ -18,7 +18,8 @@ var ErrRange = errors.New("a weight is not finite or is beyond ±65504")
 
 const (
 	maxWeight = 65504
-	// tileRows rows are rounded side by side, so that a column's feedback is read from memory once for all of them.
+	// tileRows rows are rounded side by side, so that a column's feedback is read from memory once for all of
+	// them.
 	tileRows = 8
 )
 

@@ -123,7 +123,11 @@ func TestFactorReproducesTheMatrix(t *testing.T) {
 
 func TestDegenerateWeightsAndInputs(t *testing.T) {
 	const width = 256
-	metrics := []*Metric{Uniform(width), calibrated(t, make([]float32, width), width), calibrated(t, gaussian(1, width), width)}
+	metrics := []*Metric{
+		Uniform(width),
+		calibrated(t, make([]float32, width), width),
+		calibrated(t, gaussian(1, width), width),
+	}
 	for _, value := range []float32{0, 1e-40, -1e-12, 0.5, -3, 65504} {
 		lone := make([]float32, width)
 		lone[37] = value
@@ -131,7 +135,8 @@ func TestDegenerateWeightsAndInputs(t *testing.T) {
 			for _, typ := range Types() {
 				for _, m := range metrics {
 					errs, _ := roundTrip(t, typ, weights, m)
-					require.LessOrEqual(t, sumSquares(errs), 1e-2*sumSquares(weights)+1e-12, "%v of %g", typ, value)
+					require.LessOrEqual(t, sumSquares(errs), 1e-2*sumSquares(weights)+1e-12, "%v of %g", typ,
+						value)
 				}
 			}
 		}

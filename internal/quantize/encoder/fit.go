@@ -9,8 +9,8 @@ import (
 // line maps a group's levels to weights.
 type line struct{ scale, offset float32 }
 
-// stretches are the candidates of the scale search: how many grid steps past the end of the grid (or short of it)
-// the group's extreme weight is put.
+// stretches are the candidates of the scale search: how many grid steps past the end of the grid (or short of
+// it) the group's extreme weight is put.
 var stretches = [...]float32{0, -1, -0.8, -0.6, -0.4, -0.2, 0.2, 0.4, 0.6, 0.8, 1}
 
 // fit chooses a block's scales, and sets groups to the lines that they decode to.
@@ -35,7 +35,8 @@ func (f *format) fit(groups []line, weights, importance []float32) block {
 // In this file x is a group's weights, w their importances and q their levels. So xq is the sum of w·x·q,
 // qq that of w·q·q and q1 that of w·q. Indices are masked only to spare the inner loops their bounds checks.
 
-// fitScale finds the scale with the least weighted error. It may be negative, since grids reach further below zero.
+// fitScale finds the scale with the least weighted error. It may be negative, since grids reach further below
+// zero.
 func (g *grid) fitScale(x, w []float32) line {
 	var extreme, largest float32
 	var weighted [32]float32

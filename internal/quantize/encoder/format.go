@@ -36,7 +36,8 @@ var formats = map[gguf.Type]*format{
 // Types lists the types that Encode writes, in order of id.
 func Types() []gguf.Type { return slices.Sorted(maps.Keys(formats)) }
 
-// cells is the size of a grid's tables. Levels are integers, so cells of half a unit never straddle a boundary.
+// cells is the size of a grid's tables. Levels are integers, so cells of half a unit never straddle a
+// boundary.
 const cells = 1024
 
 // grid finds the level nearest to a value by looking up its cell.
@@ -167,8 +168,8 @@ func packQ6K(dst []byte, b *block, codes []byte) {
 	le.PutUint16(dst[208:], b.scale)
 }
 
-// packPlanes stores the field of each code that starts at bit from and is bits wide. The first run codes go to the
-// lowest bits of run zeroed bytes, the next run above them, and so on until those bytes are full.
+// packPlanes stores the field of each code that starts at bit from and is bits wide. The first run codes go
+// to the lowest bits of run zeroed bytes, the next run above them, and so on until those bytes are full.
 func packPlanes(dst, codes []byte, run int, from, bits uint) {
 	for ; len(codes) > 0; dst = dst[run:] {
 		for shift := uint(0); shift < 8; shift += bits {

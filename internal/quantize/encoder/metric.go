@@ -12,8 +12,9 @@ import (
 // It makes the time and memory for a row linear in its length.
 const panelWidth = 768
 
-// Metric prices the error e of a row as eᵀ·C·e, where C is the covariance of the matrix's inputs. C is held in
-// factored form: the price is Σ importance·(e + feedback·earlier errors)², taking each panel's columns in its order.
+// Metric prices the error e of a row as eᵀ·C·e, where C is the covariance of the matrix's inputs. C is held
+// in factored form: the price is Σ importance·(e + feedback·earlier errors)², taking each panel's columns in
+// its order.
 type Metric struct {
 	importance []float32
 	panels     []panel

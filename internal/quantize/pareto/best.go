@@ -13,8 +13,8 @@ type Solution struct {
 	Choices map[string]string
 }
 
-// Best returns the combination within the limits that has the least Loss. Ties go to the least Bytes, then Time,
-// then Extra, then to the option whose name sorts first in the first decision, by name, that differs.
+// Best returns the combination within the limits that has the least Loss. Ties go to the least Bytes, then
+// Time, then Extra, then to the option whose name sorts first in the first decision, by name, that differs.
 func (p *Problem) Best(ctx context.Context, limits Limits) (Solution, error) {
 	// Two axes are far cheaper than three, and enough unless the time limit binds.
 	best, err := p.search(ctx, Limits{Bytes: limits.Bytes, Time: Unlimited})
@@ -95,9 +95,9 @@ func (p *Problem) solution(s *state) Solution {
 	return Solution{Cost: s.Cost, Choices: choices}
 }
 
-// bound is a Lagrangian relaxation. Put a price, in loss, on bytes and time: then a combination within the limits
-// has a loss of at least floor, plus whatever its options cost beyond each decision's cheapest at those prices.
-// That holds for any prices; good ones only make the search faster.
+// bound is a Lagrangian relaxation. Put a price, in loss, on bytes and time: then a combination within the
+// limits has a loss of at least floor, plus whatever its options cost beyond each decision's cheapest at
+// those prices. That holds for any prices; good ones only make the search faster.
 type bound struct {
 	perByte, perTime float64
 	cheapest         []float64 // running sum, over the decisions, of the cheapest priced option

@@ -42,7 +42,8 @@ type step struct {
 type sweep struct {
 	*Problem
 	limits Limits
-	// bound, if set, also drops states that cannot lead to a low loss, and makes the rest record their choices.
+	// bound, if set, also drops states that cannot lead to a low loss, and makes the rest record their
+	// choices.
 	bound *bound
 	seen  staircase
 }

@@ -20,7 +20,8 @@ var (
 // Unlimited is a limit that every sum meets.
 const Unlimited = math.MaxInt64
 
-// Cost is what an option, or a combination of them, adds up to. Integers make sums independent of their order.
+// Cost is what an option, or a combination of them, adds up to. Integers make sums independent of their
+// order.
 type Cost struct {
 	Bytes, Loss, Time int64
 	// Extra is summed too, but only breaks ties.

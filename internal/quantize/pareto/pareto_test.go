@@ -62,7 +62,8 @@ func combinations(decisions []Decision) (all []Solution, ok bool) {
 }
 
 func byPreference(a, b Solution) int {
-	return slices.Compare([]int64{a.Loss, a.Bytes, a.Time, a.Extra}, []int64{b.Loss, b.Bytes, b.Time, b.Extra})
+	return slices.Compare([]int64{a.Loss, a.Bytes, a.Time, a.Extra},
+		[]int64{b.Loss, b.Bytes, b.Time, b.Extra})
 }
 
 // undominated takes solutions sorted by preference.
@@ -95,7 +96,8 @@ func TestSearchEqualsBruteForce(t *testing.T) {
 		if r.IntN(2) == 0 {
 			limits.Time = all[r.IntN(len(all))].Time - r.Int64N(2)
 		}
-		all = slices.DeleteFunc(all, func(s Solution) bool { return s.Bytes > limits.Bytes || s.Time > limits.Time })
+		all = slices.DeleteFunc(all,
+			func(s Solution) bool { return s.Bytes > limits.Bytes || s.Time > limits.Time })
 		slices.SortStableFunc(all, byPreference)
 		best, bestErr := p.Best(t.Context(), limits)
 		frontier, frontierErr := p.Frontier(t.Context(), limits)

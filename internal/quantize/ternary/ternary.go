@@ -25,8 +25,8 @@ var (
 func Types() []gguf.Type { return []gguf.Type{gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0} }
 
 // Repack writes the weights in src to dst as one of Types, and checks that every block reads back as it was.
-// They must be whole blocks of both types. Among Types, the stored scales and codes are carried over as they are,
-// so that going back restores the bytes.
+// They must be whole blocks of both types. Among Types, the stored scales and codes are carried over as they
+// are, so that going back restores the bytes.
 func Repack(to gguf.Type, dst []byte, from gguf.Type, src []byte) error {
 	run := max(from.BlockWeights(), to.BlockWeights())
 	want, got := make([]float32, run), make([]float32, run)
