@@ -49,8 +49,8 @@ func newQuantizeCommand() *cobra.Command {
 
 With --budget, each tensor's type is chosen by measuring the model on a text.
 MODEL must then be F16, BF16 or Q8_0.`,
-		Example: `  prism quantize f16.gguf --budget 4GB --text sample.txt --measurements model.zip -o out.gguf
-  prism quantize f16.gguf --frontier --text sample.txt --measurements model.zip
+		Example: `  prism quantize f16.gguf --budget 4GB --text sample.txt --measurements f16.zip -o out.gguf
+  prism quantize f16.gguf --frontier --text sample.txt --measurements f16.zip
   prism quantize f16.gguf --type q4_k --text sample.txt -o out.gguf
   prism quantize bonsai-PQ2_0.gguf --type ptq1_0 -o out.gguf`,
 		Args: arguments(1, 1),
