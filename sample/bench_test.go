@@ -13,11 +13,13 @@ import (
 
 func BenchmarkSample(b *testing.B) {
 	const size = 248320
-	logits, penalized := randomLogits(seeded(1), size), Defaults()
+	logits := randomLogits(seeded(1), size)
 	for id := range 10 {
 		logits[id*size/10] = 22 - float32(id) // a model favours a few tokens
 	}
-	penalized.RepeatPenalty, penalized.PresencePenalty = 1.1, 1.5
+	penalized := Defaults()
+	penalized.RepeatPenalty = 1.1
+	penalized.PresencePenalty = 1.5
 	for _, c := range []struct {
 		name    string
 		options Options
@@ -35,7 +37,8 @@ func BenchmarkSample(b *testing.B) {
 		})
 	}
 	b.Run("logprobs", func(b *testing.B) {
-		for top := make([]LogProb, 20); b.Loop(); {
+		top := make([]LogProb, 20)
+		for b.Loop() {
 			LogProbs(logits, 0, top)
 		}
 	})
@@ -63,25 +66,30 @@ func qwen(b *testing.B) (*tokenize.Tokenizer, *Vocabulary) {
 // grammar anew, as a server does for each request, and that is part of the time.
 func BenchmarkConstrained(b *testing.B) {
 	tokenizer, vocabulary := qwen(b)
-	reply := tokenizer.Encode(`{"city": "São Paulo", "founded": "1554-01-25", "population": 11451999, "sights": ["Ibirapuera Park", ` +
-		`"The cathedral"], "summary": "The largest city of Brazil, known for finance, food and traffic that never quite stops."}`)
+	reply := tokenizer.Encode(`{"city": "São Paulo", "founded": "1554-01-25", "population": 11451999, ` +
+		`"sights": ["Ibirapuera Park", "The cathedral"], "summary": "The largest city of Brazil, ` +
+		`known for finance, food and traffic that never quite stops."}`)
 	schema := func(text string) func() *Grammar {
-		return func() *Grammar {
-			return mustSchema(b, `{"properties": {"city": `+text+`, "founded": {"type": "string", "format": "date"}, "population":
-				{"type": "integer", "minimum": 0}, "sights": {"items": `+text+`}, "summary": `+text+`}}`)
-		}
+		source := `{"properties": {"city": ` + text + `, "founded": {"type": "string", "format": "date"},
+			"population": {"type": "integer", "minimum": 0}, "sights": {"items": ` + text + `},
+			"summary": ` + text + `}}`
+		return func() *Grammar { return mustSchema(b, source) }
 	}
 	logits := randomLogits(seeded(1), vocabulary.size)
 	for _, c := range []struct {
 		name    string
 		grammar func() *Grammar
 	}{
-		{"none", func() *Grammar { return nil }}, {"object", JSONObject}, {"schema", schema(`{"type": "string"}`)},
-		{"lengths", schema(`{"maxLength": 200}`)}, {"patterns", schema(`{"pattern": "^[\\pL ,.]+$"}`)},
+		{"none", func() *Grammar { return nil }},
+		{"object", JSONObject},
+		{"schema", schema(`{"type": "string"}`)},
+		{"lengths", schema(`{"maxLength": 200}`)},
+		{"patterns", schema(`{"pattern": "^[\\pL ,.]+$"}`)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			vocabulary.trie()
-			s, o := New(vocabulary), Defaults()
+			s := New(vocabulary)
+			o := Defaults()
 			for b.Loop() {
 				o.Grammar = c.grammar()
 				require.NoError(b, s.Start(o, nil))

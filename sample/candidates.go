@@ -5,6 +5,9 @@ import (
 	"math"
 )
 
+// scatter is 2^64 divided by the golden ratio. Multiplying by it sends close numbers far apart.
+const scatter = 0x9e3779b97f4a7c15
+
 type candidate struct {
 	id     int32
 	logit  float32
@@ -13,7 +16,7 @@ type candidate struct {
 
 // outranks orders candidates by logit, and equals by id, as greedy decoding does.
 func (c candidate) outranks(other candidate) bool {
-	return c.logit > other.logit || c.logit == other.logit && c.id < other.id
+	return c.logit > other.logit || (c.logit == other.logit && c.id < other.id)
 }
 
 func compareRank(a, b candidate) int {
@@ -23,11 +26,12 @@ func compareRank(a, b candidate) int {
 // partition moves a pivot to its rank, the better candidates before it and the
 // worse after, and returns that rank.
 func partition(c []candidate) int {
-	// A scattered choice keeps ordered logits from taking quadratic time.
 	last := len(c) - 1
-	chosen := int(uint64(len(c)) * 0x9e3779b97f4a7c15 >> 32 % uint64(len(c)))
+	// A scattered choice keeps ordered logits from taking quadratic time.
+	chosen := int(uint64(len(c)) * scatter >> 32 % uint64(len(c)))
 	c[chosen], c[last] = c[last], c[chosen]
-	pivot, rank := c[last], 0
+	pivot := c[last]
+	rank := 0
 	for i := range c[:last] {
 		if c[i].outranks(pivot) {
 			c[i], c[rank] = c[rank], c[i]
@@ -44,8 +48,10 @@ func keepBest(c []candidate, k int) []candidate {
 	if len(c) <= k {
 		return c
 	}
-	for lo, hi := 0, len(c); ; {
-		switch rank := lo + partition(c[lo:hi]); {
+	lo, hi := 0, len(c) // the k-th best is among these
+	for {
+		rank := lo + partition(c[lo:hi])
+		switch {
 		case rank < k-1:
 			lo = rank + 1
 		case rank > k-1:
@@ -59,18 +65,19 @@ func keepBest(c []candidate, k int) []candidate {
 // keepNucleus returns the fewest best candidates that have the needed weight,
 // in linear time.
 func keepNucleus(c []candidate, needed float64) []candidate {
-	lo, hi := 0, len(c)
+	lo, hi := 0, len(c) // those before lo are kept, and needed is what they still lack
 	for lo < hi {
 		rank := lo + partition(c[lo:hi])
 		above := 0.0
-		for _, c := range c[lo:rank] {
-			above += float64(c.weight)
+		for _, better := range c[lo:rank] {
+			above += float64(better.weight)
 		}
 		if above >= needed {
 			hi = rank
 			continue
 		}
-		if needed -= above + float64(c[rank].weight); needed <= 0 {
+		needed -= above + float64(c[rank].weight)
+		if needed <= 0 {
 			return c[:rank+1]
 		}
 		lo = rank + 1
@@ -80,7 +87,7 @@ func keepNucleus(c []candidate, needed float64) []candidate {
 
 // weigh sets the candidates' weights at a temperature and returns their sum.
 func weigh(c []candidate, best float32, temperature float64) (total float64) {
-	scale := min(1/temperature, math.MaxFloat32)
+	scale := min(1/temperature, math.MaxFloat32) // finite, since the best is 0 times this
 	for i := range c {
 		c[i].weight = float32(exp((float64(c[i].logit) - float64(best)) * scale))
 		total += float64(c[i].weight)
@@ -94,11 +101,13 @@ func exp(x float64) float64 {
 	if x < -negligible {
 		return 0
 	}
+	// The table gives e^x at the step above, and a Taylor series covers the remainder r.
 	steps := int(x * -expSteps)
 	r := x + float64(steps)/expSteps
 	return expTable[steps] * (1 + r*(1+r*(1.0/2+r*(1.0/6))))
 }
 
+// expSteps is the number of table entries for each unit of x.
 const expSteps = 32
 
 var expTable = func() (table [negligible*expSteps + 1]float64) {

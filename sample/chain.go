@@ -16,7 +16,7 @@ var minusInfinity = float32(math.Inf(-1))
 // adjust moves the tokens that have a bias or a penalty out of allowed and into
 // adjusted, which spares the logits both a change and a copy.
 func (s *Sampler) adjust(logits []float32) {
-	o, recent := &s.state.options, s.state.recent
+	recent := s.state.recent
 	if len(recent) > 0 && s.counts == nil {
 		s.counts = make([]int32, len(logits))
 	}
@@ -24,7 +24,7 @@ func (s *Sampler) adjust(logits []float32) {
 		s.counts[id]++
 	}
 	s.adjusted = s.adjusted[:0]
-	for id, bias := range o.LogitBias {
+	for id, bias := range s.state.options.LogitBias {
 		s.setAside(id, float64(logits[id])+float64(bias))
 	}
 	// Map order must not reach the draw.
@@ -35,22 +35,29 @@ func (s *Sampler) adjust(logits []float32) {
 	}
 }
 
+// setAside adjusts a token, unless it is forbidden or has been set aside already.
 func (s *Sampler) setAside(id int32, logit float64) {
 	if !s.permits(id) {
 		return
 	}
 	s.allowed.remove(id)
-	if o := &s.state.options; s.counts != nil && s.counts[id] > 0 {
-		if repeat := cmp.Or(o.RepeatPenalty, 1); logit > 0 {
-			logit /= repeat
-		} else {
-			logit *= repeat
-		}
-		logit -= float64(s.counts[id])*o.FrequencyPenalty + o.PresencePenalty
+	if s.counts != nil && s.counts[id] > 0 {
+		logit = s.state.options.penalized(logit, s.counts[id])
 	}
-	if logit >= -math.MaxFloat32 {
+	if logit >= -math.MaxFloat32 { // otherwise it is banned
 		s.adjusted = append(s.adjusted, candidate{id: id, logit: float32(min(logit, math.MaxFloat32))})
 	}
+}
+
+// penalized returns the logit of a token that is among the recent ones count times.
+func (o *Options) penalized(logit float64, count int32) float64 {
+	repeat := cmp.Or(o.RepeatPenalty, 1)
+	if logit > 0 {
+		logit /= repeat
+	} else {
+		logit *= repeat
+	}
+	return logit - (float64(count)*o.FrequencyPenalty + o.PresencePenalty)
 }
 
 func (s *Sampler) permits(id int32) bool {
@@ -59,7 +66,8 @@ func (s *Sampler) permits(id int32) bool {
 
 // topK returns how many tokens enter the rest of the chain, or 0 for all.
 func (s *Sampler) topK() int {
-	switch o := &s.state.options; {
+	o := &s.state.options
+	switch {
 	case o.Temperature == 0:
 		return 1
 	case o.TopK > 0 && o.TopK < s.vocabulary.size:
@@ -68,9 +76,11 @@ func (s *Sampler) topK() int {
 	return 0
 }
 
+// choose applies top-k, top-p and min-p, and draws one of the tokens that remain.
 func (s *Sampler) choose(logits []float32) (int32, error) {
-	o, k := &s.state.options, s.topK()
-	c, err := s.gather(logits, max(k, 1), minusInfinity)
+	o := &s.state.options
+	k := s.topK()
+	c, err := s.gather(logits, max(k, 1), minusInfinity) // without top-k, this only finds the best
 	if err != nil {
 		return 0, err
 	}
@@ -90,24 +100,31 @@ func (s *Sampler) choose(logits []float32) (int32, error) {
 		return 0, err
 	}
 	if o.MinP > 0 {
-		least := best.logit + float32(math.Log(o.MinP))
-		c = slices.DeleteFunc(c, func(c candidate) bool { return c.logit < least })
+		floor := best.logit + float32(math.Log(o.MinP))
+		c = slices.DeleteFunc(c, func(c candidate) bool { return c.logit < floor })
 	}
-	uniform := float64(s.state.random.Uint64()>>11) / (1 << 53)
-	remaining := uniform * weigh(c, best.logit, o.Temperature)
-	for _, c := range c {
-		if remaining -= float64(c.weight); remaining < 0 {
-			return c.id, nil
+	return s.draw(c, best), nil
+}
+
+func (s *Sampler) draw(candidates []candidate, best candidate) int32 {
+	uniform := float64(s.state.random.Uint64()>>11) / (1 << 53) // the 53 bits that a float64 holds
+	remaining := uniform * weigh(candidates, best.logit, s.state.options.Temperature)
+	for _, c := range candidates {
+		remaining -= float64(c.weight)
+		if remaining < 0 {
+			return c.id
 		}
 	}
-	return best.id, nil
+	return best.id // rounding has left a little over
 }
 
 // gatherNucleus applies top-p to the whole vocabulary, gathering only the tokens
 // that are close enough to the best to be drawn.
 func (s *Sampler) gatherNucleus(logits []float32, best float32) ([]candidate, error) {
 	o := &s.state.options
-	reach, total := min(negligible*o.Temperature, 1-math.Log(o.MinP)), 0.0
+	// How far below the best to look. The added 1, here and below, is a margin for rounding.
+	reach := min(negligible*o.Temperature, 1-math.Log(o.MinP))
+	total := 0.0
 	if o.cutsByTopP() {
 		total = weigh(s.adjusted, best, 1)
 		for id, logit := range logits {
@@ -140,11 +157,12 @@ func (s *Sampler) gather(logits []float32, k int, floor float32) ([]candidate, e
 			return nil, err
 		}
 		for i := 0; allowed != 0 && i < len(block); i++ {
-			if id := int32(first + i); block[i] > floor && s.permits(id) {
+			id := int32(first + i)
+			if block[i] > floor && s.permits(id) {
 				c = append(c, candidate{id: id, logit: block[i]})
 			}
 		}
-		if len(c) >= 2*k {
+		if len(c) >= 2*k { // selecting only after k more keeps the total time linear
 			c = keepBest(c, k)
 			floor = c[k-1].logit
 		}

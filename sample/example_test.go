@@ -10,7 +10,8 @@ import (
 func ExampleJSONSchema() {
 	const end = 3
 	texts := []string{"maybe", "true", "false", ""}
-	vocabulary := sample.NewVocabulary(len(texts), func(id int32) []byte { return []byte(texts[id]) }, []int32{end})
+	text := func(id int32) []byte { return []byte(texts[id]) }
+	vocabulary := sample.NewVocabulary(len(texts), text, []int32{end})
 	grammar, err := sample.JSONSchema([]byte(`{"type": "boolean"}`))
 	if err != nil {
 		log.Fatal(err)

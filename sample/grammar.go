@@ -18,7 +18,7 @@ var ErrGrammar = errors.New("cannot enforce the grammar")
 type Grammar struct {
 	expr *grammar.Expr
 
-	mu        sync.Mutex
+	mu        sync.Mutex         // guards the automaton, which learns as it is used
 	automaton *grammar.Automaton // compiled at first use
 }
 
@@ -42,9 +42,9 @@ func Sequence(parts ...*Grammar) *Grammar { return &Grammar{expr: grammar.Sequen
 // Choice matches any one of its parts.
 func Choice(parts ...*Grammar) *Grammar { return &Grammar{expr: grammar.Choice(exprs(parts)...)} }
 
-// Repeat matches g from least to most times. A negative most is no limit.
-func Repeat(g *Grammar, least, most int) *Grammar {
-	return &Grammar{expr: grammar.Repeat(g.expr, least, max(most, grammar.Unbounded))}
+// Repeat matches g from minCount to maxCount times. A negative maxCount is no limit.
+func Repeat(g *Grammar, minCount, maxCount int) *Grammar {
+	return &Grammar{expr: grammar.Repeat(g.expr, minCount, max(maxCount, grammar.Unbounded))}
 }
 
 func exprs(parts []*Grammar) []*grammar.Expr {
@@ -72,7 +72,7 @@ func (g *Grammar) compile() error {
 	return nil
 }
 
-// exhausted reports whether the grammar, if any, ran out of work for this token.
+// exhausted returns an error if there is a grammar and it ran out of work for this token.
 func (g *Grammar) exhausted() error {
 	if g == nil || g.automaton.Err() == nil {
 		return nil

@@ -20,7 +20,11 @@ var gbnfCases = []struct{ source, good, bad string }{
 	{`root ::= "a" | "b" "c"? |`, "a|b|bc|", "c|ab|bcc"},
 	{"\uFEFF# sum\r\nroot ::= n (\r\n \"+\" n # more\r\n)*\r\n\r\nn ::=\r\n [0-9]+", "1|12+3", "|1+|+1"},
 	{`root ::= "a"{2} "b"{1,} "c"{ 1, 2 } "d"{,1} "e"{0}`, "aabc|aabbbccd", "abc|aac|aabccc|aabcdd|aabce"},
-	{`root ::= [^a-c\]] . [x-] "\x41\u00e9\U0001F600\n\""`, "dé-Aé😀\n\"|日😀xAé😀\n\"", "aa-Aé😀\n\"|]a-Aé😀\n\"|\xffa-Aé😀\n\""},
+	{
+		`root ::= [^a-c\]] . [x-] "\x41\u00e9\U0001F600\n\""`,
+		"dé-Aé😀\n\"|日😀xAé😀\n\"",
+		"aa-Aé😀\n\"|]a-Aé😀\n\"|\xffa-Aé😀\n\"",
+	},
 	{`root ::= .*`, "|\x00\u07ff\ud7ff\ue000\U0010ffff", "\xc0\x80|\xed\xa0\x80|\xf4\x90\x80\x80|\xe6\x97"},
 	{`root ::= root "+" root | "(" root ")" | "1"`, "1|1+1+1|(1+(1))+1", "|1+|(1|11"},
 	{`root ::= b "x" | "y"  b ::= c root  c ::= | c`, "y|yxx", "x|yy"},
@@ -82,31 +86,38 @@ func TestRegexpMatchesTheWholeOfAPlainText(t *testing.T) {
 }
 
 func TestClassMatchesExactlyItsRange(t *testing.T) {
-	edges := []rune{0, 0x7F, 0x80, 0x7FF, 0x800, 0xFFF, 0x1041, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x3FFFF, 0x41041, utf8.MaxRune}
+	edges := []rune{
+		0, 0x7F, 0x80, 0x7FF, 0x800, 0xFFF, 0x1041, 0xD7FF, 0xE000, 0xFFFF,
+		0x10000, 0x3FFFF, 0x41041, utf8.MaxRune,
+	}
+	var probes []rune
+	for _, edge := range edges {
+		probes = append(probes, edge-64, edge-1, edge, edge+1, edge+64)
+	}
+	probes = slices.DeleteFunc(probes, func(c rune) bool { return !utf8.ValidRune(c) })
 	for i, lo := range edges {
 		for _, hi := range edges[i:] {
 			g := &Grammar{expr: grammar.Class(grammar.Range{Lo: lo, Hi: hi})}
-			for _, edge := range edges {
-				for _, c := range []rune{edge - 64, edge - 1, edge, edge + 1, edge + 64} {
-					if utf8.ValidRune(c) {
-						require.Equal(t, lo <= c && c <= hi, matches(t, g, string(c)), "%U in %U-%U", c, lo, hi)
-					}
-				}
+			for _, c := range probes {
+				require.Equal(t, lo <= c && c <= hi, matches(t, g, string(c)), "%U in %U-%U", c, lo, hi)
 			}
 		}
 	}
 }
 
 func TestTextUntil(t *testing.T) {
-	requireLanguage(t, Sequence(TextUntil("aéa!"), Text(".")), words("aéa!.|日aaéaéa!.|a!aéa!."), words("aéa!|aéa!aéa!.|aéa."))
+	g := Sequence(TextUntil("aéa!"), Text("."))
+	requireLanguage(t, g, words("aéa!.|日aaéaéa!.|a!aéa!."), words("aéa!|aéa!aéa!.|aéa."))
 }
 
 func TestSpecialTokensOnlyWhereNamed(t *testing.T) {
 	named, err := GBNF(fmt.Sprintf(`root ::= <[%d]> "x" <[%[1]d]>`, toolToken))
 	require.NoError(t, err)
-	for _, g := range []*Grammar{named, Sequence(Token(toolToken), Choice(Text("x"), Token(99999)), Token(toolToken))} {
+	composed := Sequence(Token(toolToken), Choice(Text("x"), Token(99999)), Token(toolToken))
+	for _, g := range []*Grammar{named, composed} {
 		s := started(t, testVocabulary, Options{Grammar: g})
-		assert.Equal(t, []int32{toolToken, 'x', toolToken, endToken, endToken}, draw(t, s, preferring(thinkToken, endToken, toolToken), 5))
+		got := draw(t, s, preferring(thinkToken, endToken, toolToken), 5)
+		assert.Equal(t, []int32{toolToken, 'x', toolToken, endToken, endToken}, got)
 	}
 	assert.ErrorIs(t, Options{Grammar: Choice()}.Validate(), ErrGrammar)
 	assert.ErrorIs(t, Options{Grammar: &Grammar{}}.Validate(), ErrGrammar)
@@ -114,17 +125,21 @@ func TestSpecialTokensOnlyWhereNamed(t *testing.T) {
 
 // With this many tokens, permissive positions take the deferred check.
 func TestBothWaysOfMaskingAgreeWithTheGrammar(t *testing.T) {
-	random, texts := seeded(1), slices.Clone(testTexts)
+	random := seeded(1)
+	texts := slices.Clone(testTexts)
 	for range 3 * shortWalk / 2 {
-		texts = append(texts, slices.Concat(texts[' '+random.IntN(95)], texts[' '+random.IntN(95)], texts[random.IntN(len(testTexts))]))
+		first, second := texts[' '+random.IntN(95)], texts[' '+random.IntN(95)]
+		texts = append(texts, slices.Concat(first, second, texts[random.IntN(len(testTexts))]))
 	}
-	g, err := JSONSchema([]byte(`{"items": {"type": "string", "minLength": 9, "maxLength": 12}, "minItems": 100}`))
-	require.NoError(t, err)
-	s, ways := started(t, vocabularyOf(texts), Options{Grammar: g, PresencePenalty: 1e-9}), map[bool]int{}
+	g := mustSchema(t, `{"items": {"type": "string", "minLength": 9, "maxLength": 12}, "minItems": 100}`)
+	s := started(t, vocabularyOf(texts), Options{Grammar: g, PresencePenalty: 1e-9})
+	ways := map[bool]int{}
 	for range 60 {
-		logits, want := randomLogits(random, len(texts)), -1
+		logits := randomLogits(random, len(texts))
+		want := -1
 		for id, text := range texts {
-			if len(text) > 0 && g.automaton.Read(s.state.position, text) != grammar.Dead && (want < 0 || logits[id] > logits[want]) {
+			fits := len(text) > 0 && g.automaton.Read(s.state.position, text) != grammar.Dead
+			if fits && (want < 0 || logits[id] > logits[want]) {
 				want = id
 			}
 		}
@@ -135,7 +150,8 @@ func TestBothWaysOfMaskingAgreeWithTheGrammar(t *testing.T) {
 }
 
 func TestGrammarIsSharedBetweenGoroutines(t *testing.T) {
-	g, results := JSONObject(), make([]string, 4)
+	g := JSONObject()
+	results := make([]string, 4)
 	var group sync.WaitGroup
 	for i := range results {
 		group.Go(func() { results[i], _ = generate(t, g, seeded(i), 200) })
@@ -148,7 +164,11 @@ func TestGrammarIsSharedBetweenGoroutines(t *testing.T) {
 }
 
 func TestLongOutputOutlivesTheCache(t *testing.T) {
-	for _, source := range []string{`root ::= "x"{20000}`, `root ::= "x" root | "y"`, `root ::= "x" root ")" | "y"`} {
+	for _, source := range []string{
+		`root ::= "x"{20000}`,
+		`root ::= "x" root | "y"`,
+		`root ::= "x" root ")" | "y"`,
+	} {
 		g, err := GBNF(source)
 		require.NoError(t, err)
 		ids := draw(t, started(t, testVocabulary, Options{Grammar: g}), preferring('x'), 20001)
@@ -211,7 +231,8 @@ func TestRunawayAmbiguityIsAnError(t *testing.T) {
 
 // requireProgress checks that a grammar never leads to a dead end or broken text.
 func requireProgress(t *testing.T, g *Grammar) (text string, finished bool) {
-	s, random := started(t, testVocabulary, Options{Grammar: g}), seeded(1)
+	s := started(t, testVocabulary, Options{Grammar: g})
+	random := seeded(1)
 	for range 40 {
 		id, err := s.Sample(randomLogits(random, len(testTexts)))
 		if err != nil {

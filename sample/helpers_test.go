@@ -24,7 +24,8 @@ var testTexts = func() [][]byte {
 	for b := range 256 {
 		texts[b] = []byte{byte(b)}
 	}
-	const words = `{"|":|": "|",|", "|"}|"]|},|}}|[]|{}|": {"|true|false|null|ab|ab|abc|name|12|00|.5|-1|é|日本|😀|\n|\"|\u00|\ud83d|  |` +
+	const words = `{"|":|": "|",|", "|"}|"]|},|}}|[]|{}|": {"|true|false|null|` +
+		`ab|ab|abc|name|12|00|.5|-1|é|日本|😀|\n|\"|\u00|\ud83d|  |` +
 		"\n\n|\n  |\xf0\x9f|\x98\x80|\x98\x80\xf0|a\xe6"
 	for word := range strings.SplitSeq(words, "|") {
 		texts = append(texts, []byte(word))

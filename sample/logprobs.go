@@ -38,7 +38,8 @@ func LogProbs(logits []float32, token int32, top []LogProb) (float32, []LogProb)
 // topLogits fills top by insertion, which suits the few entries that clients ask for.
 func topLogits(logits []float32, top []LogProb) []LogProb {
 	n := min(len(top), len(logits))
-	if top = top[:0]; n == 0 {
+	top = top[:0]
+	if n == 0 {
 		return top
 	}
 	floor := minusInfinity
@@ -47,9 +48,11 @@ func topLogits(logits []float32, top []LogProb) []LogProb {
 			continue
 		}
 		rank, _ := slices.BinarySearchFunc(top, logit, func(entry LogProb, logit float32) int {
-			return cmp.Or(cmp.Compare(logit, entry.LogProb), -1)
+			return cmp.Or(cmp.Compare(logit, entry.LogProb), -1) // after its equals, which have lower ids
 		})
-		if top = slices.Insert(top[:min(len(top), n-1)], rank, LogProb{int32(id), logit}); len(top) == n {
+		top = top[:min(len(top), n-1)] // the worst makes room
+		top = slices.Insert(top, rank, LogProb{Token: int32(id), LogProb: logit})
+		if len(top) == n {
 			floor = top[n-1].LogProb
 		}
 	}

@@ -19,7 +19,8 @@ type KeywordError = schema.KeywordError
 
 // GBNF parses a grammar in llama.cpp's notation, which starts at the rule "root".
 func GBNF(source string) (*Grammar, error) {
-	return compiled(parse([]byte(source), func(text []byte) (*grammar.Expr, error) { return gbnf.Parse(string(text)) }))
+	parser := func(text []byte) (*grammar.Expr, error) { return gbnf.Parse(string(text)) }
+	return compiled(parse([]byte(source), parser))
 }
 
 // Regexp returns the grammar of the texts that a regular expression matches from start to end. The syntax
@@ -45,18 +46,23 @@ func JSONObject() *Grammar {
 
 // Schemas makes the parts of one larger grammar, such as that of a call to any
 // of several tools, under one bound on their total size. The zero value is ready.
-type Schemas struct{ compiler schema.Compiler }
+type Schemas struct{ compiler *schema.Compiler }
 
 // Part is like JSONSchema for the part of a schema that a JSON pointer names,
 // such as "/properties/city", or "" for the whole. References resolve in the
 // whole. That no value satisfies a part is left for Options.Validate to find.
 func (s *Schemas) Part(source []byte, pointer string) (*Grammar, error) {
-	return parse(source, func(text []byte) (*grammar.Expr, error) { return s.compiler.Compile(text, pointer) })
+	if s.compiler == nil {
+		s.compiler = schema.NewCompiler()
+	}
+	parser := func(text []byte) (*grammar.Expr, error) { return s.compiler.Compile(text, pointer) }
+	return parse(source, parser)
 }
 
 func parse(source []byte, parser func([]byte) (*grammar.Expr, error)) (*Grammar, error) {
 	if len(source) > maxSourceBytes {
-		return nil, grammarError(fmt.Errorf("it has %d bytes, and the limit is %d", len(source), maxSourceBytes))
+		tooLong := fmt.Errorf("it has %d bytes, and the limit is %d", len(source), maxSourceBytes)
+		return nil, grammarError(tooLong)
 	}
 	if !utf8.Valid(source) {
 		return nil, grammarError(errors.New("it is not UTF-8 text"))
@@ -68,6 +74,7 @@ func parse(source []byte, parser func([]byte) (*grammar.Expr, error)) (*Grammar,
 	return &Grammar{expr: expr}, nil
 }
 
+// compiled finds at once what is wrong with a grammar that will be used as it is.
 func compiled(g *Grammar, err error) (*Grammar, error) {
 	if err == nil {
 		err = g.compile()

@@ -2,9 +2,28 @@ package sample
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"unicode/utf8"
 )
+
+// Reasoning describes the block in which a model thinks before it answers.
+// Options.Grammar does not bind the block, and while a grammar waits, an end
+// token inside it is replaced by Closing.
+type Reasoning struct {
+	// Start and End are the tokens around the block, such as <think> and </think>.
+	Start, End int32
+	// Open says that the prompt has opened the block. Otherwise the model may
+	// open it before it writes anything else.
+	Open bool
+	// Budget is the number of tokens after which the block is closed for the
+	// model, once the character in progress is whole. 0 is no limit.
+	Budget int
+	// Closing is forced when the budget is spent, for example "\n</think>\n\n".
+	// It must contain End; empty means End alone. Under a grammar, the part after
+	// End is also forced when the model closes the block itself.
+	Closing []int32
+}
 
 type phase uint8
 
@@ -18,9 +37,26 @@ const (
 // thinking is the position relative to the reasoning block.
 type thinking struct {
 	phase   phase
-	spent   int
+	spent   int // tokens of the budget
 	partial partialRune
-	forced  []int32
+	forced  []int32 // the next tokens, whatever the logits
+}
+
+// closeBlock ends the block for the model.
+func (t *thinking) closeBlock(r *Reasoning) {
+	t.phase = answering
+	t.forced = r.Closing
+}
+
+func (r *Reasoning) validate() error {
+	switch {
+	case r == nil:
+	case r.Budget < 0:
+		return fmt.Errorf("%w: the reasoning budget is negative (%d)", ErrOption, r.Budget)
+	case len(r.Closing) > 0 && !slices.Contains(r.Closing, r.End):
+		return fmt.Errorf("%w: the tokens that close reasoning lack its end token %d", ErrOption, r.End)
+	}
+	return nil
 }
 
 // normalized returns a private copy in which Closing is set.
@@ -29,7 +65,8 @@ func (r *Reasoning) normalized() *Reasoning {
 		return nil
 	}
 	own := *r
-	if own.Closing = slices.Clone(r.Closing); len(own.Closing) == 0 {
+	own.Closing = slices.Clone(r.Closing)
+	if len(own.Closing) == 0 {
 		own.Closing = []int32{r.End}
 	}
 	return &own
@@ -54,32 +91,44 @@ func (r *Reasoning) begin() thinking {
 
 // followReasoning records a chosen token and reports whether it is part of the answer.
 func (s *Sampler) followReasoning(id int32) (isAnswer bool) {
-	t, r, constrained := &s.state.thinking, s.state.options.Reasoning, s.state.position != nil
+	t := &s.state.thinking
+	r := s.state.options.Reasoning
+	constrained := s.state.position != nil
 	switch {
 	case t.phase == answering:
 		return true
 	case t.phase == undecided && id == r.Start:
 		t.phase = inside
 	case t.phase == undecided:
+		// Whitespace may come before the block, unless a grammar has counted it as the answer's start.
 		if constrained || len(bytes.TrimSpace(s.vocabulary.text(id))) > 0 {
 			t.phase = answering
 		}
 		return true
 	case id == r.End:
-		if t.phase = answering; constrained {
+		t.phase = answering
+		if constrained { // the grammar would forbid the line breaks that the model is used to here
 			t.forced = r.Closing[slices.Index(r.Closing, r.End)+1:]
 		}
 	default:
-		t.spent++
-		t.partial = t.partial.then(s.vocabulary.text(id))
-		if r.Budget == 0 || t.spent < r.Budget {
-			break
-		}
-		if t.phase = finishingCharacter; t.partial.length == 0 || !s.allowCompletions() {
-			t.phase, t.forced = answering, r.Closing
-		}
+		s.spendBudget(id)
 	}
 	return false
+}
+
+// spendBudget counts a token of reasoning, and closes the block after the last one.
+func (s *Sampler) spendBudget(id int32) {
+	t := &s.state.thinking
+	r := s.state.options.Reasoning
+	t.spent++
+	t.partial = t.partial.then(s.vocabulary.text(id))
+	switch {
+	case r.Budget == 0 || t.spent < r.Budget:
+	case t.partial.length > 0 && s.allowCompletions():
+		t.phase = finishingCharacter
+	default:
+		t.closeBlock(r)
+	}
 }
 
 // allowCompletions allows just the tokens that continue the character in
@@ -101,24 +150,28 @@ type partialRune struct {
 	length int
 }
 
+// then returns the unfinished character after more text.
 func (p partialRune) then(text []byte) partialRune {
 	for _, b := range text {
 		if utf8.RuneStart(b) {
 			p.length = 0
 		}
 		p.bytes[p.length] = b
-		if p.length++; utf8.FullRune(p.bytes[:p.length]) {
+		p.length++
+		if utf8.FullRune(p.bytes[:p.length]) {
 			p.length = 0
 		}
 	}
 	return p
 }
 
+// continuedBy reports whether all of text belongs to the unfinished character.
 func (p partialRune) continuedBy(text []byte) bool {
 	if len(text) == 0 || p.length+len(text) > len(p.bytes) {
 		return false
 	}
-	joined := p.bytes[:p.length+copy(p.bytes[p.length:], text)]
+	copy(p.bytes[p.length:], text) // p is a copy
+	joined := p.bytes[:p.length+len(text)]
 	_, size := utf8.DecodeRune(joined)
 	return size == len(joined) || !utf8.FullRune(joined)
 }

@@ -30,12 +30,12 @@ type Sampler struct {
 	state      State
 
 	// The rest is scratch.
-	allowed    bitset // tokens that may be chosen, if they also pass any deferred check
-	deferred   bool   // the grammar has yet to be asked about each candidate
-	named      []int32
+	allowed    bitset  // tokens that may be chosen, if they also pass any deferred check
+	deferred   bool    // the grammar has yet to be asked about each candidate
+	named      []int32 // tokens that are allowed by id, whatever their text
 	masks      masks
-	counts     []int32
-	adjusted   []candidate
+	counts     []int32     // of each token among the recent ones; zero between samples
+	adjusted   []candidate // tokens with a bias or a penalty
 	candidates []candidate
 }
 
@@ -45,9 +45,9 @@ type State struct {
 	options  Options
 	random   rand.PCG
 	recent   []int32 // a ring, once it is as long as the penalty window
-	oldest   int
+	oldest   int     // in recent
 	thinking thinking
-	position *grammar.State
+	position *grammar.State // nil without a grammar
 }
 
 // New returns a greedy sampler with a randomly seeded generator.
@@ -69,18 +69,20 @@ func (s *Sampler) Start(o Options, history []int32) error {
 	} else if o.PenaltyWindow > 0 {
 		history = history[max(len(history)-o.PenaltyWindow, 0):]
 	}
-	o.LogitBias, o.Reasoning = maps.Clone(o.LogitBias), o.Reasoning.normalized()
-	ids := slices.Concat(slices.Sorted(maps.Keys(o.LogitBias)), history, o.Reasoning.tokens())
-	if i := slices.IndexFunc(ids, func(id int32) bool { return !s.vocabulary.has(id) }); i >= 0 {
-		return fmt.Errorf("%w: token %d is outside the vocabulary of %d", ErrOption, ids[i], s.vocabulary.size)
+	o.LogitBias = maps.Clone(o.LogitBias)
+	o.Reasoning = o.Reasoning.normalized()
+	for _, id := range slices.Concat(slices.Sorted(maps.Keys(o.LogitBias)), history, o.Reasoning.tokens()) {
+		if !s.vocabulary.has(id) {
+			return fmt.Errorf("%w: token %d is outside the vocabulary of %d",
+				ErrOption, id, s.vocabulary.size)
+		}
 	}
 	next := State{options: o, random: s.state.random, thinking: o.Reasoning.begin()}
 	if o.Grammar != nil {
 		next.position = o.Grammar.automaton.Start()
 	}
 	if o.Seed != nil {
-		const stream = 0x9e3779b97f4a7c15
-		next.random.Seed(*o.Seed, *o.Seed*stream)
+		next.random.Seed(*o.Seed, *o.Seed*scatter) // so that close seeds differ in both halves
 	}
 	next.recent = append(s.state.recent[:0], history...)
 	s.state = next
@@ -113,7 +115,9 @@ func (s *Sampler) Sample(logits []float32) (int32, error) {
 	}
 	before := s.state
 	id, err := s.next(logits)
-	if err = cmp.Or(s.state.options.Grammar.exhausted(), err); err != nil {
+	// An exhausted grammar refuses every token, so it is the cause of any other error.
+	err = cmp.Or(s.state.options.Grammar.exhausted(), err)
+	if err != nil {
 		s.state = before
 		return 0, err
 	}
@@ -136,10 +140,11 @@ func (s *Sampler) next(logits []float32) (int32, error) {
 	}
 	if st.position != nil && st.thinking.phase == inside && slices.Contains(s.vocabulary.end, id) {
 		// The model is done thinking, but the grammar still waits for its answer.
-		st.thinking.phase, st.thinking.forced = answering, st.options.Reasoning.Closing
+		st.thinking.closeBlock(st.options.Reasoning)
 		return s.next(logits)
 	}
-	if isAnswer := s.followReasoning(id); isAnswer && st.position != nil {
+	isAnswer := s.followReasoning(id)
+	if isAnswer && st.position != nil {
 		s.followGrammar(id)
 	}
 	return id, nil

@@ -12,7 +12,8 @@ import (
 
 // distribution is the chain written plainly: in float64, sorting everything.
 func distribution(o Options, history []int32, logits []float32) []float64 {
-	values, counts := make([]float64, len(logits)), map[int32]float64{}
+	values := make([]float64, len(logits))
+	counts := map[int32]float64{}
 	for _, id := range history[max(len(history)-o.PenaltyWindow, 0):] {
 		counts[id]++
 	}
@@ -22,11 +23,13 @@ func distribution(o Options, history []int32, logits []float32) []float64 {
 		if counts[id] > 0 {
 			v = min(v/o.RepeatPenalty, v*o.RepeatPenalty) - counts[id]*o.FrequencyPenalty - o.PresencePenalty
 		}
-		values[id], kept = v, append(kept, id)
+		values[id] = v
+		kept = append(kept, id)
 	}
 	slices.SortStableFunc(kept, func(a, b int32) int { return cmp.Compare(values[b], values[a]) })
 	softmax := func(temperature float64) []float64 {
-		p, total := make([]float64, len(logits)), 0.0
+		p := make([]float64, len(logits))
+		total := 0.0
 		for _, id := range kept {
 			p[id] = math.Exp((values[id] - values[kept[0]]) / temperature)
 			total += p[id]
@@ -39,7 +42,8 @@ func distribution(o Options, history []int32, logits []float32) []float64 {
 	if o.TopK > 0 {
 		kept = kept[:min(o.TopK, len(kept))]
 	}
-	p, mass := softmax(1), 0.0
+	p := softmax(1)
+	mass := 0.0
 	for i, id := range kept {
 		if o.TopP < 1 && mass >= o.TopP || p[id] < o.MinP*p[kept[0]] {
 			kept = kept[:i]
@@ -59,11 +63,19 @@ func TestDrawsFollowThePlainChain(t *testing.T) {
 		_, top := LogProbs(logits, 0, make([]LogProb, 4))
 		history := []int32{top[3].Token, top[0].Token, 1, top[1].Token, top[0].Token}
 		o := Options{
-			Temperature: pick(0.3, 1, 2.5), TopK: int(pick(0, 0, 3, 40, 1000)), TopP: pick(1, 0.5, 0.9), MinP: pick(0, 0.05, 0.3),
-			RepeatPenalty: pick(1, 1.3), PresencePenalty: pick(0, 1, -1), FrequencyPenalty: pick(0, 0.5), PenaltyWindow: 4,
-			LogitBias: map[int32]float32{top[2].Token: minusInfinity, top[1].Token: 1, 7: 5}, Seed: new(uint64(seed)),
+			Temperature:      pick(0.3, 1, 2.5),
+			TopK:             int(pick(0, 0, 3, 40, 1000)),
+			TopP:             pick(1, 0.5, 0.9),
+			MinP:             pick(0, 0.05, 0.3),
+			RepeatPenalty:    pick(1, 1.3),
+			PresencePenalty:  pick(0, 1, -1),
+			FrequencyPenalty: pick(0, 0.5),
+			PenaltyWindow:    4,
+			LogitBias:        map[int32]float32{top[2].Token: minusInfinity, top[1].Token: 1, 7: 5},
+			Seed:             new(uint64(seed)),
 		}
-		s, original := started(t, NewVocabulary(len(logits), nil, nil), o, history...), slices.Clone(logits)
+		s := started(t, NewVocabulary(len(logits), nil, nil), o, history...)
+		original := slices.Clone(logits)
 		counts := make([]float64, len(logits))
 		var state State
 		s.Snapshot(&state)
@@ -93,7 +105,12 @@ func TestGreedyTakesTheFirstOfEquals(t *testing.T) {
 func TestExtremeValuesStillPickTheBest(t *testing.T) {
 	logits := preferring()
 	logits[3], logits[4], logits[5] = math.MaxFloat32, math.MaxFloat32/2, -math.MaxFloat32
-	for _, o := range []Options{Defaults(), {Temperature: 1e-320}, {Temperature: 1000, TopP: 1e-30}, {Temperature: 1, MinP: 1, RepeatPenalty: 1e-300}} {
+	for _, o := range []Options{
+		Defaults(),
+		{Temperature: 1e-320},
+		{Temperature: 1000, TopP: 1e-30},
+		{Temperature: 1, MinP: 1, RepeatPenalty: 1e-300},
+	} {
 		assert.Equal(t, []int32{3, 3}, draw(t, started(t, testVocabulary, o), logits, 2), "%+v", o)
 	}
 }
@@ -118,9 +135,11 @@ func TestSeeds(t *testing.T) {
 func TestRestoreRepeatsTheFuture(t *testing.T) {
 	g, err := GBNF(`root ::= ("(" root ")" | [a-z]){30,}`)
 	require.NoError(t, err)
-	o := Options{Temperature: 1, FrequencyPenalty: 2, PenaltyWindow: 8, Grammar: g,
-		Reasoning: &Reasoning{Start: thinkToken, End: endThinkToken, Open: true, Budget: 5, Closing: []int32{'\n', endThinkToken, '\n'}}}
-	s, logits := started(t, testVocabulary, o), randomLogits(seeded(1), len(testTexts))
+	o := Options{
+		Temperature: 1, FrequencyPenalty: 2, PenaltyWindow: 8, Grammar: g, Reasoning: reasoning(true, 5),
+	}
+	s := started(t, testVocabulary, o)
+	logits := randomLogits(seeded(1), len(testTexts))
 	var state State
 	for range 20 {
 		s.Snapshot(&state)
@@ -135,16 +154,20 @@ func TestRestoreRepeatsTheFuture(t *testing.T) {
 }
 
 func TestNonFiniteLogitIsAnError(t *testing.T) {
-	forcing := started(t, testVocabulary, Options{Reasoning: &Reasoning{End: endThinkToken, Open: true, Budget: 1}})
+	forcing := started(t, testVocabulary, Options{Reasoning: reasoning(true, 1)})
 	draw(t, forcing, preferring('a'), 1)
 	samplers := []*Sampler{forcing}
-	for _, o := range []Options{{}, Defaults(), {Temperature: 1}, {Grammar: Text("a")}, {LogitBias: map[int32]float32{130: minusInfinity}}} {
+	for _, o := range []Options{
+		{}, Defaults(), {Temperature: 1}, {Grammar: Text("a")},
+		{LogitBias: map[int32]float32{130: minusInfinity}},
+	} {
 		samplers = append(samplers, started(t, testVocabulary, o))
 	}
 	for _, s := range samplers {
 		for _, bad := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
 			for _, id := range []int{0, 130, len(testTexts) - 1} {
-				logits, before := preferring(1), s.state
+				before := s.state
+				logits := preferring(1)
 				logits[id] = float32(bad)
 				_, err := s.Sample(logits)
 				require.ErrorIs(t, err, ErrNonFinite)
@@ -184,11 +207,15 @@ func TestBadInput(t *testing.T) {
 
 func TestSteadySamplingAllocatesNothing(t *testing.T) {
 	penalized := Defaults()
-	penalized.RepeatPenalty, penalized.LogitBias = 1.1, map[int32]float32{1: 1, 2: 2}
-	logits, top := randomLogits(seeded(1), len(testTexts)), make([]LogProb, 5)
+	penalized.RepeatPenalty = 1.1
+	penalized.LogitBias = map[int32]float32{1: 1, 2: 2}
+	logits := randomLogits(seeded(1), len(testTexts))
+	top := make([]LogProb, 5)
 	stops, err := NewStops([]string{"abc"})
 	require.NoError(t, err)
-	for _, o := range []Options{{}, Defaults(), penalized, {Temperature: 1, TopP: 0.9}, {Grammar: Repeat(Text("ab"), 0, -1)}} {
+	for _, o := range []Options{
+		{}, Defaults(), penalized, {Temperature: 1, TopP: 0.9}, {Grammar: Repeat(Text("ab"), 0, -1)},
+	} {
 		s := started(t, testVocabulary, o)
 		draw(t, s, logits, 100)
 		var state State

@@ -20,35 +20,87 @@ func mustSchema(t testing.TB, source string) *Grammar {
 var schemaCases = []struct{ source, good, bad string }{
 	{"\uFEFF{}\r\n", `1|-0.5e+10|"\ud83d\ude00\u00e9\n"|[]|[ ]|{"a": [null, true]}|` + "{\n  \"a\":1\n}",
 		`01|1.| 1|[1,]|[  ]|"\ud83d"|"\x"|` + "\"\n\"|[\n\n]|[\n" + strings.Repeat(" ", 41) + "]"},
-	{`{"properties": {"z": {}, "a": {}, "m": {}}, "required": ["a"], "title": "T", "x-note": 1, "enum": null}`,
-		`{"a":1}|{"z":1,"a":1,"m":1}`, `{}|1|{"a":1,"z":1}|{,"a":1}|{"a":1,"b":1}`},
+	{
+		`{"properties": {"z": {}, "a": {}, "m": {}}, "required": ["a"],
+			"title": "T", "x-note": 1, "enum": null}`,
+		`{"a":1}|{"z":1,"a":1,"m":1}`,
+		`{}|1|{"a":1,"z":1}|{,"a":1}|{"a":1,"b":1}`,
+	},
 	{`{"properties": {"ab": {"type": "null"}}, "additionalProperties": {"type": "integer"}}`,
 		`{}|{"a":1,"abc":2,"":3}|{"ab":null,"b":1}`, `{"ab":1}|{"a\u0062":1}|{"b":null}`},
-	{`{"properties": {"a": {}, "b": {}, "c": false}, "minProperties": 1, "maxProperties": 1}`, `{"a":1}|{"b":1}`, `{}|{"a":1,"b":1}|{"c":1}`},
-	{`{"prefixItems": [{"const": 1}, {"const": 2}], "items": {"const": 3}, "minItems": 1, "maxItems": 3}`, `[1]|[1,2]|[1, 2, 3 ]`, `[]|[2]|[1,3]|[1,2,3,3]`},
+	{
+		`{"properties": {"a": {}, "b": {}, "c": false}, "minProperties": 1, "maxProperties": 1}`,
+		`{"a":1}|{"b":1}`,
+		`{}|{"a":1,"b":1}|{"c":1}`,
+	},
+	{
+		`{"prefixItems": [{"const": 1}, {"const": 2}], "items": {"const": 3}, "minItems": 1, "maxItems": 3}`,
+		`[1]|[1,2]|[1, 2, 3 ]`,
+		`[]|[2]|[1,3]|[1,2,3,3]`,
+	},
 	{`{"items": [{"const": 1}], "additionalItems": false, "uniqueItems": false}`, `[]|[1]`, `[1,1]`},
 	{`{"type": "string", "minLength": 2, "maxLength": 3}`, `"日本"|"a\n\ud83d\ude00"`, `"é"|"abcd"`},
-	{`{"type": ["string", "integer"], "enum": ["a<b", "a", "long", 1, 1.5, 7, null], "maxLength": 3, "maximum": 5}`, `"a<b"|"a"|1`, `"long"|1.5|7|null`},
+	{
+		`{"type": ["string", "integer"], "enum": ["a<b", "a", "long", 1, 1.5, 7, null],
+			"maxLength": 3, "maximum": 5}`,
+		`"a<b"|"a"|1`,
+		`"long"|1.5|7|null`,
+	},
 	{`{"const": {"a": [1, "\""]}}`, `{"a": [1, "\""]}`, `{}`},
 	{`{"const": null}`, `null`, `1`},
 	{`{"pattern": "^(a|\\u00e9\")+\\d?$", "maxLength": 3}`, `"a"|"é\"1"|"aaa"`, `""|"aaaa"|"b"|"a11"`},
-	{`{"pattern": "-01$", "format": "date", "allOf": [{"pattern": "^20"}]}`, `"2024-02-01"`, `"2024-02-02"|"1999-02-01"|"20-01"`},
+	{
+		`{"pattern": "-01$", "format": "date", "allOf": [{"pattern": "^20"}]}`,
+		`"2024-02-01"`,
+		`"2024-02-02"|"1999-02-01"|"20-01"`,
+	},
 	{`{"pattern": "b+|^c$"}`, `"abba"|"c"`, `"a"|"cc"`},
-	{`{"type": "string", "format": "date"}`, `"2024-02-29"|"2000-02-29"|"0001-12-31"`, `"1900-02-29"|"2023-04-31"|"0000-01-01"`},
-	{`{"type": "integer", "format": "int32", "minimum": 1, "exclusiveMinimum": true}`, `2|1000000`, `1|-3|2.5`},
+	{
+		`{"type": "string", "format": "date"}`,
+		`"2024-02-29"|"2000-02-29"|"0001-12-31"`,
+		`"1900-02-29"|"2023-04-31"|"0000-01-01"`,
+	},
+	{
+		`{"type": "integer", "format": "int32", "minimum": 1, "exclusiveMinimum": true}`,
+		`2|1000000`,
+		`1|-3|2.5`,
+	},
 	{`{"exclusiveMinimum": 0, "exclusiveMaximum": 1e3}`, `0.001|999.99`, `0|0.0|1000|999.99999999999999999`},
-	{`{"minimum": -1.7976931348623157e308, "maximum": 1e-30}`, `-12.5|0|0.000000000000000000000000000001`, `0.1`},
-	{`{"$ref": "#/$defs/a~1b%20c", "maximum": 3, "$defs": {"a/b c": {"type": "integer", "minimum": 2}}}`, `2|3`, `1|4`},
-	{`{"allOf": [{"properties": {"a": {"type": "integer"}}}, {"required": ["a"]}]}`, `{"a":1}`, `{}|{"a":"1"}`},
-	{`{"anyOf": [{"$ref": "#"}, {"type": "null"}, {"not": {}}, {"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 5}]}`,
-		`null|[null]|` + strings.Repeat("[", 60) + strings.Repeat("]", 60), `1|[1]`},
+	{
+		`{"minimum": -1.7976931348623157e308, "maximum": 1e-30}`,
+		`-12.5|0|0.000000000000000000000000000001`,
+		`0.1`,
+	},
+	{
+		`{"$ref": "#/$defs/a~1b%20c", "maximum": 3, "$defs": {"a/b c": {"type": "integer", "minimum": 2}}}`,
+		`2|3`,
+		`1|4`,
+	},
+	{
+		`{"allOf": [{"properties": {"a": {"type": "integer"}}}, {"required": ["a"]}]}`,
+		`{"a":1}`,
+		`{}|{"a":"1"}`,
+	},
+	{
+		`{"anyOf": [{"$ref": "#"}, {"type": "null"}, {"not": {}},
+			{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 5}]}`,
+		`null|[null]|` + strings.Repeat("[", 60) + strings.Repeat("]", 60),
+		`1|[1]`,
+	},
 	{`{"oneOf": [{"type": "null"}, {"const": 1}, {"const": 2}]}`, `null|1|2`, `3`},
-	{`{"type": "object", "oneOf": [{"properties": {"t": {"const": 1}}}, {"properties": {"t": {"const": 2}}}]}`, `{"t":1}|{"t":2}`, `{}`},
+	{
+		`{"type": "object",
+			"oneOf": [{"properties": {"t": {"const": 1}}}, {"properties": {"t": {"const": 2}}}]}`,
+		`{"t":1}|{"t":2}`,
+		`{}`,
+	},
 }
 
 func TestSchemaLanguages(t *testing.T) {
 	for _, c := range schemaCases {
-		t.Run("", func(t *testing.T) { requireLanguage(t, mustSchema(t, c.source), words(c.good), words(c.bad)) })
+		t.Run("", func(t *testing.T) {
+			requireLanguage(t, mustSchema(t, c.source), words(c.good), words(c.bad))
+		})
 	}
 }
 
@@ -62,19 +114,22 @@ func TestNumberRangesAreExact(t *testing.T) {
 		g := mustSchema(t, fmt.Sprintf(`{"type": %q, "minimum": %s, "exclusiveMaximum": %s}`,
 			map[int]string{1: "integer", 100: "number"}[scale], text(lo), text(hi)))
 		for n := lo - 120; n <= hi+120; n++ {
-			require.Equal(t, lo <= n && n < hi, matches(t, g, text(n)), "%s in [%s, %s)", text(n), text(lo), text(hi))
+			want := lo <= n && n < hi
+			require.Equal(t, want, matches(t, g, text(n)), "%s in [%s, %s)", text(n), text(lo), text(hi))
 		}
 	}
 }
 
 func TestSchemaRefusesKeywordsByName(t *testing.T) {
 	for _, c := range []struct{ keyword, rest string }{
-		{"multipleOf", `2`}, {"uniqueItems", `true`}, {"not", `{"type": "null"}`}, {"if", `{}`}, {"contains", `{}`},
-		{"patternProperties", `{}`}, {"dependentRequired", `{}`}, {"unevaluatedProperties", `false`}, {"$dynamicRef", `"#x"`},
+		{"multipleOf", `2`}, {"uniqueItems", `true`}, {"not", `{"type": "null"}`},
+		{"if", `{}`}, {"contains", `{}`}, {"patternProperties", `{}`}, {"dependentRequired", `{}`},
+		{"unevaluatedProperties", `false`}, {"$dynamicRef", `"#x"`},
 		{"oneOf", `[{"type": "integer"}, {"type": "number"}]`}, {"oneOf", `[{"const": 1}, {"const": 1.0}]`},
 		{"oneOf", `[{"properties": {"t": {"const": 1}}}, {"properties": {"t": {"const": 2}}}]`},
 		{"pattern", `"(?=a)"`}, {"pattern", `"\\ba"`}, {"format", `"regex"`}, {"minProperties", `2`},
-		{"type", `"text"`}, {"minLength", `-1`}, {"maxItems", `"3"`}, {"required", `[1]`}, {"enum", `[[1]], "minItems": 2`},
+		{"type", `"text"`}, {"minLength", `-1`}, {"maxItems", `"3"`}, {"required", `[1]`},
+		{"enum", `[[1]], "minItems": 2`},
 		{"$ref", `"other.json"`}, {"$ref", `"#/nowhere"`}, {"$ref", `"#/properties/p"`},
 	} {
 		_, err := JSONSchema(fmt.Appendf(nil, `{"properties": {"p": {%q: %s}}}`, c.keyword, c.rest))

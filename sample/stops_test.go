@@ -16,7 +16,13 @@ func TestStopsHoldBackOnlyWhatMayMatch(t *testing.T) {
 	for _, step := range []struct {
 		in, out string
 		stopped bool
-	}{{"a ST", "a ", false}, {"O", "", false}, {"RE S", "STORE ", false}, {"STOP!", "S", true}, {"more", "", true}} {
+	}{
+		{in: "a ST", out: "a "},
+		{in: "O"},
+		{in: "RE S", out: "STORE "},
+		{in: "STOP!", out: "S", stopped: true},
+		{in: "more", stopped: true},
+	} {
 		out, stopped := stops.Feed([]byte(step.in))
 		assert.Equal(t, step.out, string(out))
 		assert.Equal(t, step.stopped, stopped)
@@ -41,7 +47,8 @@ func TestStopsIgnoreHowTextIsCut(t *testing.T) {
 			piece := word(3)
 			out, _ := stops.Feed([]byte(piece))
 			require.True(t, utf8.Valid(out))
-			whole, got = whole+piece, got+string(out)
+			whole += piece
+			got += string(out)
 		}
 		require.Equal(t, beforeFirstStop(whole, texts), got+string(stops.Flush()), "%q in %q", texts, whole)
 	}
@@ -63,7 +70,11 @@ func beforeFirstStop(text string, stops []string) string {
 }
 
 func TestStopLimits(t *testing.T) {
-	for _, texts := range [][]string{make([]string, maxStops+1), {strings.Repeat("a", maxStopBytes+1)}, {"\xff"}} {
+	for _, texts := range [][]string{
+		make([]string, maxStops+1),
+		{strings.Repeat("a", maxStopBytes+1)},
+		{"\xff"},
+	} {
 		_, err := NewStops(texts)
 		assert.ErrorIs(t, err, ErrOption)
 	}

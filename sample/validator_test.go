@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -52,9 +53,9 @@ type schemaGenerator struct{ *rand.Rand }
 func (g schemaGenerator) pick(values ...any) any { return values[g.IntN(len(values))] }
 
 // some returns the type with a random half of the keywords.
-func (g schemaGenerator) some(typeName any, keywords object, order ...string) object {
+func (g schemaGenerator) some(typeName any, keywords object) object {
 	schema := object{"type": typeName}
-	for _, name := range order {
+	for _, name := range slices.Sorted(maps.Keys(keywords)) {
 		if g.IntN(2) == 0 {
 			schema[name] = keywords[name]
 		}
@@ -66,13 +67,21 @@ func (g schemaGenerator) scalar() object {
 	lo := g.IntN(300) - 150
 	switch g.IntN(6) {
 	case 0:
-		return g.some(g.pick("integer", "number"), object{"minimum": lo, "exclusiveMinimum": float64(lo) / 8, "maximum": lo + g.IntN(2000),
-			"exclusiveMaximum": float64(lo) + 1.25}, "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
+		return g.some(g.pick("integer", "number"), object{
+			"minimum":          lo,
+			"exclusiveMinimum": float64(lo) / 8,
+			"maximum":          lo + g.IntN(2000),
+			"exclusiveMaximum": float64(lo) + 1.25,
+		})
 	case 1:
-		return g.some(g.pick("string", []string{"string", "null"}), object{"minLength": g.IntN(4), "maxLength": 3 + g.IntN(6),
-			"pattern": g.pick(`^[a-c"\\]+\d?$`, `é|^x`, `^\S+ .$`)}, "minLength", "maxLength", "pattern")
+		return g.some(g.pick("string", []string{"string", "null"}), object{
+			"minLength": g.IntN(4),
+			"maxLength": 3 + g.IntN(6),
+			"pattern":   g.pick(`^[a-c"\\]+\d?$`, `é|^x`, `^\S+ .$`),
+		})
 	case 2:
-		return object{"type": "string", "format": g.pick("date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "uri", "json-pointer")}
+		name := g.pick("date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "uri", "json-pointer")
+		return object{"type": "string", "format": name}
 	case 3:
 		return object{"enum": []any{"a", "a\"\n", "日本", lo, 0.5, nil, object{"k": []int{1}}}[g.IntN(6):]}
 	case 4:
@@ -86,25 +95,35 @@ func (g schemaGenerator) schema(depth int) object {
 		return g.scalar()
 	}
 	sub := func() object { return g.schema(g.IntN(depth)) }
+	shared := object{"$ref": "#/$defs/shared"}
 	switch g.IntN(7) {
 	case 0:
-		return g.some("array", object{"items": g.pick(sub(), object{"$ref": "#/$defs/shared"}), "prefixItems": []any{sub(), sub()},
-			"minItems": g.IntN(4), "maxItems": 2 + g.IntN(3)}, "items", "prefixItems", "minItems", "maxItems")
+		return g.some("array", object{
+			"items":       g.pick(sub(), shared),
+			"prefixItems": []any{sub(), sub()},
+			"minItems":    g.IntN(4),
+			"maxItems":    2 + g.IntN(3),
+		})
 	case 1:
-		return object{"anyOf": []any{sub(), sub(), object{"type": "array", "items": object{"$ref": "#"}, "maxItems": 1}}}
+		recursive := object{"type": "array", "items": object{"$ref": "#"}, "maxItems": 1}
+		return object{"anyOf": []any{sub(), sub(), recursive}}
 	case 2:
-		return object{"allOf": []any{sub(), g.pick(sub(), object{"$ref": "#/$defs/shared"}, object{"maxLength": 5, "maximum": 9})}}
+		return object{"allOf": []any{sub(), g.pick(sub(), shared, object{"maxLength": 5, "maximum": 9})}}
 	case 3:
 		return object{"oneOf": []any{sub(), sub()}}
 	}
 	return g.some("object", object{
-		"properties": object{"a": sub(), "ab": sub(), "é\"": sub()}, "required": g.pick([]string{"ab"}, []string{"a", "é\"", "z"}),
-		"additionalProperties": g.pick(true, false, sub()), "minProperties": g.IntN(3), "maxProperties": 1 + g.IntN(4),
-	}, "properties", "properties", "required", "additionalProperties", "minProperties", "maxProperties")
+		"properties":           object{"a": sub(), "ab": sub(), "é\"": sub()},
+		"required":             g.pick([]string{"ab"}, []string{"a", "é\"", "z"}),
+		"additionalProperties": g.pick(true, false, sub()),
+		"minProperties":        g.IntN(3),
+		"maxProperties":        1 + g.IntN(4),
+	})
 }
 
 func TestGeneratedSchemasYieldValidOutput(t *testing.T) {
-	generator, refused := schemaGenerator{seeded(1)}, 0
+	generator := schemaGenerator{seeded(1)}
+	refused := 0
 	for accepted := 0; accepted < 200; {
 		schema := object{"$defs": object{"shared": generator.scalar()}}
 		maps.Copy(schema, generator.schema(1+generator.IntN(3)))
@@ -128,7 +147,8 @@ func TestPydanticSchemasYieldValidOutput(t *testing.T) {
 	require.NoError(t, err)
 	for source := range strings.Lines(string(data)) {
 		// The validator cannot parse the lookahead in Decimal's pattern.
-		requireValidOutputs(t, mustSchema(t, source), strings.ReplaceAll(source, `(?!^[-+.]*$)`, ""), seeded(1))
+		forValidator := strings.ReplaceAll(source, `(?!^[-+.]*$)`, "")
+		requireValidOutputs(t, mustSchema(t, source), forValidator, seeded(1))
 	}
 }
 

@@ -38,15 +38,19 @@ type parser struct {
 	source, rest string
 	err          error
 	rules        map[string]*rule
-	order        []*rule
-	classes      map[string]*grammar.Expr
+	order        []*rule                  // by first use
+	classes      map[string]*grammar.Expr // by their source
 	ranges       int
 }
 
 // Parse returns the language of the rule named root.
 func Parse(source string) (*grammar.Expr, error) {
-	p := &parser{source: source, rest: source, rules: map[string]*rule{}, classes: map[string]*grammar.Expr{}}
-	for p.skipSpace(); p.rest != ""; {
+	p := &parser{
+		source: source, rest: source,
+		rules: map[string]*rule{}, classes: map[string]*grammar.Expr{},
+	}
+	p.skipSpace()
+	for p.rest != "" {
 		p.definition()
 	}
 	for _, r := range p.order {
@@ -80,6 +84,7 @@ func (p *parser) expected(what string) {
 	}
 }
 
+// take consumes prefix if that comes next.
 func (p *parser) take(prefix string) (found bool) {
 	p.rest, found = strings.CutPrefix(p.rest, prefix)
 	return found
@@ -95,7 +100,7 @@ func (p *parser) match(syntax *regexp.Regexp) []string {
 }
 
 func (p *parser) skipSpace() {
-	if p.rest != "" && (p.rest[0] <= ' ' || p.rest[0] == '#') {
+	if p.rest != "" && (p.rest[0] <= ' ' || p.rest[0] == '#') { // spares most terms the regexp
 		p.match(spaceSyntax)
 	}
 }
@@ -104,7 +109,8 @@ func (p *parser) rule(name string) *rule {
 	r := p.rules[name]
 	if r == nil {
 		r = &rule{name: name, expr: grammar.Choice(), firstUse: p.rest}
-		p.rules[name], p.order = r, append(p.order, r)
+		p.rules[name] = r
+		p.order = append(p.order, r)
 	}
 	return r
 }
@@ -113,7 +119,8 @@ func (p *parser) rule(name string) *rule {
 func (p *parser) heading() (name string) {
 	start := p.rest
 	if groups := p.match(nameSyntax); groups != nil {
-		if p.skipSpace(); p.take("::=") {
+		p.skipSpace()
+		if p.take("::=") {
 			return groups[0]
 		}
 	}
@@ -139,17 +146,23 @@ func (p *parser) alternatives(into *grammar.Expr, depth int) {
 	if depth > maxDepth {
 		p.fail("parentheses nest deeper than %d", maxDepth)
 	}
-	for more := true; more; more = p.take("|") {
-		var terms []*grammar.Expr
-		for p.skipSpace(); !p.atEndOfSequence(); {
-			terms = append(terms, p.repetitions(p.term(depth)))
-		}
-		into.Add(grammar.Sequence(terms...))
+	into.Add(p.sequence(depth))
+	for p.take("|") {
+		into.Add(p.sequence(depth))
 	}
 }
 
+func (p *parser) sequence(depth int) *grammar.Expr {
+	var terms []*grammar.Expr
+	p.skipSpace()
+	for !p.atEndOfSequence() {
+		terms = append(terms, p.repetitions(p.term(depth)))
+	}
+	return grammar.Sequence(terms...)
+}
+
 func (p *parser) atEndOfSequence() bool {
-	ahead := *p
+	ahead := *p // a copy, so that looking for the next rule consumes nothing
 	return p.rest == "" || p.rest[0] == '|' || p.rest[0] == ')' || ahead.heading() != ""
 }
 
@@ -167,7 +180,8 @@ func (p *parser) term(depth int) *grammar.Expr {
 		return grammar.AnyCharacter
 	case p.take("("):
 		group := grammar.Choice()
-		if p.alternatives(group, depth+1); !p.take(")") {
+		p.alternatives(group, depth+1)
+		if !p.take(")") {
 			p.expected(`")"`)
 		}
 		return group
@@ -195,12 +209,14 @@ func (p *parser) until(closer string) bool {
 	return !p.take(closer)
 }
 
+// repetitions applies the operators that follow a term, and skips the space after them.
 func (p *parser) repetitions(e *grammar.Expr) *grammar.Expr {
 	for depth := 0; ; depth++ {
 		if depth > maxDepth {
 			p.fail("repetitions nest deeper than %d", maxDepth)
 		}
-		switch p.skipSpace(); {
+		p.skipSpace()
+		switch {
 		case p.take("*"):
 			e = grammar.Repeat(e, 0, grammar.Unbounded)
 		case p.take("+"):
@@ -208,36 +224,41 @@ func (p *parser) repetitions(e *grammar.Expr) *grammar.Expr {
 		case p.take("?"):
 			e = grammar.Repeat(e, 0, 1)
 		case strings.HasPrefix(p.rest, "{"):
-			least, most := p.bounds()
-			e = grammar.Repeat(e, least, most)
+			minCount, maxCount := p.bounds()
+			e = grammar.Repeat(e, minCount, maxCount)
 		default:
 			return e
 		}
 	}
 }
 
-func (p *parser) bounds() (least, most int) {
-	groups := p.match(boundsSyntax)
-	if groups == nil || groups[2] == "" && (groups[1] == "" || groups[3] != "") {
+func (p *parser) bounds() (minCount, maxCount int) {
+	var first, comma, second string
+	if groups := p.match(boundsSyntax); groups != nil {
+		first, comma, second = groups[1], groups[2], groups[3]
+	}
+	if comma == "" && (first == "" || second != "") {
 		p.expected("{n}, {m,} or {m,n}")
 		return 0, 0
 	}
 	// Atoi saturates, and Repeat reads huge counts as endless.
-	least, _ = strconv.Atoi(cmp.Or(groups[1], "0"))
+	minCount, _ = strconv.Atoi(cmp.Or(first, "0"))
 	switch {
-	case groups[2] == "":
-		return least, least
-	case groups[3] == "":
-		return least, grammar.Unbounded
+	case comma == "":
+		return minCount, minCount
+	case second == "":
+		return minCount, grammar.Unbounded
 	}
-	if most, _ = strconv.Atoi(groups[3]); most < least {
-		p.fail("the repetition %s runs backwards", groups[0])
+	maxCount, _ = strconv.Atoi(second)
+	if maxCount < minCount {
+		p.fail("the repetition {%s,%s} runs backwards", first, second)
 	}
-	return least, most
+	return minCount, maxCount
 }
 
 func (p *parser) class() *grammar.Expr {
-	start, negated := p.rest, p.take("^")
+	start := p.rest
+	negated := p.take("^")
 	var ranges []grammar.Range
 	for p.until("]") {
 		lo := p.character()
@@ -252,7 +273,8 @@ func (p *parser) class() *grammar.Expr {
 	}
 	source := start[:len(start)-len(p.rest)]
 	if p.classes[source] == nil {
-		if p.ranges += len(ranges); p.ranges > maxRanges {
+		p.ranges += len(ranges)
+		if p.ranges > maxRanges {
 			p.fail("the character classes hold more than %d ranges", maxRanges)
 			return grammar.Choice()
 		}
@@ -264,6 +286,12 @@ func (p *parser) class() *grammar.Expr {
 	return p.classes[source]
 }
 
+// What the letter after a backslash stands for: a character, or a number of hexadecimal digits.
+var (
+	controlEscapes = map[rune]rune{'n': '\n', 'r': '\r', 't': '\t'}
+	hexEscapes     = map[rune]int{'x': 2, 'u': 4, 'U': 8}
+)
+
 func (p *parser) character() rune {
 	escaped := p.take(`\`)
 	c, size := utf8.DecodeRuneInString(p.rest)
@@ -271,13 +299,12 @@ func (p *parser) character() rune {
 	if !escaped || strings.ContainsRune(`\"[]-^'/`, c) {
 		return c
 	}
-	if i := strings.IndexRune("nrt", c); i >= 0 {
-		return rune("\n\r\t"[i])
+	if control, ok := controlEscapes[c]; ok {
+		return control
 	}
-	if i := strings.IndexRune("xuU", c); i >= 0 {
-		digits := 2 << i
-		code, err := strconv.ParseUint(p.rest[:min(digits, len(p.rest))], 16, 32)
-		if err == nil && digits <= len(p.rest) && utf8.ValidRune(rune(code)) {
+	if digits, ok := hexEscapes[c]; ok && digits <= len(p.rest) {
+		code, err := strconv.ParseUint(p.rest[:digits], 16, 32)
+		if err == nil && utf8.ValidRune(rune(code)) {
 			p.rest = p.rest[digits:]
 			return rune(code)
 		}

@@ -2,7 +2,8 @@ package schema
 
 import (
 	"fmt"
-	"math"
+
+	"prism/internal/jsonvalue"
 )
 
 // KeywordError names a keyword that cannot be enforced or is malformed.
@@ -33,34 +34,49 @@ const (
 	typeAny    = typeObject<<1 - 1
 )
 
+// has reports whether the sets have a type in common.
+func (t types) has(others types) bool { return t&others != 0 }
+
 var typeNames = map[string]types{
 	"null": typeNull, "boolean": typeBoolean, "integer": typeInteger, "number": typeNumber,
 	"string": typeString, "array": typeArray, "object": typeObject,
 }
 
-// keywords holds every keyword that asserts something. By the standard, any
-// other is an annotation.
-var keywords = map[string]struct {
-	value types // what it takes; none if it is not enforced
-	binds types // the instances it is about, if not all
+// assertions holds every keyword that asserts something. By the standard, any other is an annotation.
+var assertions = map[string]struct {
+	takes types // none if it is not enforced
+	about types // the values that it constrains, if not all
 }{
-	"$ref": {value: typeString}, "type": {value: typeString | typeArray},
-	"const": {value: typeAny}, "enum": {value: typeArray},
-	"allOf": {value: typeArray}, "anyOf": {value: typeArray}, "oneOf": {value: typeArray},
+	"$ref":  {takes: typeString},
+	"type":  {takes: typeString | typeArray},
+	"const": {takes: typeAny},
+	"enum":  {takes: typeArray},
+	"allOf": {takes: typeArray},
+	"anyOf": {takes: typeArray},
+	"oneOf": {takes: typeArray},
 
-	"minimum": {typeNumber, typeNumber}, "exclusiveMinimum": {typeNumber | typeBoolean, typeNumber},
-	"maximum": {typeNumber, typeNumber}, "exclusiveMaximum": {typeNumber | typeBoolean, typeNumber},
+	"minimum":          {takes: typeNumber, about: typeNumber},
+	"maximum":          {takes: typeNumber, about: typeNumber},
+	"exclusiveMinimum": {takes: typeNumber | typeBoolean, about: typeNumber},
+	"exclusiveMaximum": {takes: typeNumber | typeBoolean, about: typeNumber},
 
-	"minLength": {typeInteger, typeString}, "maxLength": {typeInteger, typeString},
-	"pattern": {typeString, typeString}, "format": {value: typeString},
+	"minLength": {takes: typeInteger, about: typeString},
+	"maxLength": {takes: typeInteger, about: typeString},
+	"pattern":   {takes: typeString, about: typeString},
+	"format":    {takes: typeString},
 
-	"items": {typeSchema | typeArray, typeArray}, "prefixItems": {typeArray, typeArray},
-	"additionalItems": {typeSchema, typeArray},
-	"minItems":        {typeInteger, typeArray}, "maxItems": {typeInteger, typeArray},
+	"items":           {takes: typeSchema | typeArray, about: typeArray},
+	"prefixItems":     {takes: typeArray, about: typeArray},
+	"additionalItems": {takes: typeSchema, about: typeArray},
+	"minItems":        {takes: typeInteger, about: typeArray},
+	"maxItems":        {takes: typeInteger, about: typeArray},
 
-	"properties": {typeObject, typeObject}, "required": {typeArray, typeObject},
-	"additionalProperties": {typeSchema, typeObject}, "propertyNames": {typeSchema, typeObject},
-	"minProperties": {typeInteger, typeObject}, "maxProperties": {typeInteger, typeObject},
+	"properties":           {takes: typeObject, about: typeObject},
+	"required":             {takes: typeArray, about: typeObject},
+	"additionalProperties": {takes: typeSchema, about: typeObject},
+	"propertyNames":        {takes: typeSchema, about: typeObject},
+	"minProperties":        {takes: typeInteger, about: typeObject},
+	"maxProperties":        {takes: typeInteger, about: typeObject},
 
 	"not": {}, "if": {}, "then": {}, "else": {}, "multipleOf": {}, "uniqueItems": {},
 	"contains": {}, "minContains": {}, "maxContains": {}, "unevaluatedItems": {},
@@ -72,23 +88,26 @@ var keywords = map[string]struct {
 // refuse records an error about the keyword that has the given value.
 func (c *Compiler) refuse(value *node, reason string) {
 	if c.err == nil {
-		c.err = &KeywordError{Keyword: value.key, Path: value.parent.path(), Reason: reason}
+		c.err = &KeywordError{Keyword: value.Key(), Path: value.Parent().Path(), Reason: reason}
 	}
 }
 
 // check refuses a schema's malformed and unenforced keywords.
 func (c *Compiler) check(schema *node) {
-	if schema.kind&typeSchema == 0 && c.err == nil {
-		c.err = fmt.Errorf("the schema at %q must be an object or a boolean", schema.path())
+	if !typeOf(schema).has(typeSchema) && c.err == nil {
+		c.err = fmt.Errorf("the schema at %q must be an object or a boolean", schema.Path())
 	}
-	for _, value := range schema.children {
-		keyword, asserts := keywords[value.key]
+	for _, value := range schema.Children() {
+		name := value.Key()
+		assertion, asserts := assertions[name]
+		isCount := assertion.takes == typeInteger
 		switch {
-		case !asserts || schema.get(value.key) == nil:
-		case value.key == "uniqueItems" && value.is(false), value.key == "not" && forbidsAll(schema):
-		case keyword.value == 0:
+		case !asserts || keyword(schema, name) == nil:
+		case name == "uniqueItems" && value.IsBoolean(false): // it asks for nothing
+		case name == "not" && forbidsAll(schema): // declaredTypes enforces it
+		case assertion.takes == 0:
 			c.refuse(value, "is not supported")
-		case value.kind&keyword.value == 0, keyword.value == typeInteger && value.number().Sign() < 0:
+		case !typeOf(value).has(assertion.takes), isCount && numberOf(value).Sign() < 0:
 			c.refuse(value, "has the wrong kind of value")
 		}
 	}
@@ -96,73 +115,31 @@ func (c *Compiler) check(schema *node) {
 
 // forbidsAll recognises false, and {"not": {}}, which older drafts use for it.
 func forbidsAll(schema *node) bool {
-	not := schema.get("not")
-	return schema.is(false) || not.is(true) || not != nil && not.kind == typeObject && len(not.children) == 0
+	not := keyword(schema, "not")
+	notAnything := not.IsBoolean(true) || (not.Kind() == jsonvalue.Object && len(not.Children()) == 0)
+	return schema.IsBoolean(false) || notAnything
 }
 
 // declaredTypes returns the types that a schema's own type keyword allows.
 func (c *Compiler) declaredTypes(schema *node) (allowed types) {
-	value := schema.get("type")
+	value := keyword(schema, "type")
 	switch {
 	case forbidsAll(schema):
 		return 0
 	case value == nil:
 		return typeAny
 	}
-	names := value.children
-	if value.kind == typeString {
+	names := value.Children()
+	if value.Kind() == jsonvalue.String {
 		names = []*node{value}
 	}
 	c.spend(len(names))
 	for _, name := range names {
-		if typeNames[name.text] == 0 {
-			c.refuse(value, fmt.Sprintf("names the unknown type %.40q", name.text))
+		named := typeNames[name.Text()]
+		if named == 0 {
+			c.refuse(value, fmt.Sprintf("names the unknown type %.40q", name.Text()))
 		}
-		allowed |= typeNames[name.text]
+		allowed |= named
 	}
 	return allowed
-}
-
-// conjunction is the schemas that one value must all satisfy.
-type conjunction []*node
-
-// values returns what each schema that has the keyword gives for it.
-func (all conjunction) values(keyword string) (values []*node) {
-	for _, schema := range all {
-		if value := schema.get(keyword); value != nil {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-// bound returns the types that some keyword other than type is about.
-func (all conjunction) bound() (bound types) {
-	for _, schema := range all {
-		for _, value := range schema.children {
-			if value.kind != typeNull {
-				bound |= keywords[value.key].binds
-			}
-		}
-	}
-	return bound
-}
-
-// noLimit stands for an absent or huge maximum, and is small enough to add to.
-const noLimit = math.MaxInt32 - 1
-
-// limits returns the tightest bounds on "Length", "Items" or "Properties".
-func (all conjunction) limits(of string) (least, most int) {
-	count := func(value *node) int {
-		n, _ := value.number().Float64()
-		return int(min(n, noLimit))
-	}
-	most = noLimit
-	for _, value := range all.values("min" + of) {
-		least = max(least, count(value))
-	}
-	for _, value := range all.values("max" + of) {
-		most = min(most, count(value))
-	}
-	return least, most
 }

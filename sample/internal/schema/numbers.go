@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"math"
 	"math/big"
 	"strings"
 
@@ -17,10 +16,11 @@ const (
 var (
 	digit     = grammar.ByteRange('0', '9')
 	nonZero   = grammar.ByteRange('1', '9')
+	anySign   = grammar.Optional(grammar.OneOf("+-"))
 	anyNumber = grammar.Sequence(
 		anyInteger,
 		fraction(fractionDigits),
-		grammar.Optional(grammar.OneOf("eE"), grammar.Optional(grammar.OneOf("+-")), grammar.Repeat(digit, 1, 2)),
+		grammar.Optional(grammar.OneOf("eE"), anySign, grammar.Repeat(digit, 1, 2)),
 	)
 	anyInteger = grammar.Sequence(
 		grammar.Optional(grammar.Text("-")),
@@ -32,51 +32,6 @@ func fraction(digits int) *grammar.Expr {
 	return grammar.Optional(grammar.Text("."), grammar.Repeat(digit, 1, digits))
 }
 
-// limit is one end of an interval. Methods take its side: 1 for a lower limit,
-// -1 for an upper one.
-type limit struct {
-	value     *big.Rat // nil for none
-	exclusive bool
-}
-
-func (l limit) admits(x *big.Rat, side int) bool {
-	return l.value == nil || x.Cmp(l.value) == side || x.Cmp(l.value) == 0 && !l.exclusive
-}
-
-func (all conjunction) interval() (lo, hi limit) {
-	return all.limit("minimum", "exclusiveMinimum", 1), all.limit("maximum", "exclusiveMaximum", -1)
-}
-
-func (all conjunction) limit(inclusive, exclusive string, side int) (tightest limit) {
-	tighten := func(value *node, exclusive bool) {
-		if value != nil && value.kind&typeNumber != 0 && tightest.admits(value.number(), side) {
-			tightest = limit{value.number(), exclusive}
-		}
-	}
-	for _, schema := range all {
-		tighten(schema.get(inclusive), schema.get(exclusive).is(true)) // the form of draft 4
-		tighten(schema.get(exclusive), true)
-	}
-	return tightest
-}
-
-// scaled returns the admitted multiple of 10^-places nearest to the limit, in those units.
-func (l limit) scaled(places, side int) *big.Int {
-	x := new(big.Rat).Set(l.value)
-	if f, _ := x.Float64(); l.exclusive && places > 0 {
-		// Stay clear of the limit even after a reader rounds to float64.
-		if next := math.Nextafter(f, math.Inf(side)); !math.IsInf(f, 0) && !math.IsInf(next, 0) {
-			x.SetFloat64(next)
-		}
-	}
-	x.Mul(x, new(big.Rat).SetInt(powerOfTen(places)))
-	n := new(big.Int).Quo(x.Num(), x.Denom())
-	if !(limit{x, l.exclusive}).admits(new(big.Rat).SetInt(n), side) {
-		n.Add(n, big.NewInt(int64(side)))
-	}
-	return n
-}
-
 func powerOfTen(n int) *big.Int {
 	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil)
 }
@@ -85,38 +40,48 @@ func powerOfTen(n int) *big.Int {
 // compared with those of the limits.
 func (c *Compiler) number(all conjunction, fractional bool) *grammar.Expr {
 	lower, upper := all.interval()
-	switch unbounded := lower.value == nil && upper.value == nil; {
+	unbounded := lower.value == nil && upper.value == nil
+	switch {
 	case unbounded && fractional:
 		return anyNumber
 	case unbounded:
 		return anyInteger
 	}
-	places := 0
+	places := 0 // after the point; two more than a limit has leave room beside an exclusive one
 	for _, l := range []limit{lower, upper} {
 		if fractional && l.value != nil {
 			exact, _ := l.value.FloatPrec()
 			places = max(places, fractionDigits, exact+2)
 		}
 	}
-	var lo, hi *big.Int
-	far := powerOfTen(wholeDigits + places)
-	switch {
-	case upper.value == nil:
-		lo = lower.scaled(places, 1)
-		hi = far.Add(far, new(big.Int).Abs(lo))
-	case lower.value == nil:
-		hi = upper.scaled(places, -1)
-		lo = far.Neg(far.Add(far, new(big.Int).Abs(hi)))
-	default:
-		lo, hi = lower.scaled(places, 1), upper.scaled(places, -1)
-	}
-	negatives := c.magnitudes(atLeast(new(big.Int).Neg(hi), 1), new(big.Int).Neg(lo), places)
-	return grammar.Choice(c.magnitudes(atLeast(lo, 0), hi, places), grammar.Sequence(grammar.Text("-"), negatives))
+	lo, hi := scaledInterval(lower, upper, places)
+	positives := c.magnitudes(atLeast(lo, 0), hi, places)
+	negatives := c.magnitudes(atLeast(negated(hi), 1), negated(lo), places)
+	return grammar.Choice(positives, grammar.Sequence(grammar.Text("-"), negatives))
 }
 
+// scaledInterval returns the limits in units of 10^-places, and closes an open side far from the other.
+func scaledInterval(lower, upper limit, places int) (lo, hi *big.Int) {
+	beyond := func(x *big.Int) *big.Int {
+		return new(big.Int).Add(powerOfTen(wholeDigits+places), new(big.Int).Abs(x))
+	}
+	switch {
+	case upper.value == nil:
+		lo = lower.scaled(places)
+		return lo, beyond(lo)
+	case lower.value == nil:
+		hi = upper.scaled(places)
+		return negated(beyond(hi)), hi
+	}
+	return lower.scaled(places), upper.scaled(places)
+}
+
+func negated(x *big.Int) *big.Int { return new(big.Int).Neg(x) }
+
 func atLeast(x *big.Int, floor int64) *big.Int {
-	if least := big.NewInt(floor); x.Cmp(least) < 0 {
-		return least
+	lowest := big.NewInt(floor)
+	if x.Cmp(lowest) < 0 {
+		return lowest
 	}
 	return x
 }
@@ -134,6 +99,7 @@ func (c *Compiler) magnitudes(lo, hi *big.Int, places int) *grammar.Expr {
 	case len(first) == len(last):
 		return between(first, last, places)
 	}
+	// Those as long as the first, those of any length in between, and those as long as the last.
 	return grammar.Choice(
 		between(first, strings.Repeat("9", len(first)), places),
 		grammar.Sequence(nonZero, repeatDigits(len(first)-places, len(last)-places-2), fraction(places)),
@@ -141,11 +107,11 @@ func (c *Compiler) magnitudes(lo, hi *big.Int, places int) *grammar.Expr {
 	)
 }
 
-func repeatDigits(least, most int) *grammar.Expr {
-	if most < least {
+func repeatDigits(minCount, maxCount int) *grammar.Expr {
+	if maxCount < minCount {
 		return grammar.Choice()
 	}
-	return grammar.Repeat(digit, least, most)
+	return grammar.Repeat(digit, minCount, maxCount)
 }
 
 // between matches the digit strings from lo to hi, which are equally long. Their
@@ -154,7 +120,8 @@ func between(lo, hi string, places int) *grammar.Expr {
 	if lo == "" {
 		return empty
 	}
-	zeros, nines := strings.Repeat("0", len(lo)), strings.Repeat("9", len(lo))
+	zeros := strings.Repeat("0", len(lo))
+	nines := strings.Repeat("9", len(lo))
 	var digits *grammar.Expr
 	switch {
 	case lo == zeros && hi == nines && len(lo) > places:
@@ -173,7 +140,7 @@ func between(lo, hi string, places int) *grammar.Expr {
 	if len(lo) == places {
 		digits = grammar.Sequence(grammar.Text("."), digits)
 	}
-	if len(lo) <= places && lo == zeros {
+	if len(lo) <= places && lo == zeros { // ending here is writing zeros
 		return grammar.Optional(digits)
 	}
 	return digits

@@ -1,6 +1,10 @@
 package schema
 
-import "maps"
+import (
+	"maps"
+
+	"prism/internal/jsonvalue"
+)
 
 // A grammar cannot say "and no other branch", so oneOf is enforced only where
 // no value can match two branches: they differ in type, in their listed values,
@@ -15,7 +19,7 @@ type outline struct {
 var anything = outline{types: typeAny}
 
 func (c *Compiler) intersect(a, b outline) outline {
-	both := outline{a.types & b.types, a.values}
+	both := outline{types: a.types & b.types, values: a.values}
 	if a.values == nil {
 		both.values = b.values
 	} else if b.values != nil && c.spend(len(a.values)) {
@@ -25,11 +29,11 @@ func (c *Compiler) intersect(a, b outline) outline {
 	return both
 }
 
-func (o outline) empty() bool { return o.types == 0 || o.values != nil && len(o.values) == 0 }
+func (o outline) empty() bool { return o.types == 0 || (o.values != nil && len(o.values) == 0) }
 
 // outlineOf combines what own says of each schema that takes part.
 func (c *Compiler) outlineOf(all conjunction, own func(*node) outline, depth int) outline {
-	const maxNesting = 8
+	const maxNesting = 8 // deeper choices are left out, which only widens the outline
 	result := anything
 	for _, n := range all {
 		switch {
@@ -37,7 +41,7 @@ func (c *Compiler) outlineOf(all conjunction, own func(*node) outline, depth int
 			result = c.intersect(result, own(n))
 		case depth < maxNesting:
 			union := outline{values: map[string]bool{}}
-			for _, branch := range n.children {
+			for _, branch := range n.Children() {
 				c.include(&union, c.outlineOf(c.flatten(branch), own, depth+1))
 			}
 			result = c.intersect(result, union)
@@ -46,25 +50,28 @@ func (c *Compiler) outlineOf(all conjunction, own func(*node) outline, depth int
 	return result
 }
 
+// include widens union to cover o.
 func (c *Compiler) include(union *outline, o outline) {
 	if o.empty() || !c.spend(len(o.values)) {
 		return
 	}
-	if union.types |= o.types; o.values == nil {
+	union.types |= o.types
+	if o.values == nil {
 		union.values = nil
 	} else if union.values != nil {
 		maps.Copy(union.values, o.values)
 	}
 }
 
+// ownOutline is what a schema's type, const and enum say of a value.
 func (c *Compiler) ownOutline(schema *node) outline {
 	o := outline{types: c.declaredTypes(schema)}
 	if values, listed := c.listedValues(conjunction{schema}); listed {
 		var kinds types
 		o.values = map[string]bool{}
 		for _, value := range values {
-			o.values[value.identity()] = true
-			kinds |= value.kind
+			o.values[identity(value)] = true
+			kinds |= typeOf(value)
 		}
 		o.types &= kinds
 	}
@@ -74,27 +81,16 @@ func (c *Compiler) ownOutline(schema *node) outline {
 // separate returns what must be added to rest for the branches to exclude each other.
 func (c *Compiler) separate(choice *node, rest conjunction) conjunction {
 	context := c.outlineOf(rest, c.ownOutline, 0)
-	disjoint := func(own func(*node) outline, within outline) bool {
-		var earlier []outline
-		for _, branch := range choice.children {
-			o := c.intersect(c.outlineOf(c.flatten(branch), own, 0), within)
-			for _, other := range earlier {
-				if !c.spend(1) || !c.intersect(o, other).empty() {
-					return false
-				}
-			}
-			earlier = append(earlier, o)
-		}
-		return true
-	}
-	if disjoint(c.ownOutline, context) {
+	if c.disjoint(choice, c.ownOutline, context) {
 		return nil
 	}
-	if context.types &^= typeObject; disjoint(c.ownOutline, context) {
+	// A tag helps only if objects are all that the branches have in common.
+	context.types &^= typeObject
+	if c.disjoint(choice, c.ownOutline, context) {
 		for _, tag := range c.possibleTags(choice) {
-			if disjoint(c.tagOutline(tag), anything) {
+			if c.disjoint(choice, c.tagOutline(tag), anything) {
 				// An object without the tag could match several branches.
-				return conjunction{c.helper(`{"required":[` + quote(tag) + `]}`)}
+				return conjunction{c.ownSchema(`{"required":[` + jsonvalue.Quote(tag) + `]}`)}
 			}
 		}
 	}
@@ -102,15 +98,29 @@ func (c *Compiler) separate(choice *node, rest conjunction) conjunction {
 	return nil
 }
 
-func (c *Compiler) possibleTags(choice *node) (names []string) {
-	if name := choice.parent.get("discriminator").get("propertyName"); name != nil {
-		names = append(names, name.text)
-	}
-	for _, properties := range c.flatten(choice.children...).values("properties") {
-		c.spend(len(properties.children))
-		for _, property := range properties.children {
-			names = append(names, property.key)
+// disjoint reports whether the outlines of no two branches meet within a given one.
+func (c *Compiler) disjoint(choice *node, own func(*node) outline, within outline) bool {
+	var earlier []outline
+	for _, branch := range choice.Children() {
+		o := c.intersect(c.outlineOf(c.flatten(branch), own, 0), within)
+		for _, other := range earlier {
+			if !c.spend(1) || !c.intersect(o, other).empty() {
+				return false
+			}
 		}
+		earlier = append(earlier, o)
+	}
+	return true
+}
+
+// possibleTags returns the properties that may tell the branches apart, the likeliest first.
+func (c *Compiler) possibleTags(choice *node) (names []string) {
+	if name := keyword(choice.Parent().Get("discriminator"), "propertyName"); name != nil {
+		names = append(names, name.Text())
+	}
+	for _, properties := range c.flatten(choice.Children()...).values("properties") {
+		c.spend(len(properties.Children()))
+		names = append(names, properties.Keys()...)
 	}
 	return names
 }
@@ -118,10 +128,10 @@ func (c *Compiler) possibleTags(choice *node) (names []string) {
 // tagOutline says what an object may hold under the given name.
 func (c *Compiler) tagOutline(name string) func(*node) outline {
 	return func(schema *node) outline {
-		if c.ownOutline(schema).types&typeObject == 0 {
+		if !c.ownOutline(schema).types.has(typeObject) {
 			return outline{}
 		}
-		if tag := schema.get("properties").get(name); tag != nil {
+		if tag := keyword(schema.Get("properties"), name); tag != nil {
 			return c.outlineOf(c.flatten(tag), c.ownOutline, 0)
 		}
 		return anything

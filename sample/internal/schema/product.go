@@ -11,20 +11,24 @@ const maxPatterns = 4
 // place is a state of the automaton that runs several patterns side by side and
 // counts characters.
 type place struct {
-	pcs    [maxPatterns]uint32
+	at     instructions
 	length int
 	ended  bool // past a $
 }
 
+// instructions holds the index of one instruction in each pattern's program.
+type instructions [maxPatterns]uint32
+
 // product writes that automaton as a grammar, one rule for each place.
 type product struct {
 	*Compiler
-	patterns []*pattern
 	spelling
-	least, most int
-	places      map[place]*grammar.Expr
-	queue       []place
-	characters  map[[maxPatterns]uint32]*grammar.Expr
+	patterns []*pattern
+	lengths  counts
+
+	places     map[place]*grammar.Expr
+	queue      []place // those whose rules are still empty
+	characters map[instructions]*grammar.Expr
 }
 
 // spelling is how a text is written: inside a JSON string, or as it is.
@@ -33,95 +37,106 @@ type spelling struct {
 	closer *grammar.Expr
 }
 
-// restOfMatch matches a text that fits the patterns and has from least to
-// most characters, with its closer.
-func (c *Compiler) restOfMatch(patterns []*pattern, least, most int, how spelling) *grammar.Expr {
+// restOfMatch matches a text that fits the patterns and the lengths, with its closer.
+func (c *Compiler) restOfMatch(patterns []*pattern, lengths counts, how spelling) *grammar.Expr {
 	p := &product{
-		Compiler: c, patterns: patterns, least: least, most: most, spelling: how,
-		places: map[place]*grammar.Expr{}, characters: map[[maxPatterns]uint32]*grammar.Expr{},
+		Compiler: c, spelling: how, patterns: patterns, lengths: lengths,
+		places: map[place]*grammar.Expr{}, characters: map[instructions]*grammar.Expr{},
 	}
 	var start place
 	for i, pattern := range patterns {
-		start.pcs[i] = uint32(pattern.program.Start)
+		start.at[i] = uint32(pattern.program.Start)
 	}
 	rest := p.from(start)
-	for ; len(p.queue) > 0 && c.spend(2); p.queue = p.queue[1:] {
-		if at := p.queue[0]; !p.addSilentMoves(at) {
-			p.addCharacter(at)
+	for len(p.queue) > 0 && c.spend(2) {
+		here := p.queue[0]
+		p.queue = p.queue[1:]
+		if !p.addSilentMoves(here) {
+			p.addCharacter(here)
 		}
 	}
 	return rest
 }
 
-func (p *product) from(at place) *grammar.Expr {
-	if p.places[at] == nil {
-		p.places[at], p.queue = grammar.Choice(), append(p.queue, at)
+// from returns the rule for the rest of the text from a place on.
+func (p *product) from(here place) *grammar.Expr {
+	if p.places[here] == nil {
+		p.places[here] = grammar.Choice()
+		p.queue = append(p.queue, here)
 	}
-	return p.places[at]
+	return p.places[here]
 }
 
 // addSilentMoves follows the first pattern that can move without a character,
 // and reports whether there is one.
-func (p *product) addSilentMoves(at place) bool {
+func (p *product) addSilentMoves(here place) bool {
+	const beginnings = syntax.EmptyBeginText | syntax.EmptyBeginLine
+	rule := p.places[here]
 	for i, pattern := range p.patterns {
-		inst, next := &pattern.program.Inst[at.pcs[i]], at
+		inst := &pattern.program.Inst[here.at[i]]
+		next := here
 		switch inst.Op {
 		case syntax.InstAlt, syntax.InstAltMatch:
-			next.pcs[i] = inst.Arg
-			p.places[at].Add(p.from(next))
+			next.at[i] = inst.Arg
+			rule.Add(p.from(next))
 		case syntax.InstEmptyWidth:
-			if syntax.EmptyOp(inst.Arg)&(syntax.EmptyBeginText|syntax.EmptyBeginLine) == 0 {
+			if syntax.EmptyOp(inst.Arg)&beginnings == 0 {
 				next.ended = true
-			} else if at.length > 0 {
-				return true
+			} else if here.length > 0 {
+				return true // a ^ after some text leads nowhere
 			}
 		case syntax.InstCapture, syntax.InstNop:
 		default:
 			continue
 		}
-		next.pcs[i] = inst.Out
-		p.places[at].Add(p.from(next))
+		next.at[i] = inst.Out
+		rule.Add(p.from(next))
 		return true
 	}
 	return false
 }
 
-// addCharacter adds the closing quote if all patterns have matched, or a
-// character that they all take.
-func (p *product) addCharacter(at place) {
-	next, matched := at, 0
+// addCharacter adds the closer if all patterns have matched, or a character that they all take.
+func (p *product) addCharacter(here place) {
+	rule := p.places[here]
+	next := here
+	matched := 0
 	for i, pattern := range p.patterns {
-		inst := &pattern.program.Inst[at.pcs[i]]
-		if next.pcs[i] = inst.Out; inst.Op == syntax.InstMatch {
+		inst := &pattern.program.Inst[here.at[i]]
+		next.at[i] = inst.Out
+		if inst.Op == syntax.InstMatch {
 			matched++
 		}
 	}
-	if matched == len(p.patterns) && at.length >= p.least {
-		p.places[at].Add(p.closer)
+	if matched == len(p.patterns) && here.length >= p.lengths.min {
+		rule.Add(p.closer)
 	}
-	if matched > 0 || at.ended || at.length >= p.most {
+	if matched > 0 || here.ended || here.length >= p.lengths.max {
 		return
 	}
-	if p.most != noLimit || at.length < max(p.least, 1) { // larger lengths are all alike
+	// With no maximum, all lengths from the minimum on are alike, except that ^ tells 0 from 1.
+	if p.lengths.max != noLimit || here.length < max(p.lengths.min, 1) {
 		next.length++
 	}
-	if character := p.character(at.pcs); character != nil {
-		p.places[at].Add(grammar.Sequence(character, p.from(next)))
+	if character := p.character(here.at); character != nil {
+		rule.Add(grammar.Sequence(character, p.from(next)))
 	}
 }
 
 // character matches what all the instructions take, or is nil if that is nothing.
-func (p *product) character(pcs [maxPatterns]uint32) *grammar.Expr {
-	if character, known := p.characters[pcs]; known {
+func (p *product) character(at instructions) *grammar.Expr {
+	character, known := p.characters[at]
+	if known {
 		return character
 	}
 	var refused []grammar.Range
 	for i, pattern := range p.patterns {
-		refused = append(refused, grammar.Complement(rangesOf(&pattern.program.Inst[pcs[i]])...)...)
+		refused = append(refused, grammar.Complement(rangesOf(&pattern.program.Inst[at[i]])...)...)
 	}
-	p.characters[pcs] = nil
-	if taken := grammar.Complement(refused...); p.spend(len(refused)) && taken != nil {
-		p.characters[pcs] = p.oneOf(taken)
+	taken := grammar.Complement(refused...)
+	if p.spend(len(refused)) && taken != nil {
+		character = p.oneOf(taken)
 	}
-	return p.characters[pcs]
+	p.characters[at] = character
+	return character
 }

@@ -1,5 +1,8 @@
 // Package schema turns a JSON Schema into a grammar. Every text of the grammar
 // satisfies the schema; the reverse need not hold.
+//
+// The unit of work is a conjunction: all the schemas that apply to one value. Each distinct conjunction
+// becomes one rule, so a schema that refers to itself becomes a rule that does.
 package schema
 
 import (
@@ -9,17 +12,23 @@ import (
 	"fmt"
 	"slices"
 
+	"prism/internal/jsonvalue"
 	"prism/sample/internal/grammar"
 )
 
-// maxSteps bounds a Compiler's work. A step makes about one grammar node.
-const maxSteps = 1 << 20
+const (
+	// maxSteps bounds a Compiler's work. A step makes about one grammar node.
+	maxSteps = 1 << 20
+	// maxDepth bounds the nesting of a schema's JSON, and a chain of $ref and allOf.
+	maxDepth = 256
+)
 
-// Compiler compiles schemas under one budget. After an error it is spent.
+// Compiler compiles schemas under one budget. After an error it is spent: its methods
+// go on returning values that mean nothing, so that only loops need to check.
 type Compiler struct {
+	parser jsonvalue.Parser // one for all schemas, so that no two nodes share an id
 	source []byte
 	root   *node
-	nodes  int
 	steps  int
 	err    error
 
@@ -29,11 +38,18 @@ type Compiler struct {
 	strings map[string]*grammar.Expr // by their keywords
 }
 
+// NewCompiler returns a Compiler with its whole budget.
+func NewCompiler() *Compiler {
+	return &Compiler{
+		parser:  jsonvalue.Parser{MaxDepth: maxDepth, MaxValues: maxSteps, UniqueKeys: true},
+		rules:   map[string]*grammar.Expr{},
+		classes: map[string]*grammar.Expr{},
+		strings: map[string]*grammar.Expr{},
+	}
+}
+
 // Compile returns the grammar of the part of a schema that a JSON pointer names.
 func (c *Compiler) Compile(source []byte, pointer string) (*grammar.Expr, error) {
-	if c.rules == nil {
-		c.rules, c.classes, c.strings = map[string]*grammar.Expr{}, map[string]*grammar.Expr{}, map[string]*grammar.Expr{}
-	}
 	if c.err == nil && (c.root == nil || !bytes.Equal(source, c.source)) {
 		c.source = bytes.Clone(source)
 		c.root, c.err = c.decode(source)
@@ -41,20 +57,23 @@ func (c *Compiler) Compile(source []byte, pointer string) (*grammar.Expr, error)
 	if c.err != nil {
 		return nil, c.err
 	}
-	part, err := c.root.find(pointer)
+	part, err := c.root.Find(pointer)
 	if err != nil {
 		return nil, fmt.Errorf("%q %w", pointer, err)
 	}
 	rule := c.value(part)
-	for ; len(c.pending) > 0 && c.err == nil; c.pending = c.pending[1:] {
-		c.pending[0]()
+	for len(c.pending) > 0 && c.err == nil {
+		define := c.pending[0]
+		c.pending = c.pending[1:]
+		define()
 	}
 	return rule, c.err
 }
 
 // spend counts work and reports whether to go on.
 func (c *Compiler) spend(steps int) bool {
-	if c.steps += steps; c.steps > maxSteps && c.err == nil {
+	c.steps += steps
+	if c.steps > maxSteps && c.err == nil {
 		c.err = fmt.Errorf("the schema expands to more than %d terms", maxSteps)
 	}
 	return c.err == nil
@@ -65,57 +84,14 @@ func (c *Compiler) value(schemas ...*node) *grammar.Expr {
 	return c.rule(c.flatten(schemas...))
 }
 
-// flatten adds what the schemas include by $ref and allOf. It also adds the
-// arrays of their anyOf and oneOf, which stand for a choice still to be made.
-func (c *Compiler) flatten(schemas ...*node) (all conjunction) {
-	finished := map[*node]bool{}
-	var visit func(schema, via *node, depth int)
-	visit = func(schema, via *node, depth int) {
-		done, seen := finished[schema]
-		if seen && !done || depth > maxDepth {
-			c.refuse(via, "leads round in a circle, or through too many schemas")
-		}
-		if seen || !c.spend(1+len(schema.children)) {
-			return
-		}
-		if c.check(schema); c.err != nil {
-			return
-		}
-		finished[schema] = false
-		all = append(all, schema)
-		if ref := schema.get("$ref"); ref != nil && c.spend(len(ref.text)/16) {
-			if target, err := c.root.resolve(ref.text); err != nil {
-				c.refuse(ref, err.Error())
-			} else {
-				visit(target, ref, depth+1)
-			}
-		}
-		for _, part := range schema.get("allOf").list() {
-			visit(part, part.parent, depth+1)
-		}
-		own := conjunction{schema}
-		all = append(append(all, own.values("anyOf")...), own.values("oneOf")...)
-		finished[schema] = true
-	}
-	for _, schema := range schemas {
-		visit(schema, nil, 0)
-	}
-	return all
-}
-
-func isChoice(n *node) bool { return n.kind == typeArray }
-
+// rule returns the rule of a conjunction. A new one is empty until its turn in pending.
 func (c *Compiler) rule(all conjunction) *grammar.Expr {
-	seen := map[*node]bool{}
-	all = slices.DeleteFunc(all, func(n *node) bool {
-		repeated := seen[n]
-		seen[n] = true
-		return repeated
-	})
+	all = all.distinct()
 	var key []byte
-	for _, n := range slices.SortedFunc(slices.Values(all), func(a, b *node) int { return cmp.Compare(a.id, b.id) }) {
-		key = binary.AppendUvarint(key, uint64(n.id))
-		c.spend(1 + len(n.children))
+	byID := func(a, b *node) int { return cmp.Compare(a.ID(), b.ID()) }
+	for _, n := range slices.SortedFunc(slices.Values(all), byID) {
+		key = binary.AppendUvarint(key, uint64(n.ID()))
+		c.spend(1 + len(n.Children()))
 	}
 	rule := c.rules[string(key)]
 	if rule == nil {
@@ -140,43 +116,43 @@ func (c *Compiler) define(rule *grammar.Expr, all conjunction) {
 		return
 	}
 	// A schema that only lists properties is meant to give an object.
-	if bound := all.bound(); allowed == typeAny && bound != 0 {
-		allowed = bound
+	if implied := all.impliedTypes(); allowed == typeAny && implied != 0 {
+		allowed = implied
 	}
-	if allowed&typeNull != 0 {
+	if allowed.has(typeNull) {
 		rule.Add(null)
 	}
-	if allowed&typeBoolean != 0 {
+	if allowed.has(typeBoolean) {
 		rule.Add(boolean)
 	}
-	if allowed&typeNumber != 0 {
-		rule.Add(c.number(all, allowed&typeFraction != 0))
+	if allowed.has(typeNumber) {
+		rule.Add(c.number(all, allowed.has(typeFraction)))
 	}
-	if allowed&typeString != 0 {
+	if allowed.has(typeString) {
 		rule.Add(c.string(all))
 	}
-	if allowed&typeArray != 0 {
+	if allowed.has(typeArray) {
 		rule.Add(c.array(all))
 	}
-	if allowed&typeObject != 0 {
+	if allowed.has(typeObject) {
 		rule.Add(c.object(all))
 	}
 }
 
 // distribute makes one alternative of each branch of a choice.
 func (c *Compiler) distribute(rule *grammar.Expr, choice *node, rest conjunction) {
-	if choice.key == "oneOf" {
+	if choice.Key() == "oneOf" {
 		rest = append(rest, c.separate(choice, rest)...)
 	}
-	for _, branch := range choice.children {
+	for _, branch := range choice.Children() {
 		if c.err == nil {
 			rule.Add(c.rule(slices.Concat(rest, c.flatten(branch))))
 		}
 	}
 }
 
-// helper returns a schema that the compiler itself adds to a conjunction.
-func (c *Compiler) helper(source string) *node {
+// ownSchema returns a schema that the compiler itself adds to a conjunction.
+func (c *Compiler) ownSchema(source string) *node {
 	schema, err := c.decode([]byte(source))
 	c.err = cmp.Or(c.err, err)
 	return schema
