@@ -81,7 +81,8 @@ func TestAFullContextDropsTheOldestTurns(t *testing.T) {
 		for event, err := range c.Send(t.Context(), "one") {
 			require.NoError(t, err)
 			if notice, ok := event.(Dropped); ok {
-				dropped, notices = dropped+notice.Turns, notices+1
+				dropped += notice.Turns
+				notices++
 			}
 		}
 		assert.Equal(t, []string{"system", "one", "First reply"}, contents(c)[:3])
@@ -100,7 +101,8 @@ func TestLeavingAtADroppedEventKeepsTheMessage(t *testing.T) {
 	for left := false; !left; {
 		for event, err := range c.Send(t.Context(), "one") {
 			require.NoError(t, err)
-			if _, left = event.(Dropped); left {
+			_, left = event.(Dropped)
+			if left {
 				break
 			}
 		}

@@ -19,7 +19,10 @@ var longSystem = System(strings.Repeat("Be helpful. ", 10))
 // probabilities returns a reply's Token events, which are equal only if its logits are.
 func probabilities(t *testing.T, a *Assistant, messages []Message, o Options) (tokens []Token, done Done) {
 	t.Helper()
-	o.LogProbs, o.TopLogProbs, o.MaxTokens, o.Sampling = true, maxTopLogProbs, 12, seeded(1)
+	o.LogProbs = true
+	o.TopLogProbs = maxTopLogProbs
+	o.MaxTokens = 12
+	o.Sampling = seeded(1)
 	for event, err := range a.Reply(t.Context(), messages, o) {
 		require.NoError(t, err)
 		if token, ok := event.(Token); ok {
@@ -56,7 +59,8 @@ func checkFollowUps(t *testing.T, template string) {
 	for name, o := range map[string]Options{
 		"thinking": {Thinking: ThinkingOn}, "not thinking": {Thinking: ThinkingOff}, "tools": {Tools: []Tool{{Name: "f"}}},
 	} {
-		messages, reusable := []Message{longSystem, User(name)}, 0
+		messages := []Message{longSystem, User(name)}
+		reusable := 0
 		for turn := 1; turn <= 3; turn++ {
 			got, done := probabilities(t, warm, messages, o)
 			assert.GreaterOrEqual(t, done.Usage.CachedTokens, reusable, "%s, turn %d", name, turn)
@@ -123,9 +127,13 @@ func TestARetryStartsFromTheFinishedPartOfACancelledPrefill(t *testing.T) {
 		for event, err := range a.Reply(ctx, messages, Options{}) {
 			if err != nil {
 				require.ErrorIs(t, err, context.Canceled)
-			} else if finished = event.(Progress).Done; finished >= 64 && how == "break" {
+				continue
+			}
+			finished = event.(Progress).Done
+			if finished >= 64 && how == "break" {
 				break
-			} else if finished >= 64 {
+			}
+			if finished >= 64 {
 				cancel()
 			}
 		}

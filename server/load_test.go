@@ -179,13 +179,16 @@ func mixedJobs(t *testing.T, m *model.Model, count int) []job {
 		}
 		switch i % 5 {
 		case 1:
-			j.path, j.body["prompt"] = "/v1/completions", text
+			j.path = completionsPath
+			j.body["prompt"] = text
 		case 2:
 			j.body["response_format"] = object{"type": "json_object"}
 		case 3:
-			j.body["reasoning_effort"], j.body["reasoning_budget"] = "low", 2
+			j.body["reasoning_effort"] = "low"
+			j.body["reasoning_budget"] = 2
 		case 4:
-			j.body["tools"], j.body["logprobs"] = []object{{"function": object{"name": "f"}}}, true
+			j.body["tools"] = []object{{"function": object{"name": "f"}}}
+			j.body["logprobs"] = true
 		}
 		response := alone.open(j.path, j.body)
 		require.Equal(t, http.StatusOK, response.StatusCode)
@@ -198,7 +201,7 @@ func mixedJobs(t *testing.T, m *model.Model, count int) []job {
 }
 
 func TestConcurrentClientsGetTheTextTheyWouldAlone(t *testing.T) {
-	for _, architecture := range []string{"qwen3", "qwen35"} {
+	for _, architecture := range architectures {
 		m := chattest.Random(t, architecture, chattest.Thinking)
 		s := start(t, m, Options{})
 		var clients sync.WaitGroup

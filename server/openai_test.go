@@ -63,7 +63,8 @@ func completers(
 func TestOfficialClientChats(t *testing.T) {
 	for name, complete := range completers(t, officialClient(t, scriptedModel(t))) {
 		params := user("hello")
-		params.Logprobs, params.TopLogprobs = openai.Bool(true), openai.Int(2)
+		params.Logprobs = openai.Bool(true)
+		params.TopLogprobs = openai.Int(2)
 		got := complete(params)
 		choice := got.Choices[0]
 		assert.Equal(
@@ -177,7 +178,8 @@ func realModel(t *testing.T) *model.Model {
 func TestOfficialClientWithARealModel(t *testing.T) {
 	for name, complete := range completers(t, officialClient(t, realModel(t))) {
 		params := user("What is the capital of France?")
-		params.Temperature, params.MaxCompletionTokens = openai.Float(0), openai.Int(40)
+		params.Temperature = openai.Float(0)
+		params.MaxCompletionTokens = openai.Int(40)
 		assert.Contains(t, complete(params).Choices[0].Message.Content, "Paris", name)
 
 		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{

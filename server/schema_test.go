@@ -50,7 +50,8 @@ func randomSchema(r *rand.Rand, depth int) object {
 	properties, required := object{}, []string{}
 	for i := range 1 + span {
 		name := fmt.Sprint("p", i)
-		if properties[name] = randomSchema(r, depth-1); r.IntN(2) == 0 {
+		properties[name] = randomSchema(r, depth-1)
+		if r.IntN(2) == 0 {
 			required = append(required, name)
 		}
 	}

@@ -28,7 +28,7 @@ func (s *testServer) systemTurnTokens() int {
 func onEachKind(t *testing.T, o Options, test func(*testing.T, *testServer)) {
 	t.Helper()
 	o.Defaults = chat.Options{MaxTokens: 3, Thinking: chat.ThinkingOff}
-	for _, architecture := range []string{"qwen3", "qwen35"} {
+	for _, architecture := range architectures {
 		t.Run(architecture, func(t *testing.T) {
 			test(t, start(t, chattest.Random(t, architecture, chattest.Plain), o))
 		})
@@ -139,15 +139,18 @@ func TestFollowUpsReuseTheirHistory(t *testing.T) {
 	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
 		messages := []object{{"role": "system", "content": beforePIN}}
 		prompt := beforePIN
+		// A random model would as soon end its turn with a token that the template does not write.
+		endOfTurn, _ := s.served.Load().model.Tokenizer().Lookup("<|im_end|>")
+		bias := map[int32]int{endOfTurn: 100}
 		var lastChat, lastRaw result
 		for turn := range 5 {
 			messages = append(messages, object{"role": "user", "content": fmt.Sprint("Question ", turn)})
-			got := s.result(chatPath, object{"messages": messages, "grammar": `root ::= "ok"`}, 200)
+			got := s.result(chatPath, object{"messages": messages, "guided_regex": "ok", "logit_bias": bias}, 200)
 			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastChat.Usage.Prompt+len(lastChat.text()))
 			messages = append(messages, object{"role": "assistant", "content": got.text()})
 			lastChat = got
 
-			got = s.result(completionsPath, object{"prompt": prompt, "grammar": `root ::= "ok"`}, 200)
+			got = s.result(completionsPath, object{"prompt": prompt, "guided_regex": "ok"}, 200)
 			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastRaw.Usage.Prompt)
 			prompt += got.text() + " And then?"
 			lastRaw = got

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,6 +23,9 @@ const (
 	chatPath        = "/v1/chat/completions"
 	completionsPath = "/v1/completions"
 )
+
+// architectures are a dense one and a hybrid one.
+var architectures = []string{"qwen3", "qwen35"}
 
 type object = map[string]any
 
@@ -167,17 +169,28 @@ func (s *testServer) result(path string, body any, wantStatus int) (r result) {
 	return r
 }
 
-// readText returns the text of a reply, streamed or whole, as far as it arrives.
-func readText(response answer) (string, error) {
-	var text strings.Builder
+// streamed is what the chunks of a reply add up to.
+type streamed struct {
+	text string // with the message of any error
+	last result
+}
+
+// readStream reads a reply, streamed or whole, as far as it arrives.
+func readStream(response answer) (got streamed, err error) {
 	lines := bufio.NewScanner(response.Body)
 	for lines.Scan() {
-		var r result
-		if json.Unmarshal(bytes.TrimPrefix(lines.Bytes(), []byte("data: ")), &r) == nil {
-			text.WriteString(r.text() + r.Error.Message)
+		var chunk result
+		if json.Unmarshal(bytes.TrimPrefix(lines.Bytes(), []byte("data: ")), &chunk) == nil {
+			got.text += chunk.text() + chunk.Error.Message
+			got.last = chunk
 		}
 	}
-	return text.String(), lines.Err()
+	return got, lines.Err()
+}
+
+func readText(response answer) (string, error) {
+	got, err := readStream(response)
+	return got.text, err
 }
 
 // fetch is for other goroutines than the test's.

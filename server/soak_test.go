@@ -66,7 +66,8 @@ func TestSoak(t *testing.T) {
 				random := rand.New(rand.NewPCG(uint64(round), uint64(client)))
 				usual := 50 * time.Millisecond
 				for n := sent.Add(1); n <= perRound; n = sent.Add(1) {
-					j, began := jobs[random.IntN(len(jobs))], time.Now()
+					j := jobs[random.IntN(len(jobs))]
+					began := time.Now()
 					// Spread over a request's usual time, hang-ups hit the queue, prefill and decoding.
 					if n%3 != 0 {
 						j.run(t, s.url, 0)

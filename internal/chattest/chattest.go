@@ -68,7 +68,10 @@ func Rotated(t testing.TB, metadata gguf.Metadata) *model.Model {
 func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 	t.Helper()
 	shape := randommodel.Tiny("llama")
-	shape.Layers, shape.Width, shape.Vocabulary, shape.Tied = 1, 512, 512, false
+	shape.Layers = 1
+	shape.Vocabulary = 512
+	shape.Width = shape.Vocabulary
+	shape.Tied = false
 	file, err := randommodel.Open(shape, gguf.F32)
 	require.NoError(t, err)
 	file.Metadata["tokenizer.chat_template"] = Cued
@@ -104,7 +107,8 @@ func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 // addScripts puts the scripts' tokens in place of the vocabulary's last fillers, and returns each token's successor.
 func addScripts(metadata gguf.Metadata, scripts [][]string) []int {
 	tokens, kinds := metadata["tokenizer.ggml.tokens"].([]string), metadata["tokenizer.ggml.token_type"].([]int32)
-	alphabet, free := tokenize.Alphabet(), len(tokens)
+	alphabet := tokenize.Alphabet()
+	free := len(tokens)
 	idOf := func(text string) int {
 		var spelling strings.Builder
 		for _, b := range []byte(text) {
