@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -55,22 +56,9 @@ func seeded(seed int) func(*sample.Options) {
 }
 
 func TestEventsOfAReply(t *testing.T) {
-	a := scripted(
-		t,
-		[]string{
-			"<|hi|>",
-			"<think>",
-			"Be",
-			" kind.",
-			"</think>",
-			"\n\n",
-			"Hello ",
-			"\xf0",
-			"\x9f",
-			"\x98",
-			"\x80",
-		},
-	)
+	a := scripted(t, []string{
+		"<|hi|>", "<think>", "Be", " kind.", "</think>", "\n\n", "Hello ", "\xf0", "\x9f", "\x98", "\x80",
+	})
 	var events []Event
 	for event, err := range a.Reply(t.Context(), []Message{User("hi")}, Options{}) {
 		require.NoError(t, err)
@@ -104,18 +92,8 @@ func TestABudgetClosesEndlessReasoningBetweenCharacters(t *testing.T) {
 }
 
 func TestToolCalls(t *testing.T) {
-	a := scripted(
-		t,
-		[]string{
-			"<|go|>",
-			"Sure.\n",
-			callOpen,
-			jsonCall[len(callOpen):20],
-			jsonCall[20 : len(jsonCall)-len(callClose)],
-			callClose,
-			callOpen,
-		},
-	)
+	body := strings.TrimSuffix(strings.TrimPrefix(jsonCall, callOpen), callClose)
+	a := scripted(t, []string{"<|go|>", "Sure.\n", callOpen, body[:9], body[9:], callClose, callOpen})
 	for _, c := range []struct {
 		name    string
 		options Options
@@ -132,21 +110,22 @@ func TestToolCalls(t *testing.T) {
 		assert.Equal(t, c.finish, done.Finish, c.name)
 		assert.Len(t, done.Message.ToolCalls, c.calls, c.name)
 	}
-	assert.Empty(
-		t,
-		ask(t, a, "go", Options{Tools: shell, ToolChoice: ToolChoice{Never: true}}).Message.ToolCalls,
-	)
+	never := Options{Tools: shell, ToolChoice: ToolChoice{Never: true}}
+	assert.Empty(t, ask(t, a, "go", never).Message.ToolCalls)
 }
 
 func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {
 	tools := []Tool{{Name: "other"}, {Name: "set", Parameters: []byte(`{"type": "object", "properties": {
-		"n": {"type": "integer", "minimum": 1, "maximum": 9}, "unit": {"enum": ["7", "kg"]}, "on": {"type": "boolean"}
+		"n": {"type": "integer", "minimum": 1, "maximum": 9},
+		"unit": {"enum": ["7", "kg"]},
+		"on": {"type": "boolean"}
 	}, "required": ["n", "unit"], "additionalProperties": false}`)}}
 	for _, template := range []string{chattest.Plain, chattest.Thinking} {
 		a := assistant(t, chattest.Random(t, "qwen3", template), model.SessionOptions{})
-		for seed, choice := range []ToolChoice{{Name: "set"}, {Name: "set"}, {Required: true}, {Required: true}} {
+		for seed, choice := range slices.Repeat([]ToolChoice{{Name: "set"}, {Required: true}}, 2) {
 			done := ask(t, a, "go", Options{
-				Tools: tools, ToolChoice: choice, SingleCall: true, ReasoningBudget: 3, MaxTokens: 300, Sampling: seeded(seed),
+				Tools: tools, ToolChoice: choice, SingleCall: true,
+				ReasoningBudget: 3, MaxTokens: 300, Sampling: seeded(seed),
 			})
 			require.Equal(t, FinishToolCalls, done.Finish, "%+v", done)
 			require.Len(t, done.Message.ToolCalls, 1)
@@ -196,7 +175,7 @@ func TestPrepareRefuses(t *testing.T) {
 		"JSON values":            {TemplateArgs: map[string]any{"a": make([]int, 300_000)}},
 		"no name":                {Tools: []Tool{{}}},
 		"not":                    {Tools: []Tool{{Name: "f", Strict: true, Parameters: pattern}}},
-		"outside the vocabulary": {Sampling: func(o *sample.Options) { o.LogitBias = map[int32]float32{1 << 20: 1} }},
+		"outside the vocabulary": {Sampling: sample.Overrides{LogitBias: map[int32]float32{9999: 1}}.Apply},
 		"emperature":             {Sampling: func(o *sample.Options) { o.Temperature = math.NaN() }},
 	} {
 		_, err := a.Prepare(t.Context(), []Message{User("hi")}, o)
@@ -227,7 +206,8 @@ func TestAStopStringCountsOnlyWhereTheGrammarIsComplete(t *testing.T) {
 	for pattern, want := range map[string]string{`1,2,3`: "1,2,3", `1,2(,3)?`: "1,2", `[0-9,]+`: "1"} {
 		grammar, err := sample.Regexp(pattern)
 		require.NoError(t, err)
-		for _, o := range []Options{{Grammar: grammar}, {Sampling: func(s *sample.Options) { s.Grammar = grammar }}} {
+		setGrammar := func(o *sample.Options) { o.Grammar = grammar }
+		for _, o := range []Options{{Grammar: grammar}, {Sampling: setGrammar}} {
 			o.Thinking = ThinkingOff
 			o.Stop = []string{","}
 			done := ask(t, a, "hi", o)

@@ -15,11 +15,8 @@ import (
 func conversation(t *testing.T, size int) *Conversation {
 	t.Helper()
 	m := chattest.Scripted(t, []string{"<|one|>", "First", " reply"}, []string{"<|two|>", "Second"})
-	c, err := assistant(
-		t,
-		m,
-		model.SessionOptions{Context: size},
-	).NewConversation(Options{}, System("system"))
+	a := assistant(t, m, model.SessionOptions{Context: size})
+	c, err := a.NewConversation(Options{}, System("system"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	return c

@@ -63,9 +63,8 @@ func ExampleAssistant_Reply_schema() {
 		panic(err)
 	}
 	messages := []chat.Message{chat.User("What is 2 + 2?")}
-	done, err := chat.Collect(
-		assistant.Reply(ctx, messages, chat.Options{Grammar: grammar, ReasoningBudget: 100}),
-	)
+	options := chat.Options{Grammar: grammar, ReasoningBudget: 100}
+	done, err := chat.Collect(assistant.Reply(ctx, messages, options))
 	fmt.Println(done.Message.Content, done.Finish, err)
 	// Output: 4 stop <nil>
 }

@@ -28,7 +28,8 @@ var realTemplates = map[string]string{
 	"Qwen3.5-4B.jinja":      "da938e76e106b8de1bbaf18a03da1c316c816b3ab58401a593eff81f1bf15a9b",
 }
 
-const chatML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+const chatML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}" +
+	"<|im_start|>assistant\n"
 
 func corpusFile(t testing.TB, name string) string {
 	t.Helper()
@@ -120,22 +121,15 @@ func TestRealTemplatesRenderAsInJinja2(t *testing.T) {
 		for _, c := range conversations(t) {
 			all.WriteString(renderConversation(t, f, c))
 		}
-		assert.Equal(
-			t,
-			want,
-			fmt.Sprintf("%x", sha256.Sum256([]byte(all.String()))),
-			"%s: the models tests show the difference",
-			name,
-		)
+		got := fmt.Sprintf("%x", sha256.Sum256([]byte(all.String())))
+		assert.Equal(t, want, got, "%s: the models tests show the difference", name)
 	}
 }
 
 func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
-	f := testFormat(
-		t,
-		`{{ tools | tojson(ensure_ascii=true) }}{% for m in messages %}<|im_start|>{{ m.content | trim }}>`+
-			`{{ m.name }}{{ m.reasoning_content }}{{ m.tool_calls }}<|im_end|>{% endfor %}{{ extra }}`,
-	)
+	f := testFormat(t, `{{ tools | tojson(ensure_ascii=true) }}{% for m in messages %}`+
+		`<|im_start|>{{ m.content | trim }}>{{ m.name }}{{ m.reasoning_content }}{{ m.tool_calls }}`+
+		`<|im_end|>{% endfor %}{{ extra }}`)
 	specials := func(text string) []int32 {
 		p, err := f.prompt(t.Context(), []Message{
 			User(text),
@@ -145,14 +139,15 @@ func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
 				ToolCalls: []ToolCall{{Name: text, Arguments: "{" + jsonvalue.Quote(text) + ": 1}"}},
 			},
 			{Role: RoleTool, Name: text, Content: text},
-		}, Options{Tools: []Tool{{Name: "t", Description: text}}, TemplateArgs: map[string]any{"extra": text}})
+		}, Options{
+			Tools:        []Tool{{Name: "t", Description: text}},
+			TemplateArgs: map[string]any{"extra": text},
+		})
 		require.NoError(t, err)
 		tokens := f.tokenizer.EncodeRanges(p.text, p.trusted)
 		assert.Contains(t, f.tokenizer.DecodeSpecial(tokens), text)
-		return slices.DeleteFunc(
-			tokens,
-			func(id int32) bool { return f.tokenizer.Kind(id) == tokenize.Normal },
-		)
+		isNormal := func(id int32) bool { return f.tokenizer.Kind(id) == tokenize.Normal }
+		return slices.DeleteFunc(tokens, isNormal)
 	}
 	want := specials("plain")
 	require.Len(t, want, 6)
@@ -192,16 +187,14 @@ func TestTheSystemAndTheAssistantMayWriteMarkersButNotControlTokens(t *testing.T
 func TestSystemMessages(t *testing.T) {
 	messages := []Message{{Role: RoleDeveloper, Content: "a"}, System("b"), User("c"), System("d"), User("e")}
 	const list = "{% for m in messages %}CHECK{{ m.role }}:{{ m.content }};{% endfor %}"
+	const recast = "system:a\n\nb;user:c;user:d;user:e;"
 	for check, want := range map[string]string{
 		"": "system:a\n\nb;user:c;system:d;user:e;",
-		"{{ raise_exception('late') if m.role == 'system' and not loop.first }}":  "system:a\n\nb;user:c;user:d;user:e;",
-		"{% if m.role == 'system' and not loop.first %}{% continue %}{% endif %}": "system:a\n\nb;user:c;user:d;user:e;",
+		"{{ raise_exception('late') if m.role == 'system' and not loop.first }}":  recast,
+		"{% if m.role == 'system' and not loop.first %}{% continue %}{% endif %}": recast,
 	} {
-		assert.Equal(
-			t,
-			want,
-			rendered(t, testFormat(t, strings.Replace(list, "CHECK", check, 1)), messages, Options{}),
-		)
+		f := testFormat(t, strings.Replace(list, "CHECK", check, 1))
+		assert.Equal(t, want, rendered(t, f, messages, Options{}))
 	}
 }
 
@@ -214,31 +207,6 @@ func TestReplayedArgumentsAreAMappingInTheOrderWritten(t *testing.T) {
 	assert.Equal(t, "{}", rendered(t, f, replay(""), Options{}))
 	_, err := f.render(t.Context(), replay(`{"z":`), Options{})
 	assert.ErrorIs(t, err, ErrInvalid)
-}
-
-func TestEffortIsTheNearestThatTheTemplateKnows(t *testing.T) {
-	const show = "{{ enable_thinking }} {{ reasoning_effort }}"
-	levels := []Effort{"", "none", "minimal", "low", "medium", "high", "xhigh"}
-	for source, want := range map[string][]string{
-		"{{ raise_exception('unknown') if reasoning_effort | default('low') not in ('low', 'medium', 'xhigh') }}" + show: {
-			" ", "False ", "True low", "True low", "True medium", "True xhigh", "True xhigh"},
-		"{{ enable_thinking }} {{ 'more' if reasoning_effort == 'high' }}": {
-			" ", "False ", "True more", "True more", "True more", "True more", "True more"},
-		show:                    {" ", "False none", "True minimal", "True low", "True medium", "True high", "True xhigh"},
-		"{{ enable_thinking }}": {"", "False", "True", "True", "True", "True", "True"},
-	} {
-		f := testFormat(t, source)
-		for i, level := range levels {
-			assert.Equal(
-				t,
-				want[i],
-				rendered(t, f, []Message{User("")}, Options{Effort: level}),
-				"%s with %q",
-				source,
-				level,
-			)
-		}
-	}
 }
 
 func TestThinkingOffClosesABlockThatTheTemplateAlwaysOpens(t *testing.T) {

@@ -18,13 +18,8 @@ func TestRealTemplatesAgainstJinja2(t *testing.T) {
 		source := realTemplate(t, name)
 		f := testFormat(t, source)
 		for _, c := range conversations(t) {
-			jobs = append(
-				jobs,
-				oracle.Job{
-					Template:  source,
-					Variables: append([]byte(`{"add_generation_prompt": true, `), c[1:]...),
-				},
-			)
+			variables := append([]byte(`{"add_generation_prompt": true, `), c[1:]...)
+			jobs = append(jobs, oracle.Job{Template: source, Variables: variables})
 			got = append(got, renderConversation(t, f, c))
 		}
 	}

@@ -13,11 +13,8 @@ func TestMarkersSpelledInOrdinaryTokensAreText(t *testing.T) {
 		[]string{"<|quote|>", "<thi", "nk>x"},
 	)
 	done := ask(t, a, "hi", Options{Tools: shell})
-	assert.Equal(
-		t,
-		Message{Role: RoleAssistant, Reasoning: "a </think> b", Content: "It says " + jsonCall},
-		done.Message,
-	)
+	want := Message{Role: RoleAssistant, Reasoning: "a </think> b", Content: "It says " + jsonCall}
+	assert.Equal(t, want, done.Message)
 	assert.Equal(t, "<think>x", ask(t, a, "quote", Options{}).Message.Content)
 }
 
@@ -28,7 +25,8 @@ func TestTokensThatAStopStringRemovesAreNotOfTheAnswer(t *testing.T) {
 		"more!": "one étwo END<tool_call> more",
 	} {
 		got := ""
-		for event, err := range a.Reply(t.Context(), []Message{User("hi")}, Options{Stop: []string{stop}, LogProbs: true}) {
+		o := Options{Stop: []string{stop}, LogProbs: true}
+		for event, err := range a.Reply(t.Context(), []Message{User("hi")}, o) {
 			require.NoError(t, err)
 			if token, ok := event.(Token); ok && token.Answer {
 				got += a.model.Tokenizer().Spelling(token.Token)

@@ -129,7 +129,7 @@ func (a *Assistant) newRequest(
 	return &Request{assistant: a, options: o, generation: generation, parsing: parsing}, nil
 }
 
-// sampling returns the model's recommendation for a reply with or without reasoning, as the caller adjusts it.
+// sampling returns the model's recommendation for a reply with or without reasoning, as o adjusts it.
 func (a *Assistant) sampling(o Options, start parse.Phase) sample.Options {
 	mayReason := start != parse.InAnswer && o.thinking() != ThinkingOff
 	sampling := a.model.Info().Sampling(mayReason)

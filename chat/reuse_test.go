@@ -47,17 +47,12 @@ func beforeLast(t *testing.T, a *Assistant, messages []Message, o Options) int {
 func checkFollowUps(t *testing.T, template string) {
 	t.Helper()
 	m := chattest.Random(t, "qwen35", template)
-	warm, cold := assistant(
-		t,
-		m,
-		model.SessionOptions{},
-	), assistant(
-		t,
-		m,
-		model.SessionOptions{NoReuse: true},
-	)
+	warm := assistant(t, m, model.SessionOptions{})
+	cold := assistant(t, m, model.SessionOptions{NoReuse: true})
 	for name, o := range map[string]Options{
-		"thinking": {Thinking: ThinkingOn}, "not thinking": {Thinking: ThinkingOff}, "tools": {Tools: []Tool{{Name: "f"}}},
+		"thinking":     {Thinking: ThinkingOn},
+		"not thinking": {Thinking: ThinkingOff},
+		"tools":        {Tools: []Tool{{Name: "f"}}},
 	} {
 		messages := []Message{longSystem, User(name)}
 		reusable := 0
@@ -91,24 +86,16 @@ func TestFollowUpsReuseTheHistoryWithTheRealTemplate(t *testing.T) {
 func TestAnotherQuestionReusesTheSystemPrompt(t *testing.T) {
 	m := chattest.Random(t, "qwen35", chattest.Thinking)
 	a := assistant(t, m, model.SessionOptions{})
-	probabilities(
-		t,
-		a,
-		[]Message{longSystem, User("One"), {Role: RoleAssistant, Content: "1"}, User("Two")},
-		Options{},
-	)
+	earlier := []Message{longSystem, User("One"), {Role: RoleAssistant, Content: "1"}, User("Two")}
+	probabilities(t, a, earlier, Options{})
 	_, done := probabilities(t, a, []Message{longSystem, User("Three")}, Options{})
 	assert.Equal(t, beforeLast(t, a, []Message{longSystem}, Options{}), done.Usage.CachedTokens)
 }
 
 func TestMemoryLevelsOffAtTheBudget(t *testing.T) {
 	const budget = 8 << 20
-	m := chattest.RandomWith(
-		t,
-		"qwen35",
-		"{{ messages[0].content }}<|im_end|><|im_start|>",
-		model.Options{CacheBytes: budget},
-	)
+	const template = "{{ messages[0].content }}<|im_end|><|im_start|>"
+	m := chattest.RandomWith(t, "qwen35", template, model.Options{CacheBytes: budget})
 	a := assistant(t, m, model.SessionOptions{})
 	for i := range 200 {
 		ask(t, a, fmt.Sprint(i), Options{MaxTokens: 1})
@@ -146,7 +133,9 @@ func TestARetryStartsFromTheFinishedPartOfACancelledPrefill(t *testing.T) {
 
 func TestAssistantsShareStateOnlyWithinAScope(t *testing.T) {
 	a := assistant(t, chattest.Random(t, "qwen3", chattest.Plain), model.SessionOptions{})
-	cached := func(a *Assistant, text string) int { return ask(t, a, text, Options{MaxTokens: 1}).Usage.CachedTokens }
+	cached := func(a *Assistant, text string) int {
+		return ask(t, a, text, Options{MaxTokens: 1}).Usage.CachedTokens
+	}
 	const secret = "The PIN is 1234"
 	cached(a, secret)
 	assert.Greater(t, cached(a, secret+"5"), len(secret), "by default a match is to the token")

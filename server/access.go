@@ -62,9 +62,8 @@ func checkLocal(r *http.Request) error {
 	}
 	// A web page whose name has been pointed at 127.0.0.1 is same-origin, but still sends that name.
 	if !isLoopback(r.Host) {
-		return forbidden(
-			"without an API key the server must be addressed as localhost or by a loopback address",
-		)
+		return forbidden("without an API key the server must be addressed as localhost " +
+			"or by a loopback address")
 	}
 	return nil
 }

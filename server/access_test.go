@@ -63,8 +63,9 @@ func TestEachOfSeveralKeysIsAccepted(t *testing.T) {
 
 func TestOnlyHealthIsOpenWithoutTheKey(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{APIKey: "secret"})
-	for path, want := range map[string]int{"/health": 200, "/metrics": 401, "/v1/models": 401, "/other": 401} {
-		assert.Equal(t, want, s.open(path, nil).StatusCode, path)
+	assert.Equal(t, 200, s.open("/health", nil).StatusCode)
+	for _, path := range []string{"/metrics", "/v1/models", "/other"} {
+		assert.Equal(t, 401, s.open(path, nil).StatusCode, path)
 	}
 }
 
@@ -77,10 +78,8 @@ func TestListeningBeyondLoopbackNeedsAKey(t *testing.T) {
 
 func TestLogsAndMetricsCountRequestsWithoutQuotingThem(t *testing.T) {
 	var log strings.Builder
-	s, err := New(
-		scriptedModel(t),
-		Options{APIKey: "SECRET-key", Logger: slog.New(slog.NewTextHandler(&log, nil))},
-	)
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+	s, err := New(scriptedModel(t), Options{APIKey: "SECRET-key", Logger: logger})
 	require.NoError(t, err)
 	send := func(path, key string, body any) io.Reader {
 		request := newRequest(t.Context(), path, body)
@@ -96,7 +95,8 @@ func TestLogsAndMetricsCountRequestsWithoutQuotingThem(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(log.String(), "\n"))
 	assert.NotContains(t, log.String()+string(metrics), "SECRET")
 	for _, line := range []string{
-		`prism_requests_total{route="/v1/chat/completions",status="200"} 1`, `prism_requests_total{route="/",status="401"} 1`,
+		`prism_requests_total{route="/v1/chat/completions",status="200"} 1`,
+		`prism_requests_total{route="/",status="401"} 1`,
 		"prism_completion_tokens_total 1", "prism_requests_running 0", "prism_prefill_seconds_count 1",
 	} {
 		assert.Contains(t, string(metrics), line+"\n")

@@ -33,8 +33,8 @@ func benchModel(b *testing.B) *model.Model {
 	return m
 }
 
-// BenchmarkDecode reports the tokens that all clients together receive in a second, streaming with the default
-// sampling. Like prism bench it does not speculate. Each prompt is one token, so every step is a decode step.
+// BenchmarkDecode reports the tokens that all clients together receive in a second, streaming with the
+// default sampling. Like prism bench it does not speculate. Each prompt is one token, so every step decodes.
 func BenchmarkDecode(b *testing.B) {
 	const tokens = 64
 	m := benchModel(b)
@@ -78,8 +78,8 @@ func roundTrip(request *http.Request) (string, error) {
 	return string(data), err
 }
 
-// BenchmarkRoutes times each route on a small body and on ones near the size limit, which are too long for the
-// context. It leaves out generation: replies are one token, and prompts are cached.
+// BenchmarkRoutes times each route on a small body and on ones near the size limit, which are too long for
+// the context. It leaves out generation: replies are one token, and prompts are cached.
 func BenchmarkRoutes(b *testing.B) {
 	s := start(b, benchModel(b), Options{Session: model.SessionOptions{Context: 4096}})
 	prose := strings.Repeat("The quick brown fox, 42 times. ", 250_000)
@@ -89,6 +89,9 @@ func BenchmarkRoutes(b *testing.B) {
 			"parameters": object{"properties": object{"a": object{"enum": []int{1, 2}}}},
 		},
 	}
+	tools := slices.Repeat([]object{tool}, 1024)
+	messages := slices.Repeat([]object{{"role": "user", "content": prose[:300]}}, 20_000)
+	values := object{"a": make([]int, 4_000_000)}
 	for _, c := range []struct {
 		name, path string
 		body       any
@@ -105,10 +108,10 @@ func BenchmarkRoutes(b *testing.B) {
 		{"chat", chatPath, say("Hello", "max_tokens", 1)},
 		{"chat-large", chatPath, say(prose)},
 		{"chat-specials", chatPath, say(strings.Repeat("<think>", 450_000))},
-		{"chat-messages", chatPath, object{"messages": slices.Repeat([]object{{"role": "user", "content": prose[:300]}}, 20_000)}},
-		{"chat-tools", chatPath, say("Hello", "tool_choice", "required", "tools", slices.Repeat([]object{tool}, 1024))},
+		{"chat-messages", chatPath, object{"messages": messages}},
+		{"chat-tools", chatPath, say("Hello", "tool_choice", "required", "tools", tools)},
 		{"chat-objects", chatPath, object{"messages": slices.Repeat([]object{{}}, 2_500_000)}},
-		{"chat-values", chatPath, say("Hello", "max_tokens", 1, "chat_template_kwargs", object{"a": make([]int, 4_000_000)})},
+		{"chat-values", chatPath, say("Hello", "max_tokens", 1, "chat_template_kwargs", values)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			if c.body != nil {

@@ -19,11 +19,8 @@ func TestBodiesAreCapped(t *testing.T) {
 	s, err := New(scriptedModel(t), Options{})
 	require.NoError(t, err)
 	for _, declared := range []int64{wire.MaxBodyBytes + 1, -1} {
-		request := newRequest(
-			t.Context(),
-			"http://localhost"+chatPath,
-			strings.Repeat(" ", wire.MaxBodyBytes+1),
-		)
+		body := strings.Repeat(" ", wire.MaxBodyBytes+1)
+		request := newRequest(t.Context(), "http://localhost"+chatPath, body)
 		request.ContentLength = declared
 		assert.Equal(t, 413, handle(s, request, "127.0.0.1:1").Code)
 	}
@@ -46,8 +43,9 @@ var textBodies = map[string]string{
 
 func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
+	broken := []string{"caf\xe9", "\xf0\x9f", `\ud83d`, `\ude00`, `\uD83Dx`, `\ud83d\ud83d`, `\\\ud83d`}
 	for path, body := range textBodies {
-		for _, text := range []string{"caf\xe9", "\xf0\x9f", `\ud83d`, `\ude00`, `\uD83Dx`, `\ud83d\ud83d`, `\\\ud83d`} {
+		for _, text := range broken {
 			got := s.result(path, fmt.Sprintf(body, text), 400)
 			assert.Contains(t, got.Error.Message, "not UTF-8", "%s: %q", path, text)
 		}
@@ -57,9 +55,7 @@ func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 	}
 }
 
-var reportedLength = regexp.MustCompile(
-	`maximum context length is 256 tokens.* resulted in (at least )?(\d+) tokens`,
-)
+var reportedLength = regexp.MustCompile(`context length is 256 tokens.* resulted in (at least )?(\d+) tokens`)
 
 func TestAnOverflowGivesTheLengthExactlyUpToAFewContexts(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{Session: model.SessionOptions{Context: 256}})

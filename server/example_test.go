@@ -28,11 +28,8 @@ func Example() {
 	listening := httptest.NewServer(routes)
 	defer listening.Close()
 
-	response, err := http.Post(
-		listening.URL+"/llm/tokenize",
-		"application/json",
-		strings.NewReader(`{"content": "Hi"}`),
-	)
+	body := strings.NewReader(`{"content": "Hi"}`)
+	response, err := http.Post(listening.URL+"/llm/tokenize", "application/json", body)
 	if err != nil {
 		panic(err)
 	}

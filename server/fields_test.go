@@ -50,11 +50,8 @@ func TestEveryWayToGiveASchemaBindsTheAnswer(t *testing.T) {
 		body := with(t, "sunny", `"enable_thinking": false, `+strings.ReplaceAll(members, "SCHEMA", schema))
 		assert.Equal(t, "42", strings.TrimSpace(s.result(chatPath, body, 200).text()), members)
 	}
-	body := with(
-		t,
-		"sunny",
-		`"enable_thinking": false, "max_tokens": 1, "structured_outputs": {"json_object": true}`,
-	)
+	body := say("sunny", "enable_thinking", false, "max_tokens", 1)
+	body["structured_outputs"] = object{"json_object": true}
 	assert.Equal(t, "{", s.result(chatPath, body, 200).text())
 }
 
@@ -164,9 +161,10 @@ func TestFieldsThatCannotBeHonouredAreRefusedByName(t *testing.T) {
 
 func TestValuesThatAskForNothingAreAccepted(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
-	const body = `{"messages": [{"role": "user", "content": "sunny"}], "n": 1, "typical_p": 1.0, "mirostat": 0,
-		"mirostat_tau": 5, "dry_multiplier": 0.0, "dry_base": 1.75, "xtc_probability": 0, "xtc_threshold": 0.1,
-		"samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
+	const body = `{"messages": [{"role": "user", "content": "sunny"}], "n": 1, "typical_p": 1.0,
+		"mirostat": 0, "mirostat_tau": 5, "dry_multiplier": 0.0, "dry_base": 1.75,
+		"xtc_probability": 0, "xtc_threshold": 0.1, "samplers": [
+			"penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
 		"bad_words": [ ], "modalities": [ "text" ], "audio": null, "guided_json": null, "guided_choice": null,
 		"structured_outputs": null, "reasoning": null, "cache_salt": null, "user": "u", "priority": 1}`
 	assert.Equal(t, "It is sunny.", s.result(chatPath, body, 200).text())

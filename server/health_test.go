@@ -33,7 +33,8 @@ func TestAServerAnswers503UntilItHasItsModel(t *testing.T) {
 func TestHealthFailsOnceTheModelFileIsRewritten(t *testing.T) {
 	original, err := os.ReadFile("../testdata/models/qwen35.Q1_0.gguf")
 	require.NoError(t, err)
-	for name, rewritten := range map[string][]byte{"zeroed": make([]byte, len(original)), "cut": original[:100]} {
+	zeros := make([]byte, len(original))
+	for name, rewritten := range map[string][]byte{"zeroed": zeros, "cut": original[:100]} {
 		path := filepath.Join(t.TempDir(), "private-name.gguf")
 		require.NoError(t, os.WriteFile(path, original, 0o600))
 		m, err := model.Open(t.Context(), path, model.Options{})

@@ -20,12 +20,8 @@ import (
 
 func (s *testServer) await(running, admitted int) {
 	s.t.Helper()
-	require.Eventually(
-		s.t,
-		func() bool { return len(s.queue.running) == running && len(s.queue.admitted) == admitted },
-		time.Minute,
-		time.Millisecond,
-	)
+	reached := func() bool { return len(s.queue.running) == running && len(s.queue.admitted) == admitted }
+	require.Eventually(s.t, reached, time.Minute, time.Millisecond)
 }
 
 // occupy takes one of the places of a running reply until free is called.
@@ -79,29 +75,17 @@ func TestASilentStreamSendsHeadersAtOnceAndThenComments(t *testing.T) {
 
 func TestAClientThatStallsLosesItsPlace(t *testing.T) {
 	flood := strings.Repeat("\x01", 1000) // six times as long in JSON, to fill the socket's buffers soon
-	s := start(
-		t,
-		chattest.Scripted(t, []string{"<|flood|>", flood, flood}),
-		Options{ClientTimeout: 200 * time.Millisecond},
-	)
+	m := chattest.Scripted(t, []string{"<|flood|>", flood, flood})
+	s := start(t, m, Options{ClientTimeout: 200 * time.Millisecond})
 	const body = `{"prompt": "<|flood|>", "stream": true, "logprobs": 1}`
 	for name, sent := range map[string]string{"stops sending": body[:5], "stops reading": body} {
 		client, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.url, "http://"))
 		require.NoError(t, err)
-		_, err = fmt.Fprintf(
-			client,
-			"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s",
-			len(body),
-			sent,
-		)
+		const head = "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+		_, err = fmt.Fprintf(client, head+"%s", len(body), sent)
 		require.NoError(t, err, name)
-		require.Eventually(
-			t,
-			func() bool { return len(s.queue.admitted) == 1 },
-			time.Minute,
-			time.Millisecond,
-			name,
-		)
+		isAdmitted := func() bool { return len(s.queue.admitted) == 1 }
+		require.Eventually(t, isAdmitted, time.Minute, time.Millisecond, name)
 		s.await(0, 0)
 		require.NoError(t, client.Close())
 	}

@@ -35,12 +35,9 @@ func startNginx(t *testing.T, first, second *testServer) *testServer {
 		config += kind + "_temp_path temp;\n"
 	}
 	config += strings.NewReplacer(
-		"127.0.0.1:8080",
-		free.Addr().String(),
-		"127.0.0.1:8081",
-		strings.TrimPrefix(first.url, "http://"),
-		"127.0.0.1:8082",
-		strings.TrimPrefix(second.url, "http://"),
+		"127.0.0.1:8080", free.Addr().String(),
+		"127.0.0.1:8081", strings.TrimPrefix(first.url, "http://"),
+		"127.0.0.1:8082", strings.TrimPrefix(second.url, "http://"),
 	).Replace(string(documented)) + "}\n"
 	folder := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "nginx.conf"), []byte(config), 0o600))

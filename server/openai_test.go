@@ -35,13 +35,12 @@ func user(text string) openai.ChatCompletionNewParams {
 	}
 }
 
+type completer func(openai.ChatCompletionNewParams) openai.ChatCompletion
+
 // completers get a reply whole, and by adding up a stream.
-func completers(
-	t *testing.T,
-	client openai.Client,
-) map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion {
+func completers(t *testing.T, client openai.Client) map[string]completer {
 	t.Helper()
-	return map[string]func(openai.ChatCompletionNewParams) openai.ChatCompletion{
+	return map[string]completer{
 		"whole": func(params openai.ChatCompletionNewParams) openai.ChatCompletion {
 			completion, err := client.Chat.Completions.New(t.Context(), params)
 			require.NoError(t, err)
@@ -67,12 +66,9 @@ func TestOfficialClientChats(t *testing.T) {
 		params.TopLogprobs = openai.Int(2)
 		got := complete(params)
 		choice := got.Choices[0]
-		assert.Equal(
-			t,
-			[]string{"tiny", "Hi there 👋", "stop"},
-			[]string{got.Model, choice.Message.Content, choice.FinishReason},
-			name,
-		)
+		assert.Equal(t, "tiny", got.Model, name)
+		assert.Equal(t, "Hi there 👋", choice.Message.Content, name)
+		assert.Equal(t, "stop", choice.FinishReason, name)
 		assert.EqualValues(t, 10, got.Usage.CompletionTokens, name)
 		assert.EqualValues(t, 4, got.Usage.CompletionTokensDetails.ReasoningTokens, name)
 
@@ -93,7 +89,8 @@ func TestOfficialClientLoopsThroughATool(t *testing.T) {
 		params := user("weather")
 		params.Tools = []openai.ChatCompletionToolUnionParam{
 			openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{
-				Name: "sky", Parameters: object{"type": "object", "properties": object{"city": object{"type": "string"}}},
+				Name:       "sky",
+				Parameters: object{"properties": object{"city": object{"type": "string"}}},
 			}),
 		}
 		first := complete(params)
@@ -103,19 +100,14 @@ func TestOfficialClientLoopsThroughATool(t *testing.T) {
 		assert.Equal(t, "sky", call.Function.Name, name)
 		assert.JSONEq(t, `{"city": "Oslo"}`, call.Function.Arguments, name)
 
-		params.Messages = append(
-			params.Messages,
-			first.Choices[0].Message.ToParam(),
-			openai.ToolMessage("sunny", call.ID),
-		)
+		params.Messages = append(params.Messages, first.Choices[0].Message.ToParam())
+		params.Messages = append(params.Messages, openai.ToolMessage("sunny", call.ID))
 		second := complete(params)
 		assert.Equal(t, "It is sunny.", second.Choices[0].Message.Content, name)
-		assert.GreaterOrEqual(
-			t,
-			second.Usage.PromptTokensDetails.CachedTokens,
-			first.Usage.PromptTokens-1,
-			name,
-		)
+		cached := second.Usage.PromptTokensDetails.CachedTokens
+		// The history lacks the cue that ended the first prompt, so the match ends with the user's message.
+		const turnOpening = len("?assistant\n?")
+		assert.EqualValues(t, int(first.Usage.PromptTokens)-turnOpening, cached, name)
 	}
 }
 
@@ -125,8 +117,11 @@ func TestOfficialClientGetsStructuredOutput(t *testing.T) {
 		params.Seed = openai.Int(1)
 		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
 			JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
-				Name: "age", Strict: openai.Bool(true), Schema: json.RawMessage(`{"type": "object", "additionalProperties": false,
-				"properties": {"age": {"type": "integer", "minimum": 40, "maximum": 42}}, "required": ["age"]}`),
+				Name:   "age",
+				Strict: openai.Bool(true),
+				Schema: json.RawMessage(`{"type": "object", "additionalProperties": false,
+					"properties": {"age": {"type": "integer", "minimum": 40, "maximum": 42}},
+					"required": ["age"]}`),
 			},
 		}
 		var got struct{ Age int }
@@ -156,11 +151,9 @@ func TestOfficialClientCompletesTextListsModelsAndSeesErrors(t *testing.T) {
 	for _, err := range []error{wholeErr, client.Chat.Completions.NewStreaming(t.Context(), params).Err()} {
 		var refusal *openai.Error
 		require.ErrorAs(t, err, &refusal)
-		assert.Equal(
-			t,
-			[]any{400, "context_length_exceeded", "invalid_request_error"},
-			[]any{refusal.StatusCode, refusal.Code, refusal.Type},
-		)
+		assert.Equal(t, 400, refusal.StatusCode)
+		assert.Equal(t, "context_length_exceeded", refusal.Code)
+		assert.Equal(t, "invalid_request_error", refusal.Type)
 	}
 }
 
@@ -184,7 +177,9 @@ func TestOfficialClientWithARealModel(t *testing.T) {
 
 		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
 			JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{
-				Name: "place", Schema: json.RawMessage(`{"properties": {"capital": {"enum": ["Berlin", "Paris"]}}, "required": ["capital"]}`),
+				Name: "place",
+				Schema: json.RawMessage(`{"properties": {"capital": {"enum": ["Berlin", "Paris"]}},
+					"required": ["capital"]}`),
 			},
 		}
 		assert.JSONEq(t, `{"capital": "Paris"}`, complete(params).Choices[0].Message.Content, name)
@@ -197,13 +192,9 @@ func TestOfficialPythonClient(t *testing.T) {
 		t.Skip("PRISM_TEST_PYTHON is not set")
 	}
 	options := Options{APIKey: "key"}
-	command := exec.CommandContext(
-		t.Context(),
-		python,
-		"testdata/client.py",
-		start(t, realModel(t), options).url,
-		start(t, scriptedModel(t), options).url,
-	)
+	realURL := start(t, realModel(t), options).url
+	scriptedURL := start(t, scriptedModel(t), options).url
+	command := exec.CommandContext(t.Context(), python, "testdata/client.py", realURL, scriptedURL)
 	command.Env = append(os.Environ(), "no_proxy=127.0.0.1")
 	output, err := command.CombinedOutput()
 	assert.NoError(t, err, string(output))

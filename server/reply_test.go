@@ -24,51 +24,32 @@ var skyTool = []object{{"type": "function", "function": object{"name": "sky"}}}
 func TestAWholeReply(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
 	assert.JSONEq(t, `{"id": "chatcmpl-", "object": "chat.completion", "model": "prism",
-		"choices": [{"index": 0, "finish_reason": "tool_calls", "logprobs": null, "message": {"role": "assistant", "content": null,
-			"tool_calls": [{"id": "call_", "type": "function", "function": {"name": "sky", "arguments": "{\"city\": \"Oslo\"}"}}]}}],
+		"choices": [{"index": 0, "finish_reason": "tool_calls", "logprobs": null,
+			"message": {"role": "assistant", "content": null, "tool_calls": [{"id": "call_",
+				"type": "function", "function": {"name": "sky", "arguments": "{\"city\": \"Oslo\"}"}}]}}],
 		"usage": {"prompt_tokens": 84, "completion_tokens": 5, "total_tokens": 89,
-			"prompt_tokens_details": {"cached_tokens": 0}, "completion_tokens_details": {"reasoning_tokens": 0}}}`,
+			"prompt_tokens_details": {"cached_tokens": 0},
+			"completion_tokens_details": {"reasoning_tokens": 0}}}`,
 		s.steady(say("weather", "tools", skyTool)))
 }
 
 func TestAStreamedReply(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
 	chunk := func(delta, finish string) string {
-		return `data: {"id":"chatcmpl-","object":"chat.completion.chunk","model":"prism","choices":[{"delta":{` + delta +
-			`},"finish_reason":` + finish + `,"index":0,"logprobs":null}]}` + "\n\n"
+		return `data: {"id":"chatcmpl-","object":"chat.completion.chunk","model":"prism",` +
+			`"choices":[{"delta":{` + delta + `},"finish_reason":` + finish + `,"index":0,"logprobs":null}]}` + "\n\n"
 	}
-	assert.Equal(
-		t,
-		chunk(
-			`"content":"","reasoning_content":"Greet","role":"assistant"`,
-			"null",
-		)+chunk(
-			`"reasoning_content":" back."`,
-			"null",
-		)+
-			chunk(
-				`"content":"Hi"`,
-				"null",
-			)+chunk(
-			`"content":" there "`,
-			"null",
-		)+chunk(
-			`"content":"👋"`,
-			"null",
-		)+
-			chunk(
-				"",
-				`"stop"`,
-			)+"data: [DONE]\n\n",
-		s.steady(say("hello", "stream", true)),
-	)
+	want := chunk(`"content":"","reasoning_content":"Greet","role":"assistant"`, "null") +
+		chunk(`"reasoning_content":" back."`, "null") +
+		chunk(`"content":"Hi"`, "null") +
+		chunk(`"content":" there "`, "null") +
+		chunk(`"content":"👋"`, "null") +
+		chunk("", `"stop"`) +
+		"data: [DONE]\n\n"
+	assert.Equal(t, want, s.steady(say("hello", "stream", true)))
 
-	events := strings.Split(
-		s.steady(
-			say("weather", "tools", skyTool, "stream", true, "stream_options", object{"include_usage": true}),
-		),
-		"\n\n",
-	)
+	body := say("weather", "tools", skyTool, "stream", true, "stream_options", object{"include_usage": true})
+	events := strings.Split(s.steady(body), "\n\n")
 	require.Len(t, events, 5)
 	assert.Contains(t, events[0], `"id":"call_","index":0,"type":"function"`)
 	assert.Contains(t, events[1], `"finish_reason":"tool_calls"`)

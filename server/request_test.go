@@ -1,7 +1,6 @@
 package server
 
 import (
-	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -18,13 +17,17 @@ func TestFormsThatClientsSend(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
 	const last = `{"role": "user", "content": "sunny"}`
 	for _, body := range []string{
-		`{"messages": [{"role": "developer", "content": "a"}, {"role": "system", "content": "b"}, ` + last + `]}`,
+		`{"messages": [{"role": "developer", "content": "a"}, {"role": "system"}, ` + last + `]}`,
 		`{"messages": [` + last + `, {"role": "system", "content": "late"}, ` + last + `]}`,
-		`{"messages": [{"role": "user", "content": [{"type": "text", "text": "sunny"}], "extra": 1}], "store": false, "n": 1}`,
-		`{"messages": [{"role": "assistant", "content": null, "tool_calls": [{"function": {"name": "f", "arguments": ""}},
-			{"function": {"name": "f", "arguments": {"a": 1}}}, {"function": {"name": "f", "arguments": null}}]}, ` + last + `]}`,
-		`{"messages": [` + last + `], "stop": null, "tools": null, "tool_choice": null, "response_format": null, "seed": null,
-			"max_tokens": -1, "stream_options": null, "logit_bias": null, "top_p": 0, "reasoning_effort": null, "logprobs": null}`,
+		`{"messages": [{"role": "user", "content": [{"type": "text", "text": "sunny"}], "extra": 1}],
+			"store": false, "n": 1}`,
+		`{"messages": [{"role": "assistant", "content": null, "reasoning": {}, "tool_calls": [
+			{"function": {"name": "f", "arguments": ""}},
+			{"function": {"name": "f", "arguments": {"a": 1}}},
+			{"function": {"name": "f", "arguments": null}}]}, ` + last + `]}`,
+		`{"messages": [` + last + `], "stop": null, "tools": null, "tool_choice": null, "seed": null,
+			"response_format": null, "max_tokens": -1, "stream_options": null, "logit_bias": null,
+			"top_p": 0, "reasoning_effort": null, "logprobs": null}`,
 		"\ufeff{\r\n\"messages\": [" + last + "]\r\n}",
 	} {
 		assert.Equal(t, "It is sunny.", s.result(chatPath, body, 200).text(), body)
@@ -52,7 +55,9 @@ func TestLimitsAndStops(t *testing.T) {
 func TestARequestsThinkingBeatsTheServers(t *testing.T) {
 	m := scriptedModel(t)
 	on, off := object{"enable_thinking": true}, object{"enable_thinking": false}
-	for _, defaults := range []chat.Options{{}, {Thinking: chat.ThinkingOff}, {Effort: chat.EffortNone}, {Thinking: chat.ThinkingOn}} {
+	for _, defaults := range []chat.Options{
+		{}, {Thinking: chat.ThinkingOff}, {Effort: chat.EffortNone}, {Thinking: chat.ThinkingOn},
+	} {
 		s := start(t, m, Options{Defaults: defaults})
 		reasoning := func(fields ...any) string {
 			return s.result(chatPath, say("hello", fields...), 200).Choices[0].Message.Reasoning
@@ -149,32 +154,25 @@ func TestRefusalsHaveOpenAIsShapeAndNameTheCause(t *testing.T) {
 }
 
 func FuzzRequest(f *testing.F) {
-	s, err := New(
-		scriptedModel(f),
-		Options{Session: model.SessionOptions{Context: 256}, Defaults: chat.Options{MaxTokens: 4}},
-	)
+	o := Options{Session: model.SessionOptions{Context: 256}, Defaults: chat.Options{MaxTokens: 4}}
+	s, err := New(scriptedModel(f), o)
 	require.NoError(f, err)
 	for _, c := range refusals {
 		if body, ok := c.body.(string); ok {
 			f.Add(body)
 		}
 	}
-	f.Add(
-		`{"prompt": "a", "messages": [{"role": "user", "content": "a"}], "stop": ["b"], "tool_choice": "required", "stream": true,
-		"tools": [{"function": {"name": "f", "parameters": {"properties": {"a": {"enum": [1]}}}}}], "chat_template_kwargs": {"a": [1]}}`,
-	)
+	f.Add(`{"prompt": "a", "messages": [{"role": "user", "content": "a"}], "stop": ["b"], "stream": true,
+		"tools": [{"function": {"name": "f", "parameters": {"properties": {"a": {"enum": [1]}}}}}],
+		"tool_choice": "required", "chat_template_kwargs": {"a": [1]}, "logit_bias": [[65, false]],
+		"guided_json": {"name": "n", "schema": {}}, "samplers": null}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, path := range []string{chatPath, "/v1/completions", "/tokenize", "/detokenize"} {
 			response := httptest.NewRecorder()
 			request := newRequest(t.Context(), "http://localhost"+path, body)
 			request.RemoteAddr = "127.0.0.1:1"
 			s.ServeHTTP(response, request)
-			require.Contains(
-				t,
-				[]int{http.StatusOK, http.StatusBadRequest},
-				response.Code,
-				response.Body.String(),
-			)
+			require.Contains(t, []int{200, 400}, response.Code, response.Body.String())
 		}
 	})
 }

@@ -119,10 +119,7 @@ func (s *Server) health(x *exchange) error {
 	if err := served.model.Health(); err != nil {
 		// The cause may name a path, and this route needs no key.
 		x.notes = []any{"error", err}
-		return wire.Unavailable(
-			"model_unusable",
-			"the model's file was changed or closed; restart the server",
-		)
+		return wire.Unavailable("model_unusable", "the model's file has changed; restart the server")
 	}
 	return x.writer.Send(map[string]string{"status": "ok"})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -78,29 +79,10 @@ func TestOutputFitsGeneratedSchemas(t *testing.T) {
 		}
 		source, err := json.Marshal(schema)
 		require.NoError(t, err)
-		got := s.result(
-			chatPath,
-			say(
-				"go",
-				"seed",
-				i,
-				"max_tokens",
-				100,
-				"logit_bias",
-				bias,
-				"top_k",
-				0,
-				"top_p",
-				1,
-				"min_p",
-				0,
-				"reasoning_budget",
-				i%2,
-				"response_format",
-				object{"type": "json_schema", "json_schema": object{"schema": schema}},
-			),
-			200,
-		)
+		body := say("go", "seed", i, "max_tokens", 100, "reasoning_budget", i%2)
+		maps.Copy(body, object{"logit_bias": bias, "top_k": 0, "top_p": 1, "min_p": 0})
+		body["response_format"] = object{"type": "json_schema", "json_schema": object{"schema": schema}}
+		got := s.result(chatPath, body, 200)
 		if got.Choices[0].Finish != "length" {
 			complete++
 			assert.NoError(t, validate(string(source), got.text()), "%s\n%s", source, got.text())

@@ -145,7 +145,8 @@ func TestFollowUpsReuseTheirHistory(t *testing.T) {
 		var lastChat, lastRaw result
 		for turn := range 5 {
 			messages = append(messages, object{"role": "user", "content": fmt.Sprint("Question ", turn)})
-			got := s.result(chatPath, object{"messages": messages, "guided_regex": "ok", "logit_bias": bias}, 200)
+			body := object{"messages": messages, "guided_regex": "ok", "logit_bias": bias}
+			got := s.result(chatPath, body, 200)
 			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastChat.Usage.Prompt+len(lastChat.text()))
 			messages = append(messages, object{"role": "assistant", "content": got.text()})
 			lastChat = got
@@ -170,12 +171,8 @@ func TestStateNeverCrossesAKeyOrASalt(t *testing.T) {
 					assert.Zero(t, s.cached(body), "key %q, salt %q", key, salt)
 					assert.Greater(t, s.cached(body), s.systemTurnTokens(), "key %q, salt %q", key, salt)
 				}
-				assert.Greater(
-					t,
-					s.cached(instructed(beforePIN+pin, "Hello")),
-					s.systemTurnTokens(),
-					"no salt",
-				)
+				unsalted := instructed(beforePIN+pin, "Hello")
+				assert.Greater(t, s.cached(unsalted), s.systemTurnTokens(), "an empty salt is none")
 			}
 		})
 	}

@@ -32,26 +32,14 @@ type object = map[string]any
 // scriptedModel answers each of a few one-word messages in its own way.
 func scriptedModel(t testing.TB) *model.Model {
 	t.Helper()
-	return chattest.Scripted(
-		t,
+	return chattest.Scripted(t,
 		[]string{
-			"<|hello|>",
-			"<think>",
-			"Greet",
-			" back.",
-			"</think>",
-			"\n\n",
-			"Hi",
-			" there ",
-			"\xf0\x9f",
-			"\x91\x8b",
+			"<|hello|>", "<think>", "Greet", " back.", "</think>", "\n\n",
+			"Hi", " there ", "\xf0\x9f", "\x91\x8b",
 		},
 		[]string{"<|hello-off|>", "Hey"},
 		[]string{
-			"<|weather|>",
-			"<tool_call>",
-			"\n{\"name\": \"sky\", ",
-			"\"arguments\": {\"city\": \"Oslo\"}}\n",
+			"<|weather|>", "<tool_call>", "\n" + `{"name": "sky", `, `"arguments": {"city": "Oslo"}}` + "\n",
 			"</tool_call>",
 		},
 		[]string{"<|sunny|>", "It is", " sunny."},

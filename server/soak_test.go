@@ -87,12 +87,8 @@ func TestSoak(t *testing.T) {
 		require.LessOrEqual(t, usage.Cache, int64(cacheBytes))
 		heaps = append(heaps, liveHeap())
 	}
-	t.Logf(
-		"%d of %d requests were cut off; live heap after each round: %v",
-		left.Load(),
-		rounds*perRound,
-		heaps,
-	)
+	t.Logf("%d of %d requests were cut off", left.Load(), rounds*perRound)
+	t.Logf("live heap after each round: %v", heaps)
 	assert.Positive(t, left.Load())
 	assert.Less(t, heaps[rounds-1]-heaps[0], int64(1<<20))
 }

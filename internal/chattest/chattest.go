@@ -21,7 +21,8 @@ import (
 const turns = `{% if tools %}<|im_start|>system
 {{ tools | tojson }}<|im_end|>
 {% endif %}{% for m in messages %}<|im_start|>{{ m.role }}
-{{ m.content }}{% for call in m.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
+{{ m.content }}{% for call in m.tool_calls %}
+<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
 {% endfor %}<|im_start|>assistant
 `
 
@@ -30,7 +31,8 @@ const (
 	// Plain never thinks, and calls tools in JSON.
 	Plain = turns
 	// Thinking opens a reasoning block unless thinking is off, and calls tools in XML.
-	Thinking = turns + `{# <function= #}{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}`
+	Thinking = turns + `{# <function= #}` +
+		`{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}`
 	// Cued ends the prompt with the token <|TEXT|>, where TEXT is the last message, followed by
 	// "-off" if thinking is off.
 	Cued = turns + `<|{{ messages[-1].content }}{{ '-off' if enable_thinking is false }}|>`
@@ -62,9 +64,9 @@ func Rotated(t testing.TB, metadata gguf.Metadata) *model.Model {
 	return load(t, file, model.Options{})
 }
 
-// Scripted returns a model with the Cued template that recites scripts. A script is a list of tokens, in which
-// each is followed by the next and the last by the end of the turn. The model sees only the latest token, so
-// one that occurs twice must have the same successor both times.
+// Scripted returns a model with the Cued template that recites scripts. A script is a list of tokens, in
+// which each is followed by the next and the last by the end of the turn. The model sees only the latest
+// token, so one that occurs twice must have the same successor both times.
 func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 	t.Helper()
 	shape := randommodel.Tiny("llama")
@@ -79,34 +81,34 @@ func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 
 	// With empty layers and an identity for an embedding, the output head is a table of successors.
 	var out bytes.Buffer
-	require.NoError(
-		t,
-		gguf.Write(&out, file.Metadata, file.Tensors, func(w io.Writer, tensor gguf.Tensor) error {
-			values := make([]float32, tensor.Columns()*tensor.Rows())
-			for id := range shape.Vocabulary {
-				switch tensor.Name {
-				case "token_embd.weight":
-					values[id*shape.Width+id] = 1
-				case "output_norm.weight":
-					values[id] = 1
-				case "output.weight":
-					values[next[id]*shape.Width+id] = 1
-				}
+	err = gguf.Write(&out, file.Metadata, file.Tensors, func(w io.Writer, tensor gguf.Tensor) error {
+		values := make([]float32, tensor.Columns()*tensor.Rows())
+		for id := range shape.Vocabulary {
+			switch tensor.Name {
+			case "token_embd.weight":
+				values[id*shape.Width+id] = 1
+			case "output_norm.weight":
+				values[id] = 1
+			case "output.weight":
+				values[next[id]*shape.Width+id] = 1
 			}
-			data := make([]byte, tensor.Size())
-			gguf.Encode(tensor.Type, data, values)
-			_, err := w.Write(data)
-			return err
-		}),
-	)
+		}
+		data := make([]byte, tensor.Size())
+		gguf.Encode(tensor.Type, data, values)
+		_, err := w.Write(data)
+		return err
+	})
+	require.NoError(t, err)
 	file, err = gguf.Read(bytes.NewReader(out.Bytes()), int64(out.Len()))
 	require.NoError(t, err)
 	return load(t, file, model.Options{})
 }
 
-// addScripts puts the scripts' tokens in place of the vocabulary's last fillers, and returns each token's successor.
+// addScripts puts the scripts' tokens in place of the vocabulary's last fillers, and returns each token's
+// successor.
 func addScripts(metadata gguf.Metadata, scripts [][]string) []int {
-	tokens, kinds := metadata["tokenizer.ggml.tokens"].([]string), metadata["tokenizer.ggml.token_type"].([]int32)
+	tokens := metadata["tokenizer.ggml.tokens"].([]string)
+	kinds := metadata["tokenizer.ggml.token_type"].([]int32)
 	alphabet := tokenize.Alphabet()
 	free := len(tokens)
 	idOf := func(text string) int {

@@ -64,7 +64,7 @@ func (l *Lexer) Feed(token int32, text string) []Item {
 		l.split(text)
 		return l.items
 	}
-	// The text may bring the rest of an earlier token. It lacks the spelling if the marker is a control token.
+	// The text may bring the rest of an earlier token. It lacks the spelling of a control token.
 	l.split(strings.TrimSuffix(text, marker.Text))
 	l.release(len(l.held))
 	l.items = append(l.items, marker)

@@ -13,8 +13,9 @@ import (
 )
 
 var shell = []toolcall.Tool{{Name: "sh", Parameters: []byte(`{"type": "object", "properties": {
-	"cmd": {"type": "string"}, "n": {"type": "integer"}, "loud": {"type": "boolean"}, "env": {"type": "object"},
-	"ratio": {"anyOf": [{"$ref": "#/$defs/ratio"}, {"type": "null"}]}, "level": {"enum": ["1", "2"]}
+	"cmd": {"type": "string"}, "n": {"type": "integer"}, "loud": {"type": "boolean"},
+	"env": {"type": "object"}, "level": {"enum": ["1", "2"]},
+	"ratio": {"anyOf": [{"$ref": "#/$defs/ratio"}, {"type": "null"}]}
 }, "required": ["cmd", "n"], "$defs": {"ratio": {"type": "number"}}}`)}}
 
 const (
@@ -192,13 +193,8 @@ func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			var singles []string
 			for i := range len(c.reply) {
-				require.Equal(
-					t,
-					c.want,
-					parse(t, options(c.start, shell), c.cutShort, c.reply[:i], c.reply[i:]),
-					"cut at %d",
-					i,
-				)
+				got := parse(t, options(c.start, shell), c.cutShort, c.reply[:i], c.reply[i:])
+				require.Equal(t, c.want, got, "cut at %d", i)
 				singles = append(singles, c.reply[i:i+1])
 			}
 			assert.Equal(t, c.want, parse(t, options(c.start, shell), c.cutShort, singles...))

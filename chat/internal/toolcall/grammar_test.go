@@ -19,7 +19,7 @@ func TestDetect(t *testing.T) {
 
 func TestStrictXMLCallsRefuseWhatTheyCannotEnforce(t *testing.T) {
 	for keyword, parameters := range map[string]string{
-		"pattern": `{"properties": {"a": {"anyOf": [{"type": "string", "pattern": "^a$"}, {"type": "null"}]}}}`,
+		"pattern": `{"properties": {"a": {"anyOf": [{"type": "string", "pattern": "a"}, {"type": "null"}]}}}`,
 		"format":  `{"properties": {"a": {"type": "string", "format": "date"}}}`,
 		"anyOf":   `{"anyOf": [{"properties": {"a": {"type": "integer"}}}]}`,
 

@@ -42,10 +42,8 @@ func (c *toolChoice) UnmarshalJSON(data []byte) error {
 	default:
 		var named struct{ Function struct{ Name string } }
 		if json.Unmarshal(data, &named) != nil || named.Function.Name == "" {
-			return wire.BadRequest(
-				"tool_choice",
-				`tool_choice must be "auto", "none", "required" or a function`,
-			)
+			return wire.BadRequest("tool_choice",
+				`tool_choice must be "auto", "none", "required" or a function`)
 		}
 		c.Name = named.Function.Name
 	}
