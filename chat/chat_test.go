@@ -226,11 +226,12 @@ func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 		{Name: bad},
 		{ToolCalls: []ToolCall{{Name: bad}}},
 		{ToolCalls: []ToolCall{{Name: "f", Arguments: `{"a": "` + bad + `"}`}}},
+		{ToolCalls: []ToolCall{{Name: "f", Arguments: `{"a": "\ud83d"}`}}},
 	} {
 		m.Role = RoleAssistant
 		_, err := a.Prepare(t.Context(), []Message{m}, Options{})
 		assert.ErrorIs(t, err, ErrInvalid)
-		assert.ErrorContains(t, err, "not UTF-8")
+		assert.Regexp(t, "not UTF-8|half of a surrogate pair", err)
 	}
 	for _, o := range []Options{
 		{Stop: []string{bad}},

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"prism/chat/internal/jinja"
 	"prism/chat/internal/parse"
-	"prism/chat/internal/template"
 	"prism/chat/internal/toolcall"
 	"prism/model"
 	"prism/sample"
@@ -21,7 +21,7 @@ const thinkClosing = "\n" + parse.ThinkCloseText + "\n\n"
 // A format turns conversations into prompts for one model.
 type format struct {
 	tokenizer   *tokenize.Tokenizer
-	template    *template.Template
+	template    *jinja.Template
 	maskControl *mask // hides control tokens
 	maskAll     *mask // hides markers such as <think> too
 
@@ -35,7 +35,7 @@ func newFormat(info model.Info, tokenizer *tokenize.Tokenizer) (*format, error) 
 	if source == "" {
 		return nil, ErrNoTemplate
 	}
-	compiled, err := template.Compile(source)
+	compiled, err := jinja.Compile(source)
 	if err != nil {
 		return nil, fmt.Errorf("the model's chat template: %w", err)
 	}
@@ -64,7 +64,7 @@ func (f *format) probeLateSystem() error {
 	const note = "a late note"
 	messages := []Message{User("1"), {Role: RoleAssistant, Content: "2"}, System(note), User("3")}
 	text, err := f.render(context.Background(), messages, Options{})
-	if errors.Is(err, template.ErrLimit) {
+	if errors.Is(err, jinja.ErrLimit) {
 		return err
 	}
 	if !strings.Contains(text, note) {
@@ -79,7 +79,7 @@ func (f *format) probeEfforts(candidates []Effort) error {
 		name := string(effort)
 		o := Options{TemplateArgs: map[string]any{"reasoning_effort": name}}
 		text, err := f.render(context.Background(), []Message{User("1")}, o)
-		if errors.Is(err, template.ErrLimit) {
+		if errors.Is(err, jinja.ErrLimit) {
 			return err
 		}
 		if err == nil && (f.template.Mentions(name) || slices.Contains(strings.Fields(text), name)) {
@@ -96,7 +96,7 @@ func (f *format) render(ctx context.Context, messages []Message, o Options) (str
 		return "", invalid("%w", err)
 	}
 	text, err := f.template.Render(ctx, variables)
-	if _, raised := errors.AsType[*template.RaisedError](err); raised {
+	if _, raised := errors.AsType[*jinja.RaisedError](err); raised {
 		return "", invalid("the model's chat template refuses it: %w", err)
 	}
 	if err != nil {

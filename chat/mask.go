@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"prism/chat/internal/template"
+	"prism/chat/internal/jinja"
 	"prism/tokenize"
 )
 
@@ -15,8 +15,8 @@ import (
 // a mask puts a mark after the first character of each special spelling on the way in, and unmask tells the
 // tokenizer not to trust the marked characters on the way out.
 const (
-	mark          = string(template.Mark)
-	escape        = string(template.MarkEscape)
+	mark          = string(jinja.Mark)
+	escape        = string(jinja.MarkEscape)
 	escapedMark   = escape + "0"
 	escapedEscape = escape + "1"
 )
@@ -25,6 +25,10 @@ var (
 	escapeMarks   = strings.NewReplacer(mark, escapedMark, escape, escapedEscape)
 	unescapeMarks = strings.NewReplacer(escapedMark, mark, escapedEscape, escape)
 )
+
+func hasMarks(text string) bool {
+	return strings.Contains(text, mark) || strings.Contains(text, escape)
+}
 
 // A mask finds a set of spellings.
 type mask struct {
@@ -58,7 +62,7 @@ func newMask(tokenizer *tokenize.Tokenizer, markers bool) *mask {
 
 // apply marks each spelling in a text, which must be UTF-8.
 func (m *mask) apply(text string) string {
-	if strings.Contains(text, mark) || strings.Contains(text, escape) {
+	if hasMarks(text) {
 		text = escapeMarks.Replace(text)
 	}
 	// Counting first spares a long text from being copied again and again as it grows.
@@ -85,7 +89,7 @@ func (m *mask) apply(text string) string {
 func (m *mask) places(text string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		// A template may trim the text, and then write on from its last visible character.
-		visible := len(strings.TrimRightFunc(text, template.IsSpace))
+		visible := len(strings.TrimRightFunc(text, jinja.IsSpace))
 		for i, char := range text {
 			if !m.starts[text[i]] {
 				continue
@@ -112,6 +116,9 @@ func (m *mask) mayBegin(text string) bool {
 
 // unmask removes the marks from a rendered prompt and returns the ranges that may hold special tokens.
 func unmask(masked string) (text string, trusted []tokenize.Range) {
+	if !hasMarks(masked) {
+		return masked, tokenize.Whole(masked)
+	}
 	var out strings.Builder
 	out.Grow(len(masked))
 	trusted = make([]tokenize.Range, 0, strings.Count(masked, mark)+1)

@@ -1,6 +1,9 @@
 package chat
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+)
 
 // Role says who wrote a message.
 type Role string
@@ -14,6 +17,8 @@ const (
 	RoleTool      Role = "tool"
 )
 
+func (r Role) instructs() bool { return r == RoleSystem || r == RoleDeveloper }
+
 // Message is one entry of a conversation. All its text must be UTF-8.
 type Message struct {
 	Role    Role
@@ -26,6 +31,18 @@ type Message struct {
 	ToolCalls []ToolCall
 	// ToolCallID names the call that a RoleTool message answers.
 	ToolCallID string
+}
+
+func (m Message) check() error {
+	switch m.Role {
+	case RoleSystem, RoleDeveloper, RoleUser, RoleAssistant, RoleTool:
+	default:
+		return fmt.Errorf("the role %.40q is unknown", m.Role)
+	}
+	if !isUTF8(m) {
+		return errNotUTF8
+	}
+	return nil
 }
 
 // System returns a message that instructs the assistant.

@@ -1,9 +1,12 @@
 package chat
 
 import (
+	"errors"
 	"reflect"
 	"unicode/utf8"
 )
+
+var errNotUTF8 = errors.New("its text is not UTF-8")
 
 // isUTF8 reports whether every string that encoding/json would find in a value is UTF-8. On the way to the
 // prompt, any other byte would silently become U+FFFD. The value must not contain itself.

@@ -6,163 +6,179 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ardanlabs/jinja"
-
-	"prism/chat/internal/template"
+	"prism/chat/internal/jinja"
+	"prism/internal/jsonvalue"
 )
 
-const maxMessages = 20_000
+const (
+	maxMessages  = 20_000
+	maxJSONDepth = 64
+)
 
 // variables returns what transformers would give the template, with special spellings masked.
 func (f *format) variables(messages []Message, o Options) (map[string]jinja.Value, error) {
-	variables := map[string]jinja.Value{"tools": jinja.None(), "documents": jinja.None()}
-	if id, ok := f.tokenizer.BOS(); ok {
-		variables["bos_token"] = jinja.NewString(f.tokenizer.Spelling(id))
+	if len(messages) > maxMessages {
+		return nil, fmt.Errorf("there are over %d messages", maxMessages)
 	}
-	if id, ok := f.tokenizer.EOS(); ok {
-		variables["eos_token"] = jinja.NewString(f.tokenizer.Spelling(id))
+	for i, m := range messages {
+		if err := m.check(); err != nil {
+			return nil, fmt.Errorf("message %d: %w", i, err)
+		}
 	}
-	if thinking := o.thinking(); thinking != ThinkingDefault {
-		variables["enable_thinking"] = jinja.NewBool(thinking == ThinkingOn)
+	if len(messages) == 0 {
+		return nil, errors.New("there are no messages")
 	}
-	if effort := o.Effort.nearest(f.efforts); effort != "" {
-		variables["reasoning_effort"] = jinja.NewString(string(effort))
-	}
-	variables["add_generation_prompt"] = jinja.NewBool(true)
 
-	messages, err := normalize(messages, f.lateSystem)
-	if err != nil {
-		return nil, err
+	variables := f.settings(o)
+	convert := converter{
+		format: f,
+		json:   jsonvalue.Parser{MaxDepth: maxJSONDepth, Edit: f.maskAll.apply},
 	}
-	if !isUTF8(messages) || !isUTF8(o.Tools) {
-		return nil, errors.New("a message or a tool is not UTF-8")
-	}
-	v := values{format: f, json: template.Decoder{Edit: f.maskAll.apply}}
+	var err error
 	for name, value := range o.TemplateArgs {
-		if variables[name], err = v.marshalled(value); err != nil {
+		variables[name], err = convert.marshalled(value)
+		if err != nil {
 			return nil, fmt.Errorf("template argument %.40q: %w", name, err)
 		}
 	}
 	if len(o.Tools) > 0 {
-		if variables["tools"], err = listValue(o.Tools, v.tool); err != nil {
+		variables["tools"], err = convertEach(o.Tools, convert.tool)
+		if err != nil {
 			return nil, fmt.Errorf("tools: %w", err)
 		}
 	}
-	variables["messages"], err = listValue(messages, v.message)
+	variables["messages"], err = convertEach(normalize(messages, f.lateSystem), convert.message)
 	return variables, err
 }
 
-// normalize merges the leading system messages, and recasts later ones for templates that refuse or omit them.
-func normalize(messages []Message, lateSystem Role) ([]Message, error) {
-	if len(messages) > maxMessages {
-		return nil, fmt.Errorf("there are over %d messages", maxMessages)
+// settings returns the variables that hold none of the caller's text.
+func (f *format) settings(o Options) map[string]jinja.Value {
+	variables := map[string]jinja.Value{"tools": nil, "documents": nil, "add_generation_prompt": true}
+	if id, ok := f.tokenizer.BOS(); ok {
+		variables["bos_token"] = f.tokenizer.Spelling(id)
 	}
+	if id, ok := f.tokenizer.EOS(); ok {
+		variables["eos_token"] = f.tokenizer.Spelling(id)
+	}
+	if thinking := o.thinking(); thinking != ThinkingDefault {
+		variables["enable_thinking"] = thinking == ThinkingOn
+	}
+	if effort := o.Effort.nearest(f.efforts); effort != "" {
+		variables["reasoning_effort"] = string(effort)
+	}
+	return variables
+}
+
+// normalize merges the leading system messages, and gives later ones the role lateSystem.
+func normalize(messages []Message, lateSystem Role) []Message {
 	var leading []string
-	var rest []Message
-	for i, m := range messages {
-		switch m.Role {
-		case RoleSystem, RoleDeveloper:
-			if len(rest) == 0 {
-				leading = append(leading, m.Content)
-				continue
-			}
-			m.Role = lateSystem
-		case RoleUser, RoleAssistant, RoleTool:
-		default:
-			return nil, fmt.Errorf("message %d has the unknown role %.40q", i, m.Role)
-		}
-		rest = append(rest, m)
+	for len(messages) > 0 && messages[0].Role.instructs() {
+		leading = append(leading, messages[0].Content)
+		messages = messages[1:]
 	}
+	normal := make([]Message, 0, len(messages)+1)
 	if len(leading) > 0 {
-		rest = append([]Message{System(strings.Join(leading, "\n\n"))}, rest...)
+		normal = append(normal, System(strings.Join(leading, "\n\n")))
 	}
-	if len(rest) == 0 {
-		return nil, errors.New("there are no messages")
+	for _, m := range messages {
+		if m.Role.instructs() {
+			m.Role = lateSystem
+		}
+		normal = append(normal, m)
 	}
-	return rest, nil
+	return normal
 }
 
-// values makes the template's values for one prompt.
-type values struct {
-	*format
-	json template.Decoder
+// A converter makes the template's values for one prompt. All its JSON shares one parser's limits.
+type converter struct {
+	format *format
+	json   jsonvalue.Parser
 }
 
-// message returns a message as templates expect it, with its special spellings masked.
-func (v *values) message(m Message) (jinja.Value, error) {
+func (c *converter) message(m Message) (jinja.Value, error) {
 	// The application and the model may write markers such as <think>; nobody may write control tokens.
-	mask := v.maskAll.apply
+	contentMask := c.format.maskAll
 	if m.Role == RoleSystem || m.Role == RoleAssistant {
-		mask = v.maskControl.apply
+		contentMask = c.format.maskControl
 	}
-	value := jinja.NewDict()
-	fields := value.AsDict()
-	fields.Set("role", jinja.NewString(string(m.Role)))
-	fields.Set("content", jinja.NewString(mask(m.Content)))
-	for _, field := range [][2]string{{"reasoning_content", m.Reasoning}, {"name", m.Name}, {"tool_call_id", m.ToolCallID}} {
-		if field[1] != "" {
-			fields.Set(field[0], jinja.NewString(v.maskAll.apply(field[1])))
+	fields := new(jinja.Dict)
+	fields.Set("role", string(m.Role))
+	fields.Set("content", contentMask.apply(m.Content))
+	setIfAny := func(key, text string) {
+		if text != "" {
+			fields.Set(key, c.format.maskAll.apply(text))
 		}
 	}
-	if len(m.ToolCalls) == 0 {
-		return value, nil
+	setIfAny("reasoning_content", m.Reasoning)
+	setIfAny("name", m.Name)
+	setIfAny("tool_call_id", m.ToolCallID)
+	if len(m.ToolCalls) > 0 {
+		calls, err := convertEach(m.ToolCalls, c.call)
+		if err != nil {
+			return nil, err
+		}
+		fields.Set("tool_calls", calls)
 	}
-	calls, err := listValue(m.ToolCalls, v.call)
-	fields.Set("tool_calls", calls)
-	return value, err
+	return fields, nil
 }
 
-func (v *values) call(c ToolCall) (jinja.Value, error) {
-	arguments := strings.TrimSpace(c.Arguments)
-	if arguments == "" || arguments == "null" {
-		arguments = "{}"
+func (c *converter) call(call ToolCall) (jinja.Value, error) {
+	text := strings.TrimSpace(call.Arguments)
+	if text == "" || text == "null" {
+		text = "{}"
 	}
-	if !isObject(arguments) {
-		return jinja.None(), fmt.Errorf("the arguments of the call to %.40q are not a JSON object", c.Name)
+	arguments, err := c.json.Parse([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("the arguments of the call to %.40q: %w", call.Name, err)
 	}
-	return v.json.Decode(fmt.Appendf(nil, `{"id":%s,"type":"function","function":{"name":%s,"arguments":%s}}`,
-		quote(c.ID), quote(c.Name), arguments))
+	if arguments.Kind() != jsonvalue.Object {
+		return nil, fmt.Errorf("the arguments of the call to %.40q are not a JSON object", call.Name)
+	}
+	function := new(jinja.Dict)
+	function.Set("name", c.format.maskAll.apply(call.Name))
+	function.Set("arguments", jinja.FromJSON(arguments))
+	fields := new(jinja.Dict)
+	fields.Set("id", c.format.maskAll.apply(call.ID))
+	fields.Set("type", "function")
+	fields.Set("function", function)
+	return fields, nil
 }
 
-func (v *values) tool(t Tool) (jinja.Value, error) {
-	if t.Name == "" {
-		return jinja.None(), errors.New("a tool has no name")
+func (c *converter) tool(tool Tool) (jinja.Value, error) {
+	if tool.Name == "" {
+		return nil, errors.New("a tool has no name")
 	}
-	return v.marshalled(struct {
+	type described struct {
 		Type     string `json:"type"`
 		Function Tool   `json:"function"`
-	}{"function", t})
+	}
+	return c.marshalled(described{Type: "function", Function: tool})
 }
 
-func (v *values) marshalled(value any) (jinja.Value, error) {
+// marshalled converts a Go value by way of its JSON.
+func (c *converter) marshalled(value any) (jinja.Value, error) {
 	data, err := json.Marshal(value)
 	if err != nil {
-		return jinja.None(), err
+		return nil, err
 	}
-	if !isUTF8(value) {
-		return jinja.None(), errors.New("its text is not UTF-8")
+	if !isUTF8(value) { // after Marshal, which refuses a value that contains itself
+		return nil, errNotUTF8
 	}
-	return v.json.Decode(data)
+	parsed, err := c.json.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return jinja.FromJSON(parsed), nil
 }
 
-func listValue[T any](items []T, convert func(T) (jinja.Value, error)) (jinja.Value, error) {
-	list := make([]jinja.Value, len(items))
+func convertEach[T any](items []T, convert func(T) (jinja.Value, error)) ([]jinja.Value, error) {
+	values := make([]jinja.Value, len(items))
 	for i, item := range items {
-		var err error
-		if list[i], err = convert(item); err != nil {
-			return jinja.None(), err
+		value, err := convert(item)
+		if err != nil {
+			return nil, err
 		}
+		values[i] = value
 	}
-	return jinja.NewList(list), nil
-}
-
-func isObject(text string) bool { return strings.HasPrefix(text, "{") && json.Valid([]byte(text)) }
-
-// quote returns text as a JSON string, with <, > and & as written.
-func quote(text string) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // Neither a string nor a Builder can fail.
-	return strings.TrimSuffix(out.String(), "\n")
+	return values, nil
 }

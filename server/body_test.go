@@ -47,7 +47,7 @@ func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 	for path, body := range textBodies {
 		for _, text := range broken {
 			got := s.result(path, fmt.Sprintf(body, text), 400)
-			assert.Contains(t, got.Error.Message, "not UTF-8", "%s: %q", path, text)
+			assert.Regexp(t, "not UTF-8|half of a surrogate pair", got.Error.Message, "%s: %q", path, text)
 		}
 		for _, text := range []string{"café", `\ud83d\ude00`, `\\ud83d`, `\ufffd`, "\ufffd"} {
 			s.result(path, fmt.Sprintf(body, text), 200)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"prism/internal/jsonvalue"
 )
 
 const (
@@ -38,7 +40,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 
 	body := bytes.TrimPrefix(buffer.Bytes(), []byte("\ufeff"))
-	if err := checkText(body); err != nil {
+	if err := jsonvalue.CheckText(body); err != nil {
 		return nil, BadRequest("", "the request body: %v", err)
 	}
 	if countObjects(body) > MaxObjects {
