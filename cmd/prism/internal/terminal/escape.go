@@ -16,8 +16,8 @@ func Is(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Printable makes untrusted text safe to show. Line feeds and tabs stay and carriage returns go; other control
-// characters, with which text could command a terminal, become visible symbols.
+// Printable makes untrusted text safe to show. Line feeds and tabs stay and carriage returns go; other
+// control characters, with which text could command a terminal, become visible symbols.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {

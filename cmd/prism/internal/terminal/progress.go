@@ -46,7 +46,8 @@ func (p *Progress) clear() {
 	if p.bar != nil && Is(p.out) {
 		_, _ = io.WriteString(p.out, "\r\x1b[K") // the whole line: it may end in an echoed ^C
 	}
-	p.task, p.bar = "", nil
+	p.task = ""
+	p.bar = nil
 }
 
 func (p *Progress) update(task string, done, total int64, bytes bool) {
@@ -54,7 +55,8 @@ func (p *Progress) update(task string, done, total int64, bytes bool) {
 	defer p.mu.Unlock()
 	if task != p.task {
 		p.clear()
-		p.task, p.started = task, time.Now()
+		p.task = task
+		p.started = time.Now()
 	}
 	if p.bar == nil && done < total && time.Since(p.started) >= quietTime {
 		p.bar = p.newBar(total, bytes)
@@ -73,7 +75,13 @@ func (p *Progress) newBar(total int64, bytes bool) *progressbar.ProgressBar {
 		_, _ = fmt.Fprintln(p.out, label)
 	}
 	return progressbar.NewOptions64(total,
-		progressbar.OptionSetWriter(p.out), progressbar.OptionSetVisibility(Is(p.out)),
-		progressbar.OptionSetDescription(label), progressbar.OptionShowBytes(bytes), progressbar.OptionShowCount(),
-		progressbar.OptionSetWidth(12), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		progressbar.OptionSetWriter(p.out),
+		progressbar.OptionSetVisibility(Is(p.out)),
+		progressbar.OptionSetDescription(label),
+		progressbar.OptionShowBytes(bytes),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetWidth(12),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)
 }
