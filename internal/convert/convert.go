@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"unicode/utf8"
 
 	"prism/gguf"
 	"prism/internal/atomicfile"
@@ -158,7 +159,17 @@ func readText(dir, name string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxTextBytes>>20)
 	}
 	text, err := os.ReadFile(path)
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+	if err != nil {
+		return nil, err
+	}
+	// Package json would replace the bad bytes, and so alter a token or the chat template.
+	if !utf8.Valid(text) {
+		return nil, fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
+	}
+	if len(text) == 0 {
+		return nil, fmt.Errorf("%s is empty; download it again", path)
+	}
+	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }
 
 func readJSON(dir, name string, into any) error {
@@ -166,8 +177,13 @@ func readJSON(dir, name string, into any) error {
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, into); err != nil {
-		return fmt.Errorf("%s is not the expected UTF-8 JSON: %w", filepath.Join(dir, name), err)
+	err = json.Unmarshal(text, into)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
+		err = fmt.Errorf("line %d: %w", line, err)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is not the expected JSON: %w", filepath.Join(dir, name), err)
 	}
 	return nil
 }

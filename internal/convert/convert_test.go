@@ -218,6 +218,13 @@ func TestRefusals(t *testing.T) {
 		"git lfs pull": weights(func([]byte) []byte {
 			return []byte("version https://git-lfs.github.com/spec/v1\n")
 		}),
+		"expected JSON: line 2": func(f folder) { f.replace(ConfigFile, "{", "{\n,") },
+		"tokenizer.json is not UTF-8": func(f folder) {
+			f.replace(tokenizerFile, "<think>", "<r\xe9fl\xe9chir>")
+		},
+		"chat_template.jinja is empty": func(f folder) {
+			f.edit(templateFile, func([]byte) []byte { return nil })
+		},
 		"outside the folder": func(f folder) {
 			require.NoError(f, os.Remove(filepath.Join(f.dir, WeightsFile)))
 			f.edit(IndexFile, func([]byte) []byte { return []byte(`{"weight_map": {"a": "../secret"}}`) })
