@@ -42,11 +42,33 @@ func Size(metadata Metadata, tensors []Tensor) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	size := int64(len(header))
+	return int64(len(header)) + dataSize(tensors, alignment), nil
+}
+
+// Outline returns the file that Write makes when all data is zeros. It takes memory only for the header.
+func Outline(metadata Metadata, tensors []Tensor) (*File, error) {
+	header, alignment, err := encodeHeader(metadata, tensors)
+	if err != nil {
+		return nil, err
+	}
+	return Read(zeroPadded(header), int64(len(header))+dataSize(tensors, alignment))
+}
+
+func dataSize(tensors []Tensor, alignment int64) int64 {
+	var size int64
 	for _, t := range tensors {
 		size += alignUp(t.Size(), alignment)
 	}
-	return size, nil
+	return size
+}
+
+// zeroPadded reads as its bytes, followed by endless zeros.
+type zeroPadded []byte
+
+func (b zeroPadded) ReadAt(p []byte, offset int64) (int, error) {
+	n := copy(p, b[min(offset, int64(len(b))):])
+	clear(p[n:])
+	return len(p), nil
 }
 
 type countingWriter struct {

@@ -1,10 +1,14 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
+	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,83 +17,132 @@ import (
 	"prism/internal/convert"
 )
 
-func (s *store) resolveFolder(ctx context.Context, tag string) (string, error) {
-	if _, err := os.ReadDir(s.source); err != nil {
-		return "", err
+// A conversion is a GGUF file made from safetensors, or the temporary file of one that is under way or was
+// killed. It lies in its store's own folder as FINGERPRINT[@REVISION]/NAME-TYPE.gguf. A newer converter
+// replaces it in place, so a path that a user has noted stays valid.
+type conversion struct {
+	path        string
+	fingerprint string // of the safetensors
+	revision    string
+	kind        gguf.Type
+}
+
+// key names the conversion in the record.
+func (c conversion) key() string {
+	return path.Join(filepath.Base(filepath.Dir(c.path)), filepath.Base(c.path))
+}
+
+func (c conversion) isWhole() bool {
+	f, err := gguf.Open(c.path)
+	return err == nil && f.Close() == nil
+}
+
+// converterVersion is a variable so that tests can play a later release.
+var converterVersion = convert.Version
+
+// isCurrent accepts a later converter's work too, so that two installed versions do not undo each other's.
+func (s *store) isCurrent(c conversion) bool {
+	const unrecorded = 1 // the first converter, whose release kept no versions
+	return cmp.Or(readRecord(s.own).Converters[c.key()], unrecorded) >= converterVersion
+}
+
+// conversionOf says where the conversion of the safetensors in dir belongs.
+func (s *store) conversionOf(dir string, kind gguf.Type) conversion {
+	c := conversion{fingerprint: fingerprint(dir), revision: s.revision, kind: kind}
+	folder := c.fingerprint
+	if s.revision != "" {
+		folder += "@" + url.PathEscape(s.revision)
 	}
-	names := fileNames(s.source)
-	if models := modelFiles(names); len(models) > 0 {
-		name, err := choose(s.source, models, tag)
-		if err != nil {
-			return "", err
+	c.path = filepath.Join(s.own, folder, fmt.Sprintf("%s-%v.gguf", baseName(s.source), kind))
+	return c
+}
+
+// allConversions lists those of every revision, without their kinds.
+func (s *store) allConversions() []conversion {
+	names, _ := fs.Glob(os.DirFS(s.own), "*/*")
+	conversions := make([]conversion, len(names))
+	for i, name := range names {
+		hash, escapedRevision, _ := strings.Cut(path.Dir(name), "@")
+		revision, _ := url.PathUnescape(escapedRevision)
+		conversions[i] = conversion{path: filepath.Join(s.own, name), fingerprint: hash, revision: revision}
+	}
+	return conversions
+}
+
+func (s *store) conversions() []conversion {
+	return slices.DeleteFunc(s.allConversions(), func(c conversion) bool { return c.revision != s.revision })
+}
+
+// findConversion does not need the safetensors files, which the user may have removed.
+func (s *store) findConversion(want selector) (conversion, bool) {
+	kind, err := s.conversionType(want)
+	if err != nil || !want.allowsSafetensors() {
+		return conversion{}, false
+	}
+	for _, c := range s.conversions() {
+		if strings.HasSuffix(c.path, fmt.Sprintf("-%v.gguf", kind)) && c.isWhole() {
+			c.kind = kind
+			return c, true
 		}
-		return filepath.Join(s.source, name), nil
 	}
-	if err := checkConvertible(s.source, names); err != nil {
-		return "", err
-	}
-	return s.convertOnce(ctx, s.source, tag)
+	return conversion{}, false
 }
 
-func hasSafetensors(names []string) bool {
-	return slices.Contains(names, convert.WeightsFile) || slices.Contains(names, convert.IndexFile)
-}
-
-// checkConvertible explains what is wrong with a source that has no model file, unless it has safetensors weights.
-func checkConvertible(source string, names []string) error {
-	switch {
-	case hasSafetensors(names):
-		return nil
-	case slices.ContainsFunc(names, splitPattern.MatchString):
-		return fmt.Errorf("%w: %s has only GGUF files in several parts; join one with llama-gguf-split --merge", ErrNotFound, source)
-	}
-	return fmt.Errorf("%w: %s has neither a GGUF model nor %s", ErrNotFound, source, convert.WeightsFile)
-}
-
-// convertOnce returns the cached conversion of the model in dir, making it if the model is new or has changed.
-// Conversions are kept as VERSION/NAME-TYPE.gguf in the store's own folder.
-func (s *store) convertOnce(ctx context.Context, dir, tag string) (string, error) {
-	kind, err := conversionType(tag)
+// conversionType reads a tag on a model that has only safetensors weights.
+func (s *store) conversionType(want selector) (gguf.Type, error) {
+	kind, err := convert.ParseType(cmp.Or(want.tag, "q8_0"))
 	if err != nil {
-		return "", err
+		return 0, fmt.Errorf("%s has only safetensors weights: %w", s.name(), err)
 	}
-	path := filepath.Join(s.own, fingerprint(dir), fmt.Sprintf("%s-%v.gguf", baseName(s.source), kind))
-	if usable(path) {
-		return path, nil
-	}
+	return kind, nil
+}
+
+// convertOnce returns the cached conversion of the model in dir. It makes that if the model is new or has
+// changed, or the converter has. A failure leaves earlier conversions as they were.
+func (s *store) convertOnce(ctx context.Context, dir string, kind gguf.Type) (string, error) {
+	c := s.conversionOf(dir, kind)
 	unlock, err := s.lock(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
-	if usable(path) {
-		return path, nil
+	if s.isCurrent(c) && c.isWhole() {
+		return c.path, nil
 	}
-	if err := s.updateRecord(func(*record) {}); err != nil {
+	// This clears what killed conversions left, and writes the record by which List finds this one.
+	if err := s.removeConversions(func(other conversion) bool { return !isGGUF(other.path) }); err != nil {
 		return "", err
 	}
-	s.removeConversions(func(path string) bool { return !isGGUF(path) })
-	if err := os.MkdirAll(filepath.Dir(path), s.conversionPermissions()); err != nil {
+	if err := os.MkdirAll(filepath.Dir(c.path), s.conversionPermissions()); err != nil {
 		return "", err
 	}
-	if err := s.convert(ctx, dir, path, kind); err != nil {
+	if err := convert.Convert(ctx, dir, c.path, kind, s.convertOptions()); err != nil {
 		return "", err
 	}
-	s.removeConversions(func(other string) bool { return filepath.Dir(other) != filepath.Dir(path) })
-	return path, nil
+	if err := s.updateRecord(func(r *record) { r.Converters[c.key()] = converterVersion }); err != nil {
+		return "", err
+	}
+	ofOtherWeights := func(other conversion) bool { return other.fingerprint != c.fingerprint }
+	return c.path, s.removeConversions(ofOtherWeights)
 }
 
 // removeConversions needs the store's lock.
-func (s *store) removeConversions(unwanted func(path string) bool) {
-	for _, path := range s.conversions() {
-		if unwanted(path) {
-			_ = os.Remove(path)
+func (s *store) removeConversions(unwanted func(conversion) bool) error {
+	for _, c := range s.conversions() {
+		if unwanted(c) {
+			_ = os.Remove(c.path) // Windows refuses while it is open. List still shows it.
 		}
 	}
 	removeEmpty(s.own)
+	return s.updateRecord(s.forgetRemovedConversions)
 }
 
-// conversionPermissions keeps the conversion of a folder from other users, who may not be allowed to read the folder.
+func (s *store) forgetRemovedConversions(r *record) {
+	maps.DeleteFunc(r.Converters, func(key string, _ int) bool { return !hasFiles(s.own, key) })
+}
+
+// conversionPermissions keeps the conversion of a folder from other users, who may not be allowed to read the
+// folder.
 func (s *store) conversionPermissions() fs.FileMode {
 	if s.isFolder() {
 		return 0o700
@@ -97,48 +150,40 @@ func (s *store) conversionPermissions() fs.FileMode {
 	return 0o777
 }
 
-func (s *store) convert(ctx context.Context, dir, out string, kind gguf.Type) error {
+func (s *store) convertOptions() convert.Options {
 	name := baseName(s.source)
-	return convert.Convert(ctx, dir, out, kind, convert.Options{
-		Name:     name,
-		Progress: func(done, total int64) { s.Progress(Progress{Converting, name, done, total}) },
-	})
+	return convert.Options{
+		Name: name,
+		Progress: func(done, total int64) {
+			s.Progress(Progress{Action: Converting, Name: name, Done: done, Total: total})
+		},
+	}
 }
 
-// usable reports whether a conversion exists and is whole.
-func usable(path string) bool {
-	f, err := gguf.Open(path)
-	return err == nil && f.Close() == nil
+func isSafetensors(name string) bool { return strings.HasSuffix(name, ".safetensors") }
+
+func hasSafetensors(names []string) bool {
+	return slices.Contains(names, convert.WeightsFile) || slices.Contains(names, convert.IndexFile)
+}
+
+// settingsAmong returns the files besides the weights that a conversion reads.
+func settingsAmong(names []string) []string {
+	return slices.DeleteFunc(convert.SettingsFiles(), func(name string) bool {
+		unusedIndex := name == convert.IndexFile && slices.Contains(names, convert.WeightsFile)
+		return unusedIndex || !slices.Contains(names, name)
+	})
 }
 
 // fingerprint changes when a file that conversion reads does.
 func fingerprint(dir string) string {
 	var text strings.Builder
 	for _, name := range fileNames(dir) {
-		info, err := os.Stat(filepath.Join(dir, name))
-		if err == nil && (strings.HasSuffix(name, ".safetensors") || slices.Contains(convert.SettingsFiles(), name)) {
+		if !isSafetensors(name) && !slices.Contains(convert.SettingsFiles(), name) {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			fmt.Fprintln(&text, name, info.Size(), info.ModTime().UnixNano())
 		}
 	}
 	return shortHash(text.String())
-}
-
-// conversions includes the temporary file of one that is under way or was killed.
-func (s *store) conversions() []string {
-	names, _ := fs.Glob(os.DirFS(s.own), "*/*")
-	for i, name := range names {
-		names[i] = filepath.Join(s.own, name)
-	}
-	return names
-}
-
-// findConversion does not need the safetensors files, which the user may have removed.
-func (s *store) findConversion(tag string) (string, bool) {
-	kind, err := conversionType(tag)
-	for _, path := range s.conversions() {
-		if err == nil && isGGUF(path) && tagOf(filepath.Base(path)) == kind.String() && usable(path) {
-			return path, true
-		}
-	}
-	return "", false
 }

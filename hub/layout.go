@@ -1,21 +1,20 @@
 package hub
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // A repoDir is a repository's folder in the Hugging Face cache:
 //
-//	blobs/HASH             a file's content
+//	blobs/HASH             a file's content, or a link into the shared store (see sharedblob.go)
 //	snapshots/COMMIT/NAME  a link to a blob, or the content itself on systems without links
-//	refs/main              the current commit
+//	refs/REVISION          the commit that a branch or tag was last seen at
 type repoDir string
 
 const (
@@ -23,27 +22,28 @@ const (
 	partialSuffix = ".prism-partial"
 )
 
-// findRepoDir prefers an existing folder whose name differs only in letter case, as it is the same repository.
-func findRepoDir(downloads, repo string) repoDir {
+// findRepoDir prefers an existing folder whose name differs only in letter case: it is the same repository.
+func findRepoDir(root, repo string) repoDir {
 	name := repoPrefix + strings.Replace(repo, "/", "--", 1)
-	if !isDir(filepath.Join(downloads, name)) {
-		for _, other := range fileNames(downloads) {
+	if !isDir(filepath.Join(root, name)) {
+		for _, other := range fileNames(root) {
 			if strings.EqualFold(other, name) {
-				return repoDir(filepath.Join(downloads, other))
+				return repoDir(filepath.Join(root, other))
 			}
 		}
 	}
-	return repoDir(filepath.Join(downloads, name))
+	return repoDir(filepath.Join(root, name))
 }
 
-// fileNames lists a folder, or nothing if it cannot be read.
-func fileNames(dir string) []string {
-	entries, _ := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+// cachedRepos returns the repositories that have a folder, as owner/repo.
+func cachedRepos(root string) []string {
+	var repos []string
+	for _, name := range fileNames(root) {
+		if rest, ok := strings.CutPrefix(name, repoPrefix); ok {
+			repos = append(repos, strings.Replace(rest, "--", "/", 1))
+		}
 	}
-	return names
+	return repos
 }
 
 func (d repoDir) join(parts ...string) string {
@@ -57,49 +57,71 @@ func (d repoDir) lockPath(hash string) string {
 	return d.join("..", ".locks", filepath.Base(string(d)), hash+".lock")
 }
 
-// A cachedFile is a file of some snapshot.
-type cachedFile struct {
-	// name is its path in the repository, and blob the hash it links to, if it links into blobs.
-	name, commit, path, blob string
-	info                     fs.FileInfo
+// refs lists the branches and tags that have been seen.
+func (d repoDir) refs() []string { return fileNamesBelow(d.join("refs")) }
+
+// commit returns the commit that a revision was last seen at, or nothing. A whole commit has no ref.
+func (d repoDir) commit(revision string) string {
+	if isHash(revision) {
+		return revision
+	}
+	text, _ := os.ReadFile(d.join("refs", revision))
+	return strings.TrimSpace(string(text))
 }
 
-// files lists the files of all snapshots: the current one's first, then the newest. Broken links are left out.
-func (d repoDir) files() []cachedFile {
-	var files []cachedFile
-	_ = fs.WalkDir(os.DirFS(d.join("snapshots")), ".", func(name string, _ fs.DirEntry, _ error) error {
-		f := cachedFile{path: d.join("snapshots", name)}
-		f.commit, f.name, _ = strings.Cut(name, "/")
-		if f.info, _ = os.Stat(f.path); f.info == nil || !f.info.Mode().IsRegular() {
-			return nil
-		}
-		if target, err := os.Readlink(f.path); err == nil && filepath.Base(filepath.Dir(target)) == "blobs" {
-			f.blob = filepath.Base(target)
-		}
-		files = append(files, f)
+func (d repoDir) setCommit(revision, commit string) error {
+	if d.commit(revision) == commit {
 		return nil
-	})
-	current, _ := os.ReadFile(d.join("refs", "main"))
-	outdated := func(f cachedFile) int {
-		if f.commit == strings.TrimSpace(string(current)) {
-			return 0
-		}
-		return 1
 	}
-	slices.SortStableFunc(files, func(a, b cachedFile) int {
-		return cmp.Or(outdated(a)-outdated(b), b.info.ModTime().Compare(a.info.ModTime()))
-	})
-	return files
+	return writeFile(d.join("refs", revision), []byte(commit))
 }
 
-// find returns the path of the most recent file with the name.
-func (d repoDir) find(name string) (string, bool) {
-	for _, f := range d.files() {
-		if f.name == name {
-			return f.path, true
+// A snapshot is the cached files of one commit.
+type snapshot struct {
+	commit, dir string
+	files       []cachedFile
+	modified    time.Time // of its newest file
+}
+
+// A cachedFile is a file in the cache.
+type cachedFile struct {
+	path string
+	// name is its path in the repository, if it has one, and commit its snapshot's, if it is in one.
+	name, commit string
+	// blob is the hash that it links to, if it links into blobs.
+	blob string
+	info fs.FileInfo // of the content
+}
+
+// snapshots leaves out broken links, and snapshots that have nothing else.
+func (d repoDir) snapshots() []snapshot {
+	var snapshots []snapshot
+	for _, commit := range fileNames(d.join("snapshots")) {
+		s := snapshot{commit: commit, dir: d.join("snapshots", commit)}
+		for _, name := range fileNamesBelow(s.dir) {
+			s.add(name)
+		}
+		if len(s.files) > 0 {
+			snapshots = append(snapshots, s)
 		}
 	}
-	return "", false
+	return snapshots
+}
+
+func (s *snapshot) add(name string) {
+	path := filepath.Join(s.dir, name)
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	f := cachedFile{path: path, name: name, commit: s.commit, info: info}
+	if target, err := os.Readlink(path); err == nil && filepath.Base(filepath.Dir(target)) == "blobs" {
+		f.blob = filepath.Base(target)
+	}
+	s.files = append(s.files, f)
+	if info.ModTime().After(s.modified) {
+		s.modified = info.ModTime()
+	}
 }
 
 // link makes a blob appear at path in a snapshot.
@@ -119,15 +141,4 @@ func link(blob, path string) error {
 		return err
 	}
 	return os.Rename(blob, path) // Windows lets few users make links.
-}
-
-// removeEmpty deletes the empty folders at and below dir.
-func removeEmpty(dir string) {
-	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
-		return
-	}
-	for _, name := range fileNames(dir) {
-		removeEmpty(filepath.Join(dir, name))
-	}
-	_ = os.Remove(dir)
 }

@@ -1,16 +1,12 @@
 package hub
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -25,198 +21,160 @@ const (
 	Partial Kind = "partial"
 	// Safetensors is what prism downloaded in order to convert it. A conversion keeps working without it.
 	Safetensors Kind = "safetensors"
+	// Auxiliary is a GGUF file that prism downloaded and that does not run alone, such as a drafter.
+	Auxiliary Kind = "auxiliary"
 )
 
 // Entry is something that takes space in the cache.
 type Entry struct {
-	// Name is a source and a tag, which Remove accepts.
+	// Name is a source, perhaps a revision, and a tag. Remove accepts it.
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
-	// Path is the GGUF file of an entry that is ready to run.
+	// Path is the GGUF file, or its first part, of an entry that is ready to run.
 	Path string `json:"path,omitempty"`
-	// Size includes earlier revisions.
+	// Size includes all parts and earlier versions.
 	Size     int64     `json:"size"`
 	Modified time.Time `json:"modified"`
+	// Freed is set by Remove. It is less than Size where other cached files have the same content.
+	Freed int64 `json:"-"`
 
-	// file is the name that tags are matched against; paths are deleted, and then blobs if nothing links to them.
-	file         string
-	paths, blobs []string
+	// model is the file name that tags are matched against.
+	model string
+	files []cachedFile
 }
 
-func (e *Entry) add(path, blob string, info fs.FileInfo) {
-	if blob == "" || !slices.Contains(e.blobs, blob) {
-		e.Size += info.Size()
+func (e *Entry) add(f cachedFile) {
+	counted := f.blob != "" && slices.ContainsFunc(e.files, func(g cachedFile) bool { return g.blob == f.blob })
+	if !counted {
+		e.Size += f.info.Size()
 	}
-	if blob != "" {
-		e.blobs = append(e.blobs, blob)
+	if f.info.ModTime().After(e.Modified) {
+		e.Modified = f.info.ModTime()
 	}
-	if info.ModTime().After(e.Modified) {
-		e.Modified = info.ModTime()
-	}
-	e.paths = append(e.paths, path)
+	e.files = append(e.files, f)
 }
 
-// List returns the cache's entries by name: GGUF models, whichever tool downloaded them, and prism's own files.
+// List returns the cache's entries by name: GGUF models, whichever tool fetched them, and prism's own files.
 func List(options Options) ([]Entry, error) {
-	resolved, downloads, err := options.withDefaults()
+	settings, err := newSettings(options)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.ReadDir(downloads); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.ReadDir(settings.downloadsRoot); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	sources := map[string]string{}
-	for _, name := range fileNames(ownRoot(resolved.Home)) {
-		if source := readRecord(filepath.Join(ownRoot(resolved.Home), name)).Source; source != "" {
+	for _, name := range fileNames(settings.ownRoot) {
+		if source := readRecord(filepath.Join(settings.ownRoot, name)).Source; source != "" {
 			sources[sourceKey(source)] = source
 		}
 	}
-	for _, name := range fileNames(downloads) {
-		if rest, ok := strings.CutPrefix(name, repoPrefix); ok {
-			source := strings.Replace(rest, "--", "/", 1)
-			sources[sourceKey(source)] = source
-		}
+	for _, repo := range cachedRepos(settings.downloadsRoot) {
+		sources[sourceKey(repo)] = repo
 	}
 	entries := []Entry{}
 	for _, key := range slices.Sorted(maps.Keys(sources)) {
-		entries = append(entries, openStore(sources[key], resolved, downloads).entries()...)
+		entries = append(entries, settings.openStore(sources[key]).allEntries()...)
 	}
 	return entries, nil
 }
 
-func (s *store) entries() []Entry {
-	found := map[string]*Entry{}
-	entry := func(file string, kind Kind, path string) *Entry {
-		if !isGGUF(file) {
-			file, kind, path = string(Safetensors), Safetensors, ""
-		}
-		found[file] = cmp.Or(found[file], &Entry{Kind: kind, Path: path, file: file})
-		return found[file]
-	}
-	for _, path := range s.conversions() {
-		if info, err := os.Stat(path); err == nil && isGGUF(path) {
-			entry(filepath.Base(path), Converted, path).add(path, "", info)
-		} else if err == nil {
-			entry("unfinished.gguf", Partial, "").add(path, "", info)
-		}
+// allEntries lists the entries of every revision of the source.
+func (s *store) allEntries() []Entry {
+	revisions := []string{""}
+	for _, c := range s.allConversions() {
+		revisions = append(revisions, c.revision)
 	}
 	if !s.isFolder() {
-		s.addDownloads(entry)
+		revisions = slices.AppendSeq(revisions, maps.Values(s.owners()))
 	}
-	files := slices.Sorted(maps.Keys(found))
-	entries := make([]Entry, len(files))
-	for i, tag := range uniqueTags(files) {
-		entries[i] = *found[files[i]]
-		entries[i].Name = s.source + ":" + tag
+	slices.Sort(revisions)
+	var entries []Entry
+	for _, revision := range slices.Compact(revisions) {
+		entries = append(entries, s.at(revision).entries()...)
 	}
 	return entries
 }
 
-func (s *store) addDownloads(entry func(file string, kind Kind, path string) *Entry) {
-	own, models := readRecord(s.own).Downloads, s.cachedModels()
-	ownNames := slices.Collect(maps.Values(own))
-	for _, f := range s.shared.files() {
-		if slices.Contains(models, f.name) || own[f.blob] == f.name || (f.blob == "" && slices.Contains(ownNames, f.name)) {
-			entry(f.name, Downloaded, f.path).add(f.path, f.blob, f.info)
-		}
+// An entrySet gathers files into entries, by the model that they belong to.
+type entrySet map[string]*Entry
+
+// add files f under a model. The first call for a model settles its kind and path.
+func (set entrySet) add(model string, kind Kind, path string, f cachedFile) {
+	if set[model] == nil {
+		set[model] = &Entry{Kind: kind, Path: path, model: model}
 	}
-	for blob, name := range own {
-		path := s.shared.blob(blob) + partialSuffix
-		if info, err := os.Stat(path); err == nil {
-			entry(name, Partial, "").add(path, "", info)
-		}
-	}
+	set[model].add(f)
 }
 
-// Remove deletes the named entry from the cache and returns what it deleted. Without a tag, the source must have
-// at most one model ready to run, and all its entries go. Remove deletes nothing outside the cache,
-// and of other tools' downloads only a GGUF model that is named.
-func Remove(ctx context.Context, name string, options Options) ([]Entry, error) {
-	ref, err := parseName(name)
-	if base, tag := cutTag(name); err != nil && filepath.IsAbs(base) { // The folder may be gone while its conversion remains.
-		ref, err = reference{source: base, tag: tag}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	if ref.file != "" {
-		return nil, fmt.Errorf("%s is a file, and only cache entries are removed, by the names that `prism list` shows", name)
-	}
-	s, err := newStore(ref.source, options)
-	if err != nil {
-		return nil, err
-	}
-	unlock, err := s.lock(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	entries, err := s.pick(ref.tag)
-	if err != nil {
-		return nil, err
-	}
-	return entries, s.remove(entries)
-}
-
-func (s *store) pick(tag string) ([]Entry, error) {
-	entries := s.entries()
-	if len(entries) == 0 {
-		return nil, fmt.Errorf("%w: the cache has nothing of %s", ErrNotFound, s.source)
-	}
-	files, ready := make([]string, len(entries)), 0
-	for i, e := range entries {
-		if files[i] = e.file; e.Path != "" {
-			ready++
+// entries lists the entries of the store's revision.
+func (s *store) entries() []Entry {
+	set := entrySet{}
+	for _, c := range s.conversions() {
+		info, err := os.Stat(c.path)
+		if err != nil {
+			continue
 		}
-	}
-	if tag == "" && ready <= 1 {
-		return entries, nil
-	}
-	if found := withTag(files, tag); len(found) == 1 {
-		return []Entry{entries[slices.Index(files, found[0])]}, nil
-	}
-	return nil, &ChoiceError{Source: s.source, Tag: tag, Choices: uniqueTags(files)}
-}
-
-func (s *store) remove(entries []Entry) error {
-	unused := map[string]bool{}
-	for _, e := range entries {
-		for _, path := range e.paths {
-			if err := os.Remove(path); err != nil {
-				return err
-			}
-		}
-		for _, blob := range e.blobs {
-			unused[blob] = true
+		f := cachedFile{path: c.path, info: info}
+		if isGGUF(c.path) {
+			set.add(filepath.Base(c.path), Converted, c.path, f)
+		} else {
+			set.add("unfinished.gguf", Partial, "", f)
 		}
 	}
 	if !s.isFolder() {
-		if err := s.removeBlobs(unused); err != nil {
-			return err
-		}
+		s.addDownloads(set)
 	}
-	if len(s.entries()) == 0 {
-		return os.RemoveAll(s.own)
+	models := slices.Sorted(maps.Keys(set))
+	entries := make([]Entry, len(models))
+	for i, tag := range uniqueTags(models) {
+		entries[i] = *set[models[i]]
+		entries[i].Name = s.name() + ":" + tag
 	}
-	return s.updateRecord(func(r *record) {
-		maps.DeleteFunc(r.Downloads, func(blob, _ string) bool { return unused[blob] })
-	})
+	return entries
 }
 
-// removeBlobs deletes those of the blobs that no file links to, and leaves only these in the set.
-func (s *store) removeBlobs(blobs map[string]bool) error {
-	remaining := s.shared.files()
-	for _, f := range remaining {
-		delete(blobs, f.blob)
-	}
-	for blob := range blobs {
-		if err := os.Remove(s.shared.blob(blob)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+// addDownloads adds the revision's GGUF models, and whatever else prism itself has fetched for it.
+func (s *store) addDownloads(set entrySet) {
+	// A commit that two revisions are at is listed once.
+	owners := s.owners()
+	snapshots := slices.DeleteFunc(s.snapshots(), func(snap snapshot) bool {
+		return owners[snap.commit] != s.revision
+	})
+	whole := wholeModels(snapshots)
+	add := func(f cachedFile) {
+		model := modelOf(f.name)
+		switch {
+		case !isGGUF(model):
+			set.add(string(Safetensors), Safetensors, "", f)
+		case isAuxiliary(model):
+			set.add(model, Auxiliary, "", f)
+		case whole[model] == "":
+			set.add(model, Partial, "", f)
+		default:
+			set.add(model, Downloaded, whole[model], f)
 		}
 	}
-	if len(remaining) == 0 {
-		_ = os.Remove(s.shared.join("refs", "main"))
-		removeEmpty(string(s.shared))
+	r := readRecord(s.own)
+	for _, snap := range snapshots {
+		for _, f := range snap.files {
+			if isModelFile(f.name) || r.hasFetched(f) {
+				add(f)
+			}
+		}
 	}
-	return nil
+	for blob, name := range r.Downloads {
+		path := s.repo.blob(blob) + partialSuffix
+		if info, err := os.Stat(path); err == nil && r.Pinned[blob] == s.revision {
+			add(cachedFile{name: name, path: path, info: info})
+		}
+	}
+}
+
+// hasFetched reports whether prism downloaded a file. Where there are no links, only its name can tell.
+func (r *record) hasFetched(f cachedFile) bool {
+	if f.blob != "" {
+		return r.Downloads[f.blob] == f.name
+	}
+	return slices.Contains(slices.Collect(maps.Values(r.Downloads)), f.name)
 }

@@ -1,13 +1,17 @@
 package hub
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 var shortNames = map[string]string{
@@ -29,64 +33,124 @@ var shortNames = map[string]string{
 // ShortNames lists the short names of the published Bonsai models.
 func ShortNames() []string { return slices.Sorted(maps.Keys(shortNames)) }
 
-// A reference is a parsed name: either a file, or a source with an optional tag.
+const mainRevision = "main"
+
+// A reference is a parsed name: either a file, or a source and what is wanted of it.
 type reference struct {
 	file string
 	// source is a repository as owner/repo, or the absolute path of a folder.
-	source, tag string
+	source string
+	// revision is a branch, tag or commit of a repository. It is empty for the main branch and for a folder.
+	revision string
+	selector
 }
-
-var repoPattern = regexp.MustCompile(`^(?:(?:https://)?(?:hf|huggingface)\.co/)?(\w[\w.-]{0,95}/\w[\w.-]{0,95})/?$`)
 
 // parseName lets what exists on disk win over a repository of the same name.
-func parseName(name string) (reference, error) {
-	if info, err := os.Stat(name); err == nil && !info.IsDir() {
+// The URLs of endpoint's pages are accepted besides Hugging Face's.
+func parseName(name, endpoint string) (reference, error) {
+	info, err := os.Stat(name)
+	switch {
+	case err == nil && !info.IsDir():
 		return reference{file: name}, nil
-	} else if os.IsPermission(err) {
+	case err == nil:
+		return folderReference(name, "")
+	case os.IsPermission(err):
 		return reference{}, err
 	}
-	base, tag := name, ""
-	if !isDir(name) {
-		base, tag = cutTag(name)
-	}
+	base, tag := cutTag(name)
 	if isDir(base) {
-		dir, err := filepath.Abs(base)
-		return reference{source: dir, tag: tag}, err
+		return folderReference(base, tag)
 	}
-	if repo, ok := parseRepo(base); ok {
-		return reference{source: repo, tag: tag}, nil
+	ref, err := parseRemoteName(base, endpoint)
+	if err != nil {
+		return reference{}, fmt.Errorf("%w: %s: %w", ErrNotFound, name, err)
 	}
-	if isGGUF(base) || strings.ContainsAny(base, `/\`) {
-		return reference{}, fmt.Errorf("%w: %s: no such file or folder", ErrNotFound, name)
-	}
-	return reference{}, fmt.Errorf("%w: %q is not a file, an owner/repo or a short name (%s)", ErrNotFound, name, strings.Join(ShortNames(), ", "))
+	ref.tag = tag
+	return ref, nil
 }
 
-// cutTag ignores the colon of a drive letter or URL scheme. The tag "latest", a habit from other tools, is no tag.
+func folderReference(path, tag string) (reference, error) {
+	dir, err := filepath.Abs(path)
+	return reference{source: dir, selector: selector{tag: tag}}, err
+}
+
+// cutTag ignores the colons of a drive letter and of a URL's scheme and port.
+// The tag "latest", a habit from other tools, is no tag.
 func cutTag(name string) (base, tag string) {
-	i := strings.LastIndexByte(name, ':')
-	if i < len(filepath.VolumeName(name)) || strings.HasPrefix(name[i:], "://") {
-		return name, ""
+	earliest := len(filepath.VolumeName(name))
+	if scheme, rest, isURL := strings.Cut(name, "://"); isURL {
+		host, _, _ := strings.Cut(rest, "/")
+		earliest = len(scheme + "://" + host)
 	}
-	if name[i+1:] == "latest" {
+	i := strings.LastIndexByte(name, ':')
+	switch {
+	case i < earliest:
+		return name, ""
+	case name[i+1:] == "latest":
 		return name[:i], ""
 	}
 	return name[:i], name[i+1:]
 }
 
-func parseRepo(name string) (string, bool) {
-	if repo, ok := shortNames[strings.ToLower(name)]; ok {
-		return repo, true
+// parseRemoteName parses a name, without its tag, that is nothing on disk.
+func parseRemoteName(name, endpoint string) (reference, error) {
+	if rest, ok := strings.CutPrefix(name, "hf://"); ok {
+		return parseHubURI(rest)
 	}
-	match := repoPattern.FindStringSubmatch(name)
-	// The hub allows neither pair in a name, and the cache's folder names use "--" for the slash.
-	if match == nil || isGGUF(name) || strings.Contains(name, "--") || strings.Contains(name, "..") {
-		return "", false
+	if isWebAddress(name) {
+		return parseWebAddress(name, endpoint)
 	}
-	return match[1], true
+	repo, revision, pinned := strings.Cut(strings.TrimSuffix(name, "/"), "@")
+	repo = cmp.Or(shortNames[strings.ToLower(repo)], repo)
+	switch {
+	case isRepoName(repo) && !isGGUF(name):
+		if !pinned {
+			revision = mainRevision
+		}
+		return repoReference(repo, revision, "")
+	case isGGUF(name) || strings.ContainsAny(name, `/\`):
+		return reference{}, errors.New("no such file or folder")
+	}
+	names := strings.Join(ShortNames(), ", ")
+	return reference{}, fmt.Errorf("it is not a file, an owner/repo or a short name (%s)", names)
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
+// repoReference checks the pieces of a name, each of which becomes part of a path in the cache.
+func repoReference(repo, revision, path string) (reference, error) {
+	switch {
+	case !isRepoName(repo):
+		return reference{}, fmt.Errorf("%.200q is not a repository's name, such as owner/repo", repo)
+	case !isRevisionName(revision):
+		return reference{}, fmt.Errorf("%.200q is not a branch, tag or commit", revision)
+	case path != "" && !fs.ValidPath(path):
+		return reference{}, fmt.Errorf("%.200q is not a path in a repository", path)
+	}
+	if revision == mainRevision {
+		revision = ""
+	}
+	if hash := strings.ToLower(revision); isHash(hash) {
+		revision = hash
+	}
+	return reference{source: repo, revision: revision, selector: selector{path: path}}, nil
 }
+
+var repoPattern = regexp.MustCompile(`^\w[\w.-]{0,95}/\w[\w.-]{0,95}$`)
+
+func isRepoName(name string) bool {
+	// The hub allows neither pair in a name, and the cache's folder names use "--" for the slash.
+	return repoPattern.MatchString(name) && !strings.Contains(name, "--") && !strings.Contains(name, "..")
+}
+
+// isRevisionName keeps to what git allows in a name and the cache can hold.
+func isRevisionName(name string) bool {
+	const maxBytes = 200
+	if len(name) > maxBytes || name == "." || !fs.ValidPath(name) {
+		return false
+	}
+	return !strings.ContainsAny(name, ` \:?*[~^`) && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
+var hashPattern = regexp.MustCompile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
+
+// isHash reports whether text is a whole SHA-1 or SHA-256, as commits and blobs are named.
+func isHash(text string) bool { return hashPattern.MatchString(text) }

@@ -15,10 +15,12 @@ type choice[T comparable] struct {
 	values map[string]T
 }
 
+// addChoice adds a flag whose names, given in lower case, stand for values of target.
 func addChoice[T comparable](cmd *cobra.Command, target *T, name, usage string, values map[string]T) {
-	c := choice[T]{target, values}
+	c := choice[T]{target: target, values: values}
 	cmd.Flags().Var(c, name, usage)
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp))
+	complete := cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc(name, complete) // This fails only for an unknown or repeated flag.
 }
 
 func (c choice[T]) names() []string { return slices.Sorted(maps.Keys(c.values)) }

@@ -29,14 +29,20 @@ func newListCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(entries)
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			_, _ = fmt.Fprintln(table, "NAME\tKIND\tSIZE\tMODIFIED")
-			for _, e := range entries {
-				_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", terminal.Line(e.Name), e.Kind, humanize.Bytes(uint64(e.Size)), humanize.Time(e.Modified))
-			}
-			return table.Flush()
+			return printEntries(entries)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with paths and exact sizes")
 	return cmd
+}
+
+func printEntries(entries []hub.Entry) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	// The table holds its rows back, so Flush reports any error.
+	_, _ = fmt.Fprintln(table, "NAME\tKIND\tSIZE\tMODIFIED")
+	for _, e := range entries {
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
+			terminal.Line(e.Name), e.Kind, byteSize(e.Size), humanize.Time(e.Modified))
+	}
+	return table.Flush()
 }

@@ -22,24 +22,42 @@ hash. A repository that has only safetensors is converted to Q8_0.
 
 Short names:
   ` + strings.Join(hub.ShortNames(), "\n  "),
-		Example:           "  prism pull bonsai-1.7b\n  prism pull ternary-bonsai-8b:Q2_0_g64\n  prism pull HuggingFaceTB/SmolLM2-135M-Instruct",
+		Example: `  prism pull bonsai-1.7b
+  prism pull ternary-bonsai-8b:Q2_0_g64
+  prism pull HuggingFaceTB/SmolLM2-135M-Instruct
+  prism pull OWNER/REPO@REVISION
+  prism pull https://huggingface.co/OWNER/REPO/blob/main/FILE.gguf`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: cobra.FixedCompletions(hub.ShortNames(), cobra.ShellCompDirectiveNoFileComp),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			options, clearBar := hubProgress()
-			path, err := hub.Pull(cmd.Context(), args[0], options)
-			clearBar()
-			if err != nil {
-				return err
-			}
-			_, err = fmt.Fprintln(terminal.Guard(os.Stdout), path)
-			return err
-		},
+		RunE:              pullModel,
 	})
 }
 
-// hubProgress returns options that show the hub's slow steps on standard error.
+func pullModel(cmd *cobra.Command, args []string) error {
+	options, clearBar := hubProgress()
+	path, err := hub.Pull(cmd.Context(), args[0], options)
+	clearBar()
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(terminal.Guard(os.Stdout), path)
+	return err
+}
+
+// hubProgress returns options that show the hub's slow steps and notices on standard error.
 func hubProgress() (options hub.Options, clearBar func()) {
 	bar := terminal.NewProgress(os.Stderr)
-	return hub.Options{Progress: func(p hub.Progress) { bar.Bytes(string(p.Action)+" "+p.Name, p.Done, p.Total) }}, bar.Clear
+	options.Progress = func(p hub.Progress) {
+		task := string(p.Action) + " " + p.Name
+		if p.Action == hub.RateLimited {
+			bar.Count(fmt.Sprintf("%s (%d s)", task, p.Total), int(p.Done), int(p.Total))
+		} else {
+			bar.Bytes(task, p.Done, p.Total)
+		}
+	}
+	options.Notice = func(message string) {
+		bar.Clear()
+		fmt.Fprintln(os.Stderr, "prism:", terminal.Line(message))
+	}
+	return options, bar.Clear
 }

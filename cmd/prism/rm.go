@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"prism/cmd/prism/internal/terminal"
@@ -18,7 +17,8 @@ func init() {
 		Long: `Remove models from the cache, by the names that 'prism list' shows.
 
 The tag may be left out when the cache has one model of that source. Files
-outside the cache, and safetensors that another tool downloaded, are never removed.`,
+outside the cache, content that another cached model has too, and safetensors
+that another tool downloaded are never removed.`,
 		Args:              arguments(1, math.MaxInt),
 		ValidArgsFunction: completeCached,
 		RunE:              removeModels,
@@ -30,16 +30,25 @@ func removeModels(cmd *cobra.Command, names []string) error {
 		options, clearBar := hubProgress()
 		removed, err := hub.Remove(cmd.Context(), name, options)
 		clearBar()
-		if err != nil {
-			return err
-		}
 		for _, e := range removed {
-			if _, err := fmt.Printf("removed %s (%s)\n", terminal.Line(e.Name), humanize.Bytes(uint64(e.Size))); err != nil {
+			if err := printRemoved(e); err != nil {
 				return err
 			}
 		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func printRemoved(e hub.Entry) error {
+	size := byteSize(e.Freed)
+	if e.Freed < e.Size {
+		size += fmt.Sprintf("; %s stays, since other cached files may use it", byteSize(e.Size-e.Freed))
+	}
+	_, err := fmt.Printf("removed %s (%s)\n", terminal.Line(e.Name), size)
+	return err
 }
 
 func completeCached(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {

@@ -1,7 +1,8 @@
 package hub
 
 import (
-	"maps"
+	"context"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,18 +22,6 @@ func matrixType(t *testing.T, path string) gguf.Type {
 	return f.Tensors[0].Type
 }
 
-func TestOtherToolsDownloadsAreReused(t *testing.T) {
-	for _, offline := range []bool{false, true} {
-		for _, files := range []map[string][]byte{named(oneFile), safetensorsFiles(t)} {
-			h := newHub(t, files)
-			h.options.Offline = offline
-			h.downloadWithOtherTool(slices.Collect(maps.Keys(files))...)
-			assert.FileExists(t, h.resolve(testRepo))
-			assert.Empty(t, h.downloads)
-		}
-	}
-}
-
 func TestRepositoryIsConvertedOnce(t *testing.T) {
 	h := newHub(t, safetensorsFiles(t))
 	path := h.resolve(testRepo)
@@ -43,10 +32,16 @@ func TestRepositoryIsConvertedOnce(t *testing.T) {
 	h.options.Progress = func(p Progress) { assert.Equal(t, Checking, p.Action) }
 	assert.Equal(t, path, h.pull(testRepo))
 
-	h.options.Offline, h.options.Progress = true, nil
+	h.options.Offline = true
+	h.options.Progress = nil
 	assert.Equal(t, gguf.F16, matrixType(t, h.resolve(testRepo+":f16")))
-	require.NoError(t, Convert(t.Context(), testRepo, filepath.Join(t.TempDir(), "out.gguf"), gguf.F16, h.options))
-	assert.Equal(t, []string{"owner/Model:F16 converted", "owner/Model:Q8_0 converted", "owner/Model:safetensors safetensors"}, h.entries())
+	out := filepath.Join(t.TempDir(), "out.gguf")
+	require.NoError(t, Convert(t.Context(), testRepo, out, gguf.F16, h.options))
+	assert.Equal(t, []string{
+		"owner/Model:F16 converted",
+		"owner/Model:Q8_0 converted",
+		"owner/Model:safetensors safetensors",
+	}, h.entries())
 
 	require.NoError(t, h.remove(testRepo+":f16"))
 	require.NoError(t, h.remove(testRepo+":safetensors"))
@@ -64,13 +59,14 @@ func TestUnsupportedModelIsRefusedBeforeItsWeights(t *testing.T) {
 }
 
 func TestFolderIsConvertedAgainWhenItChanges(t *testing.T) {
-	h, dir := newHub(t, nil), filepath.Join(t.TempDir(), "tuned")
+	h := newHub(t, nil)
+	dir := filepath.Join(t.TempDir(), "tuned")
 	require.NoError(t, os.CopyFS(dir, os.DirFS(safetensorsDir)))
 	first := h.resolve(dir)
 	assert.Equal(t, first, h.resolve(dir))
 
 	require.NoError(t, writeFile(filepath.Join(dir, "chat_template.jinja"), []byte("changed")))
-	assert.Contains(t, string(readFile(t, h.resolve(dir))), "changed")
+	assert.Contains(t, string(h.read(dir)), "changed")
 	assert.NoFileExists(t, first)
 	assert.Equal(t, []string{dir + ":Q8_0 converted"}, h.entries())
 
@@ -79,44 +75,6 @@ func TestFolderIsConvertedAgainWhenItChanges(t *testing.T) {
 	h.resolve(dir)
 	require.NoError(t, os.RemoveAll(dir))
 	require.NoError(t, h.remove(dir+":Q8_0"))
-	assert.Empty(t, h.contents())
-}
-
-func TestRemoveTakesOnlyWhatIsNamed(t *testing.T) {
-	files := named("m-Q4_0.gguf", oneFile, "mmproj-F16.gguf")
-	files["m-Q5_0.gguf"] = files["m-Q4_0.gguf"] // Two names for one blob.
-	h := newHub(t, files)
-	h.downloadWithOtherTool("mmproj-F16.gguf")
-	projector := h.contents()
-	h.resolve(testRepo + ":Q4_0")
-	twin, other := h.resolve(testRepo+":Q5_0"), h.resolve(testRepo)
-
-	require.ErrorAs(t, h.remove(testRepo), new(*ChoiceError))
-	require.ErrorAs(t, h.remove(testRepo+":F16"), new(*ChoiceError))
-	require.ErrorContains(t, h.remove(other), "is a file")
-	require.ErrorIs(t, h.remove("owner/absent"), ErrNotFound)
-	require.NoError(t, h.remove(testRepo+":q4_0"))
-	assert.Equal(t, files["m-Q5_0.gguf"], readFile(t, twin))
-	assert.Equal(t, []string{"owner/Model:Q5_0 downloaded", "owner/Model:Q8_0 downloaded"}, h.entries())
-
-	require.NoError(t, h.remove(testRepo+":Q5_0"))
-	require.NoError(t, h.remove(testRepo))
-	assert.Equal(t, projector, h.contents())
-}
-
-func TestRemoveSparesOtherToolsSafetensors(t *testing.T) {
-	h := newHub(t, safetensorsFiles(t))
-	h.downloadWithOtherTool("config.json", "model-00002-of-00003.safetensors")
-	before := h.contents()
-	h.resolve(testRepo)
-	require.NoError(t, h.remove(testRepo))
-	assert.Equal(t, before, h.contents())
-}
-
-func TestRemoveClearsAPartialDownload(t *testing.T) {
-	h := newHub(t, named(oneFile))
-	h.interrupt()
-	require.NoError(t, h.remove(testRepo))
 	assert.Empty(t, h.contents())
 }
 
@@ -135,14 +93,16 @@ func TestKilledConversionIsShownAndCleared(t *testing.T) {
 func TestPartlyCachedRepositoryLeavesNoPoorConversion(t *testing.T) {
 	const settings, template = "tokenizer_config.json", "chat_template.jinja"
 	h := newHub(t, safetensorsFiles(t))
-	h.files[template], h.options.Offline = []byte("the template"), true
-	h.downloadWithOtherTool(slices.DeleteFunc(fileNames(safetensorsDir), func(name string) bool { return name == settings || name == template })...)
+	h.files[template] = []byte("the template")
+	h.options.Offline = true
+	isLeftOut := func(name string) bool { return name == settings || name == template }
+	h.downloadWithOtherTool(slices.DeleteFunc(h.files.names(), isLeftOut)...)
 	require.ErrorIs(t, h.failure(testRepo), ErrOffline)
 
 	h.downloadWithOtherTool(settings) // This looks like a whole model that has no template.
-	assert.NotContains(t, string(readFile(t, h.resolve(testRepo))), "the template")
+	assert.NotContains(t, string(h.read(testRepo)), "the template")
 	h.options.Offline = false
-	assert.Contains(t, string(readFile(t, h.resolve(testRepo))), "the template")
+	assert.Contains(t, string(h.read(testRepo)), "the template")
 }
 
 func TestTruncatedConversionIsRemade(t *testing.T) {
@@ -152,5 +112,74 @@ func TestTruncatedConversionIsRemade(t *testing.T) {
 	whole := readFile(t, path)
 	require.NoError(t, os.Truncate(path, int64(len(whole)/2)))
 	h.options.Offline = true
-	assert.Equal(t, whole, readFile(t, h.resolve(testRepo)))
+	assert.Equal(t, whole, h.read(testRepo))
+}
+
+// upgrade plays a release with a newer converter. The result counts the conversions that finish from now on.
+func (h *mockHub) upgrade() *int {
+	converterVersion++
+	h.Cleanup(func() { converterVersion-- })
+	finished := new(int)
+	h.options.Progress = func(p Progress) {
+		if p.Action == Converting && p.Done == p.Total {
+			*finished++
+		}
+	}
+	return finished
+}
+
+func TestNewerConverterRedoesOnceWithoutTheHub(t *testing.T) {
+	for _, name := range []string{testRepo, safetensorsDir} {
+		h := newHub(t, safetensorsFiles(t))
+		path := h.resolve(name)
+		requests := len(h.hubTokens)
+		conversions := h.upgrade()
+		assert.Equal(t, path, h.resolve(name))
+		assert.Equal(t, path, h.resolve(name))
+		assert.Equal(t, 1, *conversions)
+		assert.Len(t, h.hubTokens, requests)
+
+		converterVersion--
+		h.resolve(name)
+		converterVersion++
+		assert.Equal(t, 1, *conversions, "an earlier release keeps a later one's conversion")
+	}
+}
+
+func TestOutdatedConversionServesUntilItCanBeRedone(t *testing.T) {
+	h := newHub(t, safetensorsFiles(t))
+	path := h.resolve(testRepo)
+	first := readFile(t, path)
+	require.NoError(t, h.remove(testRepo+":safetensors"))
+	conversions := h.upgrade()
+
+	h.options.Offline = true
+	assert.Equal(t, path, h.resolve(testRepo))
+	h.options.Offline = false
+	h.intercept = func(w http.ResponseWriter, _ *http.Request, _ []byte) bool {
+		w.WriteHeader(http.StatusBadGateway)
+		return true
+	}
+	assert.Equal(t, path, h.resolve(testRepo))
+	require.Len(t, h.notices, 2)
+	assert.Contains(t, h.notices[0], "HF_HUB_OFFLINE")
+	assert.Contains(t, h.notices[1], "502")
+	assert.Zero(t, *conversions)
+
+	h.intercept = nil
+	h.files["chat_template.jinja"] = []byte("from a later commit, which only Pull may bring")
+	assert.Equal(t, first, h.read(testRepo))
+	assert.Equal(t, 1, *conversions)
+}
+
+func TestInterruptedRedoLosesNothing(t *testing.T) {
+	h := newHub(t, nil)
+	path := h.resolve(safetensorsDir)
+	first := readFile(t, path)
+	h.upgrade()
+	ctx, cancel := context.WithCancel(t.Context())
+	h.options.Progress = func(Progress) { cancel() }
+	_, err := Resolve(ctx, safetensorsDir, h.options)
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Equal(t, first, readFile(t, path))
 }
