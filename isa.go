@@ -20,13 +20,25 @@ const (
 	AVX512VNNI                // AVX-512 VNNI without VBMI: Cascade Lake
 	AVX512                    // with VNNI and VBMI: the table-lookup products
 	NEON                      // with the dot-product extension
+	I8MM                      // NEON with 8-bit matrix products: Neoverse V1, Apple M2 and later
+
+	lastISA = I8MM
 )
 
-var isaNames = []string{"scalar", "avx2", "avxvnni", "avx512vnni", "avx512", "neon"}
+var isaNames = []string{"scalar", "avx2", "avxvnni", "avx512vnni", "avx512", "neon", "i8mm"}
+
+// ISAs lists every kernel set, of any architecture.
+func ISAs() []ISA {
+	var all []ISA
+	for isa := Scalar; isa <= lastISA; isa++ {
+		all = append(all, isa)
+	}
+	return all
+}
 
 // String returns the name that PRISM_ISA takes.
 func (isa ISA) String() string {
-	if isa < Scalar || isa > NEON {
+	if isa < Scalar || isa > lastISA {
 		return fmt.Sprintf("ISA(%d)", int(isa))
 	}
 	return isaNames[isa-Scalar]
@@ -47,7 +59,7 @@ func SupportedISAs() ([]ISA, error) {
 		return nil, err
 	}
 	var supported []ISA
-	for isa := Scalar; isa <= NEON; isa++ {
+	for _, isa := range ISAs() {
 		if abi.Supports(int(isa)) {
 			supported = append(supported, isa)
 		}
@@ -55,21 +67,25 @@ func SupportedISAs() ([]ISA, error) {
 	return supported, nil
 }
 
-// DefaultISA returns the fastest kernel set that this CPU can run and the PRISM_ISA environment variable allows.
+// DefaultISA returns the fastest kernel set that this CPU can run and that the environment variable
+// PRISM_ISA allows.
 func DefaultISA() (ISA, error) {
 	supported, err := SupportedISAs()
 	if err != nil {
 		return 0, err
 	}
-	limit := NEON
-	if name := os.Getenv("PRISM_ISA"); name != "" {
-		if limit, err = ParseISA(name); err != nil {
-			return 0, fmt.Errorf("PRISM_ISA: %w", err)
-		}
+	name := os.Getenv("PRISM_ISA")
+	if name == "" {
+		return fastestISA(supported, lastISA), nil
+	}
+	limit, err := ParseISA(name)
+	if err != nil {
+		return 0, fmt.Errorf("PRISM_ISA: %w", err)
 	}
 	return fastestISA(supported, limit), nil
 }
 
+// fastestISA returns the last of the supported kernel sets that does not come after the limit.
 func fastestISA(supported []ISA, limit ISA) ISA {
 	// Cascade Lake has VNNI only in its 512-bit form.
 	if limit == AVXVNNI && !slices.Contains(supported, AVXVNNI) {

@@ -16,7 +16,8 @@ const kernel_set *prism_kernels(int64_t isa) {
     case PRISM_AVX512VNNI:
     case PRISM_AVX512: return &prism_avx512_kernels;
 #elif defined(__aarch64__)
-    case PRISM_NEON: return &prism_neon_kernels;
+    case PRISM_NEON:
+    case PRISM_I8MM: return &prism_neon_kernels;
 #endif
     default: return &prism_scalar_kernels;
     }
@@ -25,10 +26,17 @@ const kernel_set *prism_kernels(int64_t isa) {
 bool prism_reserve_scratch(const op_context *context, int64_t shared_bytes, int64_t thread_bytes,
                            scratch_space *space) {
     prism_call *call = context->call;
-    shared_bytes = ROUND_UP(shared_bytes, CACHE_LINE), thread_bytes = ROUND_UP(thread_bytes, CACHE_LINE);
+    // Whole cache lines, so that no two threads write to one.
+    shared_bytes = ROUND_UP(shared_bytes, CACHE_LINE);
+    thread_bytes = ROUND_UP(thread_bytes, CACHE_LINE);
+    // Never 0, so that an operation's scratch is never a null pointer.
     call->scratch_needed = MAX(shared_bytes + context->threads * thread_bytes, CACHE_LINE);
     if (call->scratch_needed > call->scratch_bytes) return false;
-    *space = (scratch_space){call->scratch, (uint8_t *)call->scratch + shared_bytes, thread_bytes};
+    *space = (scratch_space){
+        .shared = call->scratch,
+        .threads = (uint8_t *)call->scratch + shared_bytes,
+        .thread_bytes = thread_bytes,
+    };
     return true;
 }
 

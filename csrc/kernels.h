@@ -5,6 +5,8 @@
 #include "mix.h"
 
 #include "product_float.h"
+#include "outliers.h"
+#include "integer_format.h"
 #include "product_integer.h"
 
 #include "elementwise.h"

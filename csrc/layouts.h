@@ -157,6 +157,10 @@ extern const kernel_set prism_scalar_kernels, prism_avx2_kernels, prism_avxvnni_
 
 // The table-lookup products, which several kernel sets share.
 extern const weight_layout prism_avx2_tables[LAYOUT_COUNT], prism_avx512_tables[LAYOUT_COUNT];
+extern const weight_layout prism_neon_tables[LAYOUT_COUNT];
+
+// What the i8mm kernel set has in place of NEON's layouts.
+extern const weight_layout prism_i8mm_layouts[LAYOUT_COUNT];
 
 const kernel_set *prism_kernels(int64_t isa);
 

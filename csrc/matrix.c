@@ -40,6 +40,11 @@ static const weight_layout *find_layout(int64_t isa, enum layout_id id) {
 #ifdef __x86_64__
     if (!layout->pack && isa == PRISM_AVX512) layout = &prism_avx512_tables[id];
     if (!layout->pack && (isa == PRISM_AVX2 || isa == PRISM_AVXVNNI)) layout = &prism_avx2_tables[id];
+#elif defined(__aarch64__)
+    if (isa == PRISM_I8MM && prism_i8mm_layouts[id].pack) layout = &prism_i8mm_layouts[id];
+    // With i8mm, multiplying ternary weights is faster than looking them up.
+    bool looks_up = isa == PRISM_NEON || (isa == PRISM_I8MM && id == LAYOUT_BINARY_TABLES);
+    if (!layout->pack && looks_up) layout = &prism_neon_tables[id];
 #endif
     return layout->pack ? layout : NULL;
 }

@@ -19,7 +19,15 @@ enum {
     PRISM_PACK_ROWS = 192,  // prism_pack starts at a multiple of this many rows
 };
 
-enum prism_isa { PRISM_SCALAR = 1, PRISM_AVX2, PRISM_AVXVNNI, PRISM_AVX512VNNI, PRISM_AVX512, PRISM_NEON };
+enum prism_isa {
+    PRISM_SCALAR = 1,
+    PRISM_AVX2,
+    PRISM_AVXVNNI,
+    PRISM_AVX512VNNI,
+    PRISM_AVX512,
+    PRISM_NEON,
+    PRISM_I8MM,
+};
 
 enum prism_status {
     PRISM_OK,

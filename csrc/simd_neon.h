@@ -1,12 +1,19 @@
-// The vector layer on NEON with the dot-product extension. The file that includes it ends with END_TARGET.
+// The vector layer on NEON with the dot-product extension, and with i8mm if WITH_I8MM is defined. The file
+// that includes it ends with END_TARGET.
 #ifdef __clang__
 #include <arm_neon.h>
 
 #include "common.h"
+#ifdef WITH_I8MM
+#pragma clang attribute push(__attribute__((target("dotprod,i8mm"))), apply_to = function)
+#else
 #pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
+#endif
 #define END_TARGET _Pragma("clang attribute pop")
 #else
-#ifndef __ARM_FEATURE_DOTPROD
+#if defined(WITH_I8MM) && !defined(__ARM_FEATURE_MATMUL_INT8)
+#pragma GCC target("arch=armv8.2-a+dotprod+i8mm")
+#elif !defined(__ARM_FEATURE_DOTPROD)
 #pragma GCC target("arch=armv8.2-a+dotprod")
 #endif
 // gcc schedules before it allocates registers, which hoists every load of a tile and then spills them.

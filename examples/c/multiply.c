@@ -35,7 +35,7 @@ static prism_rows one_row(float *data, int64_t width) {
 
 int main(void) {
     require(prism_abi_version() == PRISM_ABI_VERSION, "the library and its header are of different versions");
-    int64_t isa = PRISM_NEON;
+    int64_t isa = PRISM_I8MM;
     while (!prism_supports(isa))
         isa--;
 

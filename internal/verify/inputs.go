@@ -3,15 +3,13 @@ package verify
 import (
 	"math"
 	"slices"
-
-	"prism/gguf"
 )
 
 // This file is the kernels' contract on rounding: what it may cost, and which inputs it leaves as they are.
 //
 // Quantised products round inputs to bytes, with a scale for each 32 or fewer. Low-bit ones have a scale for each 64
 // or 128, and may round instead the weighted sum of each run of up to four inputs, a multiple of four apart, or of
-// five, a multiple of 13 apart.
+// five, a multiple of 13 apart, or of two or four consecutive ones. They may round more finely than that.
 
 const (
 	byteGroup   = 32
@@ -19,6 +17,8 @@ const (
 	topLevel    = 127
 	longestRun  = 5
 	longStride  = 13
+	window      = longStride - 1
+	windowRows  = lowBitGroup/window + 2
 	// negligible is the size below which a group of inputs counts as zeros.
 	negligible = 1e-33
 )
@@ -36,34 +36,21 @@ func exactBytes(d *draw, _ int, values []float32) {
 	}
 }
 
-// exactRuns is the same for low-bit products. The input that sets the scale is alone in its run, and no other run
-// outgrows it. Any four successive rows leave no weight without an input.
-func exactRuns(d *draw, w *weights) filler {
-	least, mask, steps, spacing := 10, ^0, []float32{0x1p-4, 0x1p-5}, lowBitGroup/2
-	if w.hasCode3() {
-		// Tables of pairs hold twice an input, so their step is two and the odd one rounds. The rest must dwarf that.
-		least, mask, steps = 48, ^1, steps[:1]
-	}
-	if w.Type == gguf.Q1_0 {
-		spacing = lowBitGroup // one-bit weights have no smaller groups, and their runs span 64
-	}
-	shift := d.IntN(lowBitGroup)
+// exactRuns is the same for low-bit products. Each group is zero but for a window of inputs of one magnitude:
+// too short for a run with a stride to meet it twice, and made of whole runs of consecutive inputs. Any
+// windowRows successive rows leave no weight without an input.
+func exactRuns(d *draw) filler {
+	shift := 4 * d.IntN(lowBitGroup/4)
 	return func(d *draw, row int, values []float32) {
-		anchor := shift + row
+		clear(values)
+		first := shift + row*window
 		for group := range slices.Chunk(values, lowBitGroup) {
-			anchor = (anchor + 21) % (lowBitGroup / 2)
-			step := pick(d, steps...)
-			for i := range group {
-				if group[i] = 0; i%4 != anchor%4 {
-					group[i] = step * d.sign() * float32((least+d.IntN(16))&mask)
-				}
+			magnitude := topLevel * pick[float32](d, 0x1p-4, 0x1p-5)
+			start := min(first%len(group), len(group)-window)
+			for i := range window {
+				group[start+i] = d.sign() * magnitude
 			}
-			for i := anchor; i < len(group); i += spacing {
-				for mate := i % longStride; mate < len(group); mate += longStride {
-					group[mate] = 0
-				}
-				group[i] = step * d.sign() * topLevel
-			}
+			first += 5 * window
 		}
 	}
 }
@@ -71,7 +58,7 @@ func exactRuns(d *draw, w *weights) filler {
 // exactInputs round to themselves on every path.
 func exactInputs(d *draw, w *weights) filler {
 	if w.lowBit {
-		return exactRuns(d, w)
+		return exactRuns(d)
 	}
 	return exactBytes
 }

@@ -67,7 +67,7 @@ func (m *modelFile) tensor(d *draw) *problem {
 	if _, err := m.file.Data(tensor).ReadAt(w.data, int64(first*tensor.RowBytes())); err != nil {
 		d.err = err
 	}
-	output := d.rows(tensor.Name, 4, 1, rows, nil)
+	output := d.rows(tensor.Name, windowRows, 1, rows, nil)
 	p := projection(d.rows("input", output.count, 1, w.Columns, exactInputs(d, w)), &target{weights: w, output: output, exactInputs: true})
 	return &problem{run: func(t *trial) error {
 		if err := p.run(t); err != nil {

@@ -20,9 +20,7 @@ func findPaths(options Options) (p paths, err error) {
 	if p.fastest, err = prism.DefaultISA(); err != nil {
 		return p, err
 	}
-	for isa := prism.Scalar; isa <= prism.NEON; isa++ {
-		p.listed = append(p.listed, isa)
-	}
+	p.listed = prism.ISAs()
 	if options.Replay != nil {
 		isa, err := prism.ParseISA(options.Replay.Path)
 		if err != nil {

@@ -101,7 +101,7 @@ func exactProduct(d *draw, w *weights, tokens int) *problem {
 func (p product) everyByte(d *draw) *problem {
 	columns, tokens := p.weights.BlockWeights(), 2
 	if formats[p.weights].lowBit {
-		columns, tokens = max(columns, lowBitGroup), 4
+		columns, tokens = max(columns, lowBitGroup), windowRows
 	}
 	return exactProduct(d, p.matrix(d, 256*mostLanes, columns, everyByte, similarScale), tokens)
 }
