@@ -2,18 +2,13 @@
 package convert
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"unicode/utf8"
 
 	"prism/gguf"
 	"prism/internal/atomicfile"
@@ -34,8 +29,6 @@ const (
 	tokenizerFile  = "tokenizer.json"
 	templateFile   = "chat_template.jinja"
 )
-
-const maxTextBytes = 64 << 20
 
 // SettingsFiles lists the files besides the weights that a conversion reads if they exist.
 func SettingsFiles() []string {
@@ -78,39 +71,73 @@ func WeightFiles(dir string) ([]string, error) {
 // Convert writes the model in dir to the file out, with matrices of type kind, which is F16 or Q8_0.
 // It holds a few megabytes of weights at a time. After an error or cancellation, out is as it was.
 func Convert(ctx context.Context, dir, out string, kind gguf.Type, options Options) error {
-	if _, err := ParseType(kind.String()); err != nil {
+	c, err := prepare(dir, kind, options, openIn(dir))
+	if err != nil {
 		return err
+	}
+	defer c.weights.close()
+	if err := checkNotSource(out, dir, slices.Concat(SettingsFiles(), c.shards)); err != nil {
+		return err
+	}
+	return atomicfile.Write(out, func(w io.Writer) error {
+		return writeModel(ctx, w, c.metadata, c.plan, options.Progress)
+	})
+}
+
+// Preview returns the header that [Convert] would write. It reads the settings from dir, and only the header
+// of each file that [WeightFiles] names: through open, or from dir if that is nil.
+func Preview(
+	dir string, kind gguf.Type, options Options, open gguf.Opener,
+) (gguf.Metadata, []gguf.Tensor, error) {
+	if open == nil {
+		open = openIn(dir)
+	}
+	c, err := prepare(dir, kind, options, open)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.weights.close()
+	return c.metadata, outputTensors(c.plan), nil
+}
+
+// A conversion is checked and ready to be written. Its weights must be closed.
+type conversion struct {
+	shards   []string
+	weights  *checkpoint
+	metadata gguf.Metadata
+	plan     []step
+}
+
+func prepare(dir string, kind gguf.Type, options Options, open gguf.Opener) (*conversion, error) {
+	if _, err := ParseType(kind.String()); err != nil {
+		return nil, err
 	}
 	model, err := readConfig(dir)
 	if err != nil {
-		return err
-	}
-	shards, err := shardNames(dir)
-	if err != nil {
-		return err
-	}
-	if err := checkNotSource(out, dir, slices.Concat(SettingsFiles(), shards)); err != nil {
-		return err
-	}
-	weights, err := openCheckpoint(dir, shards)
-	if err != nil {
-		return err
-	}
-	defer weights.close()
-	plan, err := planTensors(model, weights, kind)
-	if err != nil {
-		return err
+		return nil, err
 	}
 	metadata, err := readMetadata(dir, model)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	absolute, _ := filepath.Abs(dir)
 	metadata["general.name"] = cmp.Or(options.Name, filepath.Base(absolute))
 	metadata["general.file_type"] = fileTypes[kind]
-	return atomicfile.Write(out, func(w io.Writer) error {
-		return writeModel(ctx, w, metadata, plan, options.Progress)
-	})
+
+	shards, err := shardNames(dir)
+	if err != nil {
+		return nil, err
+	}
+	weights, err := openCheckpoint(shards, open)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := planTensors(model, weights, kind)
+	if err != nil {
+		weights.close()
+		return nil, err
+	}
+	return &conversion{shards: shards, weights: weights, metadata: metadata, plan: plan}, nil
 }
 
 func readMetadata(dir string, model *config) (gguf.Metadata, error) {
@@ -135,63 +162,4 @@ func checkNotSource(out, dir string, names []string) error {
 		}
 	}
 	return nil
-}
-
-// regularSize refuses pipes and devices, which a link in a cloned folder could name, and which may never end.
-func regularSize(path string) (int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return 0, fmt.Errorf("%s is not a regular file", path)
-	}
-	return info.Size(), nil
-}
-
-func readText(dir, name string) ([]byte, error) {
-	path := filepath.Join(dir, name)
-	size, err := regularSize(path)
-	if err != nil {
-		return nil, err
-	}
-	if size > maxTextBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxTextBytes>>20)
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	// Package json would replace the bad bytes, and so alter a token or the chat template.
-	if !utf8.Valid(text) {
-		return nil, fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
-	}
-	if len(text) == 0 {
-		return nil, fmt.Errorf("%s is empty; download it again", path)
-	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
-}
-
-func readJSON(dir, name string, into any) error {
-	text, err := readText(dir, name)
-	if err != nil {
-		return err
-	}
-	err = json.Unmarshal(text, into)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
-		err = fmt.Errorf("line %d: %w", line, err)
-	}
-	if err != nil {
-		return fmt.Errorf("%s is not the expected JSON: %w", filepath.Join(dir, name), err)
-	}
-	return nil
-}
-
-// optional forgives a file's absence.
-func optional(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

@@ -100,6 +100,23 @@ func TestTensorTypes(t *testing.T) {
 	}
 }
 
+func TestPreviewNeedsOnlyTheHeadersOfTheWeights(t *testing.T) {
+	f := copyModel(t, "qwen3")
+	want := f.open(gguf.Q8_0)
+	headerOnly := func(name string) (io.ReaderAt, int64, error) {
+		data, err := os.ReadFile(filepath.Join(f.dir, name))
+		require.NoError(t, err)
+		return bytes.NewReader(data[:8+binary.LittleEndian.Uint64(data)]), int64(len(data)), nil
+	}
+	metadata, tensors, err := Preview(f.dir, gguf.Q8_0, Options{}, headerOnly)
+	require.NoError(t, err)
+	assert.Equal(t, want.Metadata, metadata)
+	for i := range want.Tensors {
+		want.Tensors[i].Offset = 0
+	}
+	assert.Equal(t, want.Tensors, tensors)
+}
+
 func TestQ8IsTheRoundedF16Model(t *testing.T) {
 	f := copyModel(t, "qwen35")
 	precise, rounded := f.open(gguf.F16), f.open(gguf.Q8_0)
@@ -296,7 +313,7 @@ func FuzzConfig(f *testing.F) {
 		if err != nil || !slices.Contains([]string{"llama3", "qwen2", "qwen35"}, name) {
 			return
 		}
-		weights, err := openCheckpoint(filepath.Join("testdata", name), []string{WeightsFile})
+		weights, err := openCheckpoint([]string{WeightsFile}, openIn(filepath.Join("testdata", name)))
 		require.NoError(t, err)
 		defer weights.close()
 		if plan, err := planTensors(model, weights, gguf.Q8_0); err == nil {

@@ -63,6 +63,14 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 	return append(steps, constants...), nil
 }
 
+func outputTensors(plan []step) []gguf.Tensor {
+	tensors := make([]gguf.Tensor, len(plan))
+	for i, s := range plan {
+		tensors[i] = s.tensor
+	}
+	return tensors
+}
+
 // settleTying reports whether the embedding is also the head, and if so leaves only the embedding in weights.
 func settleTying(model *config, weights *checkpoint) (tied bool) {
 	const embedding, head = embeddingOrigin + ".weight", headOrigin + ".weight"

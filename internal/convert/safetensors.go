@@ -36,7 +36,7 @@ type storedTensor struct {
 // gives them.
 type checkpoint struct {
 	tensors map[string]storedTensor
-	files   []*os.File
+	files   []io.Closer
 }
 
 // shardNames prefers a single file to an index, as transformers does.
@@ -66,10 +66,10 @@ func shardNames(dir string) ([]string, error) {
 	return names, nil
 }
 
-func openCheckpoint(dir string, shards []string) (*checkpoint, error) {
+func openCheckpoint(shards []string, open gguf.Opener) (*checkpoint, error) {
 	c := &checkpoint{tensors: map[string]storedTensor{}}
 	for _, name := range shards {
-		if err := c.addShard(filepath.Join(dir, name)); err != nil {
+		if err := c.addShard(name, open); err != nil {
 			c.close()
 			return nil, err
 		}
@@ -77,19 +77,17 @@ func openCheckpoint(dir string, shards []string) (*checkpoint, error) {
 	return c, nil
 }
 
-func (c *checkpoint) addShard(path string) error {
-	size, err := regularSize(path)
+func (c *checkpoint) addShard(shard string, open gguf.Opener) error {
+	file, size, err := open(shard)
 	if err != nil {
 		return fmt.Errorf("cannot read the safetensors weights: %w", err)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
+	if closer, ok := file.(io.Closer); ok {
+		c.files = append(c.files, closer)
 	}
-	c.files = append(c.files, file)
 	tensors, err := readShard(file, size)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", shard, err)
 	}
 	for name, tensor := range tensors {
 		if isSkipped(name) {
@@ -97,7 +95,7 @@ func (c *checkpoint) addShard(path string) error {
 		}
 		name = strings.Replace(name, "language_model.", "", 1)
 		if c.has(name) {
-			return fmt.Errorf("%s: tensor %.80q appears twice", path, name)
+			return fmt.Errorf("%s: tensor %.80q appears twice", shard, name)
 		}
 		c.tensors[name] = tensor
 	}
@@ -124,11 +122,23 @@ func (c *checkpoint) close() {
 
 var errCutShort = errors.New("the file is cut short; download it again")
 
+// readFull makes one read, since each may be a request to a server.
+func readFull(file io.ReaderAt, p []byte, offset int64) error {
+	n, err := file.ReadAt(p, offset)
+	switch {
+	case n == len(p):
+		return nil
+	case errors.Is(err, io.EOF):
+		return errCutShort
+	}
+	return err
+}
+
 // readShard parses a header: its length in eight bytes, then that much JSON.
 func readShard(file io.ReaderAt, size int64) (map[string]storedTensor, error) {
 	var prefix [8]byte
-	if _, err := file.ReadAt(prefix[:], 0); err != nil {
-		return nil, errCutShort
+	if err := readFull(file, prefix[:], 0); err != nil {
+		return nil, err
 	}
 	length := binary.LittleEndian.Uint64(prefix[:])
 	switch {
@@ -140,8 +150,12 @@ func readShard(file io.ReaderAt, size int64) (map[string]storedTensor, error) {
 	case int64(length) > size-8:
 		return nil, errCutShort
 	}
+	header := make([]byte, length)
+	if err := readFull(file, header, 8); err != nil {
+		return nil, err
+	}
 	var tensors map[string]storedTensor
-	if err := json.NewDecoder(io.NewSectionReader(file, 8, int64(length))).Decode(&tensors); err != nil {
+	if err := json.NewDecoder(bytes.NewReader(header)).Decode(&tensors); err != nil {
 		return nil, fmt.Errorf("bad safetensors header: %w", err)
 	}
 	delete(tensors, "__metadata__")

@@ -39,10 +39,9 @@ func writeModel(
 	workers.Go(func() { startChunks(ctx, plan, &workers, free, started) })
 
 	var written, total int64
-	tensors := make([]gguf.Tensor, len(plan))
-	for i, s := range plan {
-		tensors[i] = s.tensor
-		total += s.tensor.Size()
+	tensors := outputTensors(plan)
+	for _, t := range tensors {
+		total += t.Size()
 	}
 	return gguf.Write(w, metadata, tensors, func(w io.Writer, t gguf.Tensor) error {
 		for end := written + t.Size(); written < end; {
