@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"prism/internal/chattest"
 	"prism/model"
 	"prism/server/internal/wire"
 )
@@ -68,7 +69,8 @@ func TestAnOverflowGivesTheLengthExactlyUpToAFewContexts(t *testing.T) {
 
 func TestAHugePromptIsRefusedWithALowerBoundInLittleMemory(t *testing.T) {
 	const size, maxAllocated = 8_000_000, 100_000_000
-	s, err := New(scriptedModel(t), Options{Session: model.SessionOptions{Context: 256}})
+	m := chattest.Random(t, "qwen3", chattest.Plain)
+	s, err := New(m, Options{Session: model.SessionOptions{Context: 256}})
 	require.NoError(t, err)
 	for _, path := range []string{chatPath, completionsPath} {
 		for _, unit := range []string{"x", "some words ", `a line\n`, "<think>"} {
