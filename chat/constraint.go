@@ -45,8 +45,8 @@ func checkEnding(r model.Request, tokenizer *tokenize.Tokenizer) error {
 		if token < 0 || int(token) >= tokenizer.Size() {
 			return invalid("stop token %d is outside the vocabulary of %d", token, tokenizer.Size())
 		}
-		// A grammar allows an end token only where its text is complete, and no other control token.
-		if constrained && !tokenizer.IsEnd(token) && tokenizer.Kind(token) != tokenize.Control {
+		// The model's own end tokens are safe: a grammar allows them only where its text is complete.
+		if constrained && !tokenizer.IsEnd(token) {
 			return invalid("stop token %d could cut short a reply under a grammar or a schema", token)
 		}
 	}

@@ -37,7 +37,8 @@ func TestAStreamedReply(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
 	chunk := func(delta, finish string) string {
 		return `data: {"id":"chatcmpl-","object":"chat.completion.chunk","model":"prism",` +
-			`"choices":[{"delta":{` + delta + `},"finish_reason":` + finish + `,"index":0,"logprobs":null}]}` + "\n\n"
+			`"choices":[{"delta":{` + delta + `},"finish_reason":` + finish +
+			`,"index":0,"logprobs":null}]}` + "\n\n"
 	}
 	want := chunk(`"content":"","reasoning_content":"Greet","role":"assistant"`, "null") +
 		chunk(`"reasoning_content":" back."`, "null") +
