@@ -8,52 +8,74 @@ import (
 	"strconv"
 )
 
-// draw is a case's source of random sizes and values.
+// draw is a case's source of random sizes and values. A replay file holds only the seed and the sizes, so
+// a generator that draws in another order makes another problem of it.
 type draw struct {
 	*rand.Rand
-	number       int
-	fixed, sizes map[string]int
-	err          error
+	number int            // of the case
+	fixed  map[string]int // the sizes that the case dictates
+	sizes  map[string]int // the sizes so far, drawn or fixed
+	err    error
 }
 
 func newDraw(c Case) *draw {
 	name := fnv.New64a()
 	_, _ = fmt.Fprintln(name, c.Kernel, c.Generator, c.Number)
-	return &draw{Rand: rand.New(rand.NewPCG(name.Sum64(), c.Seed)), number: c.Number, fixed: c.Sizes, sizes: map[string]int{}}
+	return &draw{
+		Rand:   rand.New(rand.NewPCG(name.Sum64(), c.Seed)),
+		number: c.Number,
+		fixed:  c.Sizes,
+		sizes:  map[string]int{},
+	}
 }
 
 // boundaries are the lengths that vectors, tiles, pages and units of work have, or may come to have.
 var boundaries = []int{4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024}
 
-// length draws and records a size. Two times in three it is a multiple of a boundary, or next to one.
-// A size that the case fixes must be one that could have been drawn, which bounds the work of any replay file.
-func (d *draw) length(name string, least, most int) int {
-	most = max(least, most)
-	span := float64(most - least + 1)
-	size := least + int(math.Sqrt(math.Pow(span, d.Float64())*span*d.Float64())) // between uniform and log-uniform
-	if step := pick(d, boundaries...); d.IntN(3) > 0 {
-		for step > max(size, 4) {
-			step /= 2
-		}
-		if near := size/step*step + d.IntN(3) - 1; near >= least && near <= most {
-			size = near
-		}
-	}
-	for n, base := 2, name; d.has(name); n++ {
-		name = base + strconv.Itoa(n)
-	}
-	if fixed, ok := d.fixed[name]; ok && (fixed < least || fixed > most) {
-		d.err = fmt.Errorf("%s is %d, not from %d to %d", name, fixed, least, most)
-	} else if ok {
+// length draws and records a size. A size that the case fixes must be one that could have been drawn, which
+// bounds the work of any replay file.
+func (d *draw) length(name string, minSize, maxSize int) int {
+	maxSize = max(minSize, maxSize)
+	size := d.size(minSize, maxSize) // even if it is fixed, so that later draws stay the same
+	name = d.unusedName(name)
+	switch fixed, isFixed := d.fixed[name]; {
+	case !isFixed:
+	case fixed < minSize || fixed > maxSize:
+		d.err = fmt.Errorf("%s is %d, not from %d to %d", name, fixed, minSize, maxSize)
+	default:
 		size = fixed
 	}
 	d.sizes[name] = size
 	return size
 }
 
-func (d *draw) has(name string) bool {
-	_, ok := d.sizes[name]
-	return ok
+// size is two times in three a multiple of a boundary, or next to one.
+func (d *draw) size(minSize, maxSize int) int {
+	choices := float64(maxSize - minSize + 1)
+	logUniform := math.Pow(choices, d.Float64())
+	size := minSize + int(math.Sqrt(logUniform*choices*d.Float64())) // between that and uniform
+	step := pick(d, boundaries...)
+	if d.IntN(3) == 0 {
+		return size
+	}
+	for step > max(size, 4) {
+		step /= 2
+	}
+	if near := size/step*step + d.IntN(3) - 1; near >= minSize && near <= maxSize {
+		return near
+	}
+	return size
+}
+
+// unusedName numbers a name that is drawn again: rows, rows2, rows3.
+func (d *draw) unusedName(base string) string {
+	name := base
+	for n := 2; ; n++ {
+		if _, used := d.sizes[name]; !used {
+			return name
+		}
+		name = base + strconv.Itoa(n)
+	}
 }
 
 func pick[T any](d *draw, choices ...T) T { return choices[d.IntN(len(choices))] }

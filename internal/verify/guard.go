@@ -48,16 +48,18 @@ func (m *guardedMemory) alloc(bytes, align int) ([]byte, error) {
 		return []byte{}, nil
 	}
 	if m.live == nil {
-		m.live, m.spare = map[*byte]guardedBlock{}, map[int][][]byte{}
+		m.live = map[*byte]guardedBlock{}
+		m.spare = map[int][][]byte{}
 	}
+	// Sizes are powers of two, so that a spare region often fits.
 	size := max(1<<bits.Len(uint(bytes+blockAlign+marginBytes)), os.Getpagesize())
 	region, err := m.region(size)
 	if err != nil {
 		return nil, setupError{fmt.Errorf("allocate %d guarded bytes: %w", size, err)}
 	}
-	start := (size - bytes) / align * align
+	start := (size - bytes) / align * align // as near the guard page as can be
 	fillBytes(region[start-marginBytes:size], m.junk)
-	m.live[&region[start]] = guardedBlock{region, start, start + bytes, m.junk}
+	m.live[&region[start]] = guardedBlock{region: region, start: start, end: start + bytes, junk: m.junk}
 	return region[start : start+bytes : start+bytes], nil
 }
 
@@ -102,9 +104,11 @@ func (m *guardedMemory) close() {
 			unmapGuarded(region)
 		}
 	}
-	m.live, m.spare = nil, nil
+	m.live = nil
+	m.spare = nil
 }
 
+// fillBytes copies what it has filled so far, which is much faster than a loop over bytes.
 func fillBytes(block []byte, value byte) {
 	block[0] = value
 	for done := 1; done < len(block); {

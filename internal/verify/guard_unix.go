@@ -6,7 +6,8 @@ import "golang.org/x/sys/unix"
 
 // mapGuarded returns size usable bytes followed by guard bytes that fault.
 func mapGuarded(size, guard int) ([]byte, error) {
-	region, err := unix.Mmap(-1, 0, size+guard, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	const access = unix.PROT_READ | unix.PROT_WRITE
+	region, err := unix.Mmap(-1, 0, size+guard, access, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,8 @@ func mapGuarded(size, guard int) ([]byte, error) {
 		return nil, err
 	}
 	var previous uint32
-	if err := windows.VirtualProtect(uintptr(unsafe.Pointer(&region[size])), uintptr(guard), windows.PAGE_NOACCESS, &previous); err != nil {
+	address := uintptr(unsafe.Pointer(&region[size])) // outside Go's heap, so it cannot move
+	if err := windows.VirtualProtect(address, uintptr(guard), windows.PAGE_NOACCESS, &previous); err != nil {
 		unmapGuarded(region)
 		return nil, err
 	}

@@ -17,6 +17,7 @@ type kernel struct {
 	fastestOnly bool   // too slow to repeat on paths that this machine will not use
 }
 
+// A generator makes problems of one sort, such as those with extreme values.
 type generator struct {
 	name  string
 	cases int
@@ -36,7 +37,9 @@ type problem struct {
 }
 
 func allKernels() []kernel {
-	return slices.Concat(productKernels(), projectKernels(), rowKernels(), attentionKernels(), recurrentKernels())
+	return slices.Concat(
+		productKernels(), projectKernels(), rowKernels(), attentionKernels(), recurrentKernels(),
+	)
 }
 
 // Case determines a problem.
@@ -83,7 +86,8 @@ func (k kernel) build(c Case) (*problem, error) {
 	if p.schedules == nil {
 		p.schedules = everySchedule
 	}
-	p.origin, p.model = c, k.model
+	p.model = k.model
+	p.origin = c
 	p.origin.Sizes = d.sizes
 	return p, nil
 }

@@ -13,14 +13,14 @@ const (
 	flushed = 0x1p-122
 )
 
-// operand is a buffer of a problem: rows of heads of values. Each trial lays it out afresh in guarded memory.
+// operand is a buffer of a problem: rows of heads of values. Each trial lays it out in guarded memory.
 type operand struct {
 	name                string
 	count, heads, width int
 	rowGap, headGap     int       // junk before each row and each head
 	values              []float32 // at the start; nil for junk
-	// An output has, for each value, a wish and a bound on the error. A wish of NaN is for any non-finite value, and an
-	// infinite bound accepts anything. Inputs, and rows that have no wishes, must not change.
+	// An output has a wanted value and a bound on the error at each place. To want NaN is to want any non-finite
+	// value, and an infinite bound accepts anything. Inputs, and rows that are not written, must not change.
 	want, bound []float64
 	written     []bool // for each row
 }
@@ -29,7 +29,8 @@ type operand struct {
 func (d *draw) rows(name string, count, heads, width int, fill filler) *operand {
 	o := &operand{name: name, count: count, heads: heads, width: width}
 	if d.flip() {
-		o.rowGap, o.headGap = pick(d, 0, 1, 16), pick(d, 0, 3)
+		o.rowGap = pick(d, 0, 1, 16)
+		o.headGap = pick(d, 0, 3)
 	}
 	if fill != nil {
 		o.values = make([]float32, count*heads*width)
@@ -43,7 +44,8 @@ func (d *draw) rows(name string, count, heads, width int, fill filler) *operand 
 // vector makes an operand that is a plain slice.
 func (d *draw) vector(name string, length int, fill filler) *operand {
 	o := d.rows(name, 1, 1, length, fill)
-	o.rowGap, o.headGap = 0, 0
+	o.rowGap = 0
+	o.headGap = 0
 	return o
 }
 
@@ -66,18 +68,21 @@ func (d *draw) poison(o *operand, row int) {
 func (o *operand) at(row, head int) []float64 {
 	wide := make([]float64, o.width)
 	for i, value := range o.values[(row*o.heads+head)*o.width:][:o.width] {
-		if wide[i] = float64(value); math.IsInf(wide[i], 0) {
+		wide[i] = float64(value)
+		if math.IsInf(wide[i], 0) {
 			wide[i] = math.NaN()
 		}
 	}
 	return wide
 }
 
-// expect marks a row as output, and returns the wishes and bounds of one of its heads for the reference to fill.
+// expect marks a row as output, and returns one head's wanted values and bounds for the reference to fill.
 func (o *operand) expect(row, head int) (want, bound []float64) {
 	if o.written == nil {
 		size := o.count * o.heads * o.width
-		o.want, o.bound, o.written = make([]float64, size), make([]float64, size), make([]bool, o.count)
+		o.want = make([]float64, size)
+		o.bound = make([]float64, size)
+		o.written = make([]bool, o.count)
 	}
 	o.written[row] = true
 	start := (row*o.heads + head) * o.width
@@ -100,22 +105,27 @@ func (o *operand) head(memory []float32, number int) []float32 {
 }
 
 func (o *operand) layOut(memory []float32) {
-	for head := 0; o.values != nil && head < o.count*o.heads; head++ {
+	if o.values == nil {
+		return
+	}
+	for head := range o.count * o.heads {
 		copy(o.head(memory, head), o.values[head*o.width:])
 	}
 }
 
-// collect returns the outputs, and an error if anything else in memory differs from before, which it overwrites.
+// collect returns the outputs, and an error if anything else in memory differs from before. To leave only
+// such differences, it copies the outputs into before.
 func (o *operand) collect(memory, before []float32) ([]float32, error) {
 	got := make([]float32, len(o.want))
-	for head := 0; o.written != nil && head < o.count*o.heads; head++ {
+	for head := range len(o.written) * o.heads {
 		if o.written[head/o.heads] {
 			copy(got[head*o.width:], o.head(memory, head))
 			copy(o.head(before, head), o.head(memory, head))
 		}
 	}
 	if i := firstDifference(memory, before); i >= 0 {
-		return nil, fmt.Errorf("%s was overwritten outside the output, at float %d of its row %d, with %g", o.name, i%o.stride(), i/o.stride(), memory[i])
+		return nil, fmt.Errorf("%s was overwritten outside the output, at float %d of its row %d, with %g",
+			o.name, i%o.stride(), i/o.stride(), memory[i])
 	}
 	return got, nil
 }
@@ -140,8 +150,10 @@ func (o *operand) compareReference(got []float32) error {
 			if !math.IsNaN(value) && !math.IsInf(value, 0) {
 				return fmt.Errorf("%s is %g, but must not be finite", o.place(i), got[i])
 			}
-		case !(math.Abs(value-want) <= o.bound[i]) && !math.IsInf(o.bound[i], 1):
-			return fmt.Errorf("%s is %g, but the reference gives %.9g ± %.3g", o.place(i), got[i], want, o.bound[i])
+		case math.Abs(value-want) <= o.bound[i], math.IsInf(o.bound[i], 1):
+		default: // a NaN too
+			return fmt.Errorf("%s is %g, but the reference gives %.9g ± %.3g",
+				o.place(i), got[i], want, o.bound[i])
 		}
 	}
 	return nil
@@ -150,7 +162,7 @@ func (o *operand) compareReference(got []float32) error {
 // compareBits finds the first output that has a right value and differs between two runs.
 func (o *operand) compareBits(got, first []float32) error {
 	for i := range got {
-		if math.Float32bits(got[i]) != math.Float32bits(first[i]) && (o.want == nil || !math.IsNaN(o.want[i]) && !math.IsInf(o.bound[i], 1)) {
+		if math.Float32bits(got[i]) != math.Float32bits(first[i]) && o.hasRightValue(i) {
 			return fmt.Errorf("%s is %g (%#x), but the first run gave %g (%#x)",
 				o.place(i), got[i], math.Float32bits(got[i]), first[i], math.Float32bits(first[i]))
 		}
@@ -158,8 +170,14 @@ func (o *operand) compareBits(got, first []float32) error {
 	return nil
 }
 
+// hasRightValue reports whether an output is neither excused nor wanted to be non-finite.
+func (o *operand) hasRightValue(i int) bool {
+	return o.want == nil || !math.IsNaN(o.want[i]) && !math.IsInf(o.bound[i], 1)
+}
+
 func (o *operand) place(i int) string {
-	return fmt.Sprintf("%s[row %d, head %d, value %d]", o.name, i/o.width/o.heads, i/o.width%o.heads, i%o.width)
+	head := i / o.width
+	return fmt.Sprintf("%s[row %d, head %d, value %d]", o.name, head/o.heads, head%o.heads, i%o.width)
 }
 
 // span is a range of rows.
@@ -169,5 +187,5 @@ func (s span) count() int { return s.to - s.from }
 
 // within returns the part of s that lies in other. If that is empty, it is at the nearer end of s.
 func (s span) within(other span) span {
-	return span{min(max(other.from, s.from), s.to), min(max(other.to, s.from), s.to)}
+	return span{from: min(max(other.from, s.from), s.to), to: min(max(other.to, s.from), s.to)}
 }

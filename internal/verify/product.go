@@ -103,7 +103,7 @@ func (p product) everyByte(d *draw) *problem {
 	if formats[p.weights].lowBit {
 		columns, tokens = max(columns, lowBitGroup), windowRows
 	}
-	return exactProduct(d, p.matrix(d, 256*mostLanes, columns, everyByte, similarScale), tokens)
+	return exactProduct(d, p.matrix(d, 256*maxLanes, columns, everyByte, similarScale), tokens)
 }
 
 func (p product) using(bytes pattern, scale scaler, fill filler) func(*draw) *problem {

@@ -8,10 +8,16 @@ import (
 // projectKernels check what a projection does around its products.
 func projectKernels() []kernel {
 	return []kernel{
-		{name: "project-large", generators: []generator{{"tall", 2, tallProduct}, {"wide", 4, wideProduct}}},
-		{name: "project-mixed", generators: []generator{{"layouts", 6, mixedTargets}}},
-		{name: "project-rotation", generators: []generator{{"gaussian", 24, rotatedProduct(gaussian)}, {"extreme", 2, rotatedProduct(extreme)}}},
-		{name: "project-adapter", generators: []generator{{"gaussian", 12, adaptedProduct}}},
+		{name: "project-large", generators: []generator{
+			{name: "tall", cases: 2, make: tallProduct},
+			{name: "wide", cases: 4, make: wideProduct},
+		}},
+		{name: "project-mixed", generators: []generator{{name: "layouts", cases: 6, make: mixedTargets}}},
+		{name: "project-rotation", generators: []generator{
+			{name: "gaussian", cases: 24, make: rotatedProduct(gaussian)},
+			{name: "extreme", cases: 2, make: rotatedProduct(extreme)},
+		}},
+		{name: "project-adapter", generators: []generator{{name: "gaussian", cases: 12, make: adaptedProduct}}},
 	}
 }
 
@@ -51,18 +57,23 @@ func tallProduct(d *draw) *problem {
 }
 
 func wideProduct(d *draw) *problem {
-	return largeProduct(d, d.length("tokens", 40, 136), d.length("rows", 49, 110), d.length("blocks", 20, 40))
+	tokens := d.length("tokens", 40, 136)
+	rows := d.length("rows", 49, 110)
+	return largeProduct(d, tokens, rows, d.length("blocks", 20, 40))
 }
 
 // mixedTargets has more targets than one pass takes, some of them alike, with every option.
 func mixedTargets(d *draw) *problem {
-	tokens, columns := d.length("tokens", 1, 16), 256*d.length("blocks", 1, 2)
+	tokens := d.length("tokens", 1, 16)
+	columns := 256 * d.length("blocks", 1, 2)
 	all := products()
 	kinds := []product{pick(d, all...), pick(d, all...), pick(d, all...), {weights: gguf.PTQ1_0}}
 	rotations := []*rotation{nil, newRotation(d, columns, 64), newRotation(d, columns, 256)}[:inTurn(d, 1, 3)]
 	targets := make([]*target, d.length("targets", 9, 20))
 	for i := range targets {
-		targets[i] = newTarget(d, pick(d, kinds...).matrix(d, d.length("rows", 1, 130), columns, randomBytes, similarScale), tokens)
+		kind := pick(d, kinds...)
+		w := kind.matrix(d, d.length("rows", 1, 130), columns, randomBytes, similarScale)
+		targets[i] = newTarget(d, w, tokens)
 		targets[i].rotation = pick(d, rotations...)
 		targets[i].addAdapters(d, pick(d, 0, 0, 1, 2))
 	}
@@ -74,7 +85,8 @@ func rotatedProduct(fill filler) func(*draw) *problem {
 	return func(d *draw) *problem {
 		tokens := d.length("tokens", 1, 12)
 		block, columns := rotationShape(d)
-		t := newTarget(d, product{weights: gguf.F32}.matrix(d, 24, columns, randomBytes, similarScale), tokens)
+		w := product{weights: gguf.F32}.matrix(d, 24, columns, randomBytes, similarScale)
+		t := newTarget(d, w, tokens)
 		t.rotation = newRotation(d, columns, block)
 		t.addAdapters(d, d.IntN(2))
 		return projection(d.rows("input", tokens, 1, columns, fill), t)
@@ -82,14 +94,16 @@ func rotatedProduct(fill filler) func(*draw) *problem {
 }
 
 func adaptedProduct(d *draw) *problem {
-	tokens, columns := d.length("tokens", 1, 16), d.length("columns", 1, 200)
+	tokens := d.length("tokens", 1, 16)
+	columns := d.length("columns", 1, 200)
 	input := d.rows("input", tokens, 1, columns, gaussian)
 	if d.number%4 == 3 {
 		d.poison(input, d.IntN(tokens))
 	}
 	targets := make([]*target, d.length("targets", 1, 3))
 	for i := range targets {
-		w := product{weights: gguf.F16}.matrix(d, d.length("rows", 1, 2200), columns, randomBytes, similarScale)
+		rows := d.length("rows", 1, 2200)
+		w := product{weights: gguf.F16}.matrix(d, rows, columns, randomBytes, similarScale)
 		targets[i] = newTarget(d, w, tokens)
 		targets[i].addAdapters(d, 1+d.IntN(3))
 	}
@@ -98,13 +112,14 @@ func adaptedProduct(d *draw) *problem {
 
 func (t *target) addAdapters(d *draw, count int) {
 	for range count {
-		rank, tokens := pick(d, 1, 1, 2, 5, 17), t.output.count
+		rank := pick(d, 1, 1, 2, 5, 17)
+		tokens := t.output.count
 		from := pick(d, 0, d.IntN(tokens+1))
 		t.adapters = append(t.adapters, adapter{
 			down:  d.rows("adapter down", rank, 1, t.weights.Columns, gaussian),
 			up:    d.rows("adapter up", rank, 1, t.weights.Rows, gaussian),
 			scale: pick[float32](d, 1, -0.3, 0.05),
-			rows:  span{from, pick(d, tokens, from+d.IntN(tokens-from+1))},
+			rows:  span{from: from, to: pick(d, tokens, from+d.IntN(tokens-from+1))},
 		})
 	}
 }
@@ -115,21 +130,15 @@ func projection(input *operand, targets ...*target) *problem {
 		target.expectProduct(input)
 		target.expectAdditions(input)
 	}
-	return &problem{run: func(t *trial) (err error) {
-		calls := make([]prism.Target, len(targets))
-		rotations := map[*rotation]*prism.Rotation{nil: nil}
-		for i, target := range targets {
-			if calls[i].Matrix, err = t.pack(target.weights); err != nil {
-				return err
-			}
-			if _, ok := rotations[target.rotation]; !ok {
-				rotations[target.rotation] = target.rotation.in(t)
-			}
-			calls[i].Rotation, calls[i].Bias, calls[i].Accumulate = rotations[target.rotation], t.floats(target.bias), target.output.values != nil
+	return &problem{run: func(t *trial) error {
+		calls, err := t.targets(targets)
+		if err != nil {
+			return err
 		}
 		for batch := range t.batches(input.count) {
 			for i, target := range targets {
-				calls[i].Output, calls[i].Adapters = t.slice(target.output, batch), target.lowRanks(t, batch)
+				calls[i].Output = t.slice(target.output, batch)
+				calls[i].Adapters = target.lowRanks(t, batch)
 			}
 			t.Project(t.slice(input, batch), calls...)
 		}
@@ -137,11 +146,38 @@ func projection(input *operand, targets ...*target) *problem {
 	}}
 }
 
+// targets returns what the kernels are told of each target, but for what depends on the batch.
+func (t *trial) targets(targets []*target) ([]prism.Target, error) {
+	calls := make([]prism.Target, len(targets))
+	// Targets that share a rotation get the same pointer, as they do in a model.
+	rotations := map[*rotation]*prism.Rotation{nil: nil}
+	for i, target := range targets {
+		matrix, err := t.pack(target.weights)
+		if err != nil {
+			return nil, err
+		}
+		if _, ok := rotations[target.rotation]; !ok {
+			rotations[target.rotation] = target.rotation.in(t)
+		}
+		calls[i] = prism.Target{
+			Matrix:     matrix,
+			Rotation:   rotations[target.rotation],
+			Bias:       t.floats(target.bias),
+			Accumulate: target.output.values != nil,
+		}
+	}
+	return calls, nil
+}
+
 func (t *target) lowRanks(in *trial, batch span) (terms []prism.LowRank) {
 	for _, a := range t.adapters {
 		rows := batch.within(a.rows)
 		terms = append(terms, prism.LowRank{
-			Down: in.rows(a.down), Up: in.rows(a.up), Scale: a.scale, FirstRow: rows.from - batch.from, RowCount: rows.count(),
+			Down:     in.rows(a.down),
+			Up:       in.rows(a.up),
+			Scale:    a.scale,
+			FirstRow: rows.from - batch.from,
+			RowCount: rows.count(),
 		})
 	}
 	return terms

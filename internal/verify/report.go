@@ -102,7 +102,8 @@ func (f *Failure) String() string {
 		sizes = append(sizes, fmt.Sprintf("%s=%d", name, f.Sizes[name]))
 	}
 	return fmt.Sprintf("%s on %s, generator %s, case %d, seed %d (%s), threads %d, batches %s: %s",
-		f.Kernel, f.Path, f.Generator, f.Number, f.Seed, strings.Join(sizes, " "), f.Threads, f.Batches, f.Problem)
+		f.Kernel, f.Path, f.Generator, f.Number, f.Seed, strings.Join(sizes, " "),
+		f.Threads, f.Batches, f.Problem)
 }
 
 // Path sums up the results on one path.
@@ -121,15 +122,18 @@ func (r *Report) Paths() []Path {
 	for _, result := range r.Results {
 		i := slices.IndexFunc(paths, func(p Path) bool { return p.Name == result.Path })
 		if i < 0 {
-			i, paths = len(paths), append(paths, Path{Name: result.Path, Status: Pass})
+			i = len(paths)
+			paths = append(paths, Path{Name: result.Path, Status: Pass})
 		}
 		p := &paths[i]
-		p.Kernels, p.Cases = p.Kernels+1, p.Cases+result.Cases
+		p.Kernels++
+		p.Cases += result.Cases
 		switch {
 		case result.Status == Pass:
 			p.Passed++
 		case result.Status == Unsupported:
-			p.Status, p.Obstacle = Unsupported, result.Note
+			p.Status = Unsupported
+			p.Obstacle = result.Note
 		case p.Status != Fail:
 			p.Status = result.Status
 		}

@@ -8,6 +8,7 @@ import (
 	"prism"
 )
 
+// rotation reorders the parts of a row, flips signs, and then takes the Hadamard transform of each block.
 type rotation struct {
 	block int
 	signs *operand
@@ -60,14 +61,18 @@ func (r *rotation) apply(x []float64) (rotated, noise []float64) {
 }
 
 func (r *rotation) applySigns(x []float64) {
-	for i := 0; r.signs != nil && i < len(x); i++ {
+	if r.signs == nil {
+		return
+	}
+	for i := range x {
 		x[i] *= float64(r.signs.values[i])
 	}
 }
 
 // transform works in place, and returns bounds on the error.
 func (r *rotation) transform(x []float64) (noise []float64) {
-	root, stages := math.Sqrt(float64(r.block)), float64(bits.Len(uint(r.block)))
+	root := math.Sqrt(float64(r.block))
+	stages := float64(bits.Len(uint(r.block)))
 	for block := range slices.Chunk(x, r.block) {
 		var size float64
 		for i := range block {
@@ -75,12 +80,13 @@ func (r *rotation) transform(x []float64) (noise []float64) {
 			size += math.Abs(block[i])
 		}
 		sylvester(block)
-		noise = append(noise, slices.Repeat([]float64{(stages+3)*unit*size + stages*root*flushed}, r.block)...)
+		bound := (stages+3)*unit*size + stages*root*flushed
+		noise = append(noise, slices.Repeat([]float64{bound}, r.block)...)
 	}
 	return noise
 }
 
-// sylvester multiplies by the Hadamard matrix as it is defined: [[H, H], [H, -H]] for the H of half the size.
+// sylvester multiplies by the Hadamard matrix as defined: [[H, H], [H, -H]] for the H of half the size.
 func sylvester(x []float64) {
 	if len(x) == 1 {
 		return

@@ -28,9 +28,9 @@ func (s style) spoil(d *draw, operands ...*operand) int {
 func styled(name string, cases int, build func(*draw, style) *problem) kernel {
 	with := func(s style) func(*draw) *problem { return func(d *draw) *problem { return build(d, s) } }
 	return kernel{name: name, generators: []generator{
-		{"gaussian", cases, with(style{fill: gaussian})},
-		{"extreme", 4, with(style{fill: extreme})},
-		{"non-finite", 6, with(style{fill: gaussian, poisoned: true})},
+		{name: "gaussian", cases: cases, make: with(style{fill: gaussian})},
+		{name: "extreme", cases: 4, make: with(style{fill: extreme})},
+		{name: "non-finite", cases: 6, make: with(style{fill: gaussian, poisoned: true})},
 	}}
 }
 
@@ -47,8 +47,8 @@ func rowKernels() []kernel {
 }
 
 // headRows draws short heads in even cases and long ones in odd cases.
-func headRows(d *draw, name string, least int, fill filler) *operand {
-	width := d.length("width", least, inTurn(d, 70, 3000))
+func headRows(d *draw, name string, minWidth int, fill filler) *operand {
+	width := d.length("width", minWidth, inTurn(d, 70, 3000))
 	heads := d.length("heads", 1, min(3000/width, 6))
 	return d.rows(name, d.length("rows", 1, min(40_000/(heads*width), 40)), heads, width, fill)
 }
@@ -61,12 +61,15 @@ func (o *operand) eachHead(visit func(row, head int)) {
 
 func norm(d *draw, s style) *problem {
 	input := headRows(d, "input", 1, s.fill)
-	weight, output, epsilon := d.vector("weight", input.width, gaussian), d.output(input), pick[float32](d, 1e-6, 1e-5, 0.1)
+	weight := d.vector("weight", input.width, gaussian)
+	output := d.output(input)
+	epsilon := pick[float32](d, 1e-6, 1e-5, 0.1)
 	if s.spoil(d, input) >= 0 {
 		input.values[d.IntN(len(input.values))] = 1e30 // its square overflows
 	}
 	input.eachHead(func(row, head int) {
-		x, width := input.at(row, head), float64(input.width)
+		x := input.at(row, head)
+		width := float64(input.width)
 		squares := dot(x, x)
 		if squares > math.MaxFloat32 {
 			squares = math.NaN()
@@ -84,23 +87,33 @@ func norm(d *draw, s style) *problem {
 
 func rope(d *draw, s style) *problem {
 	values := headRows(d, "values", 2, s.fill)
-	pairs, pairing := pick(d, values.width/2, 1+d.IntN(values.width/2)), pick(d, prism.SplitPairs, prism.AdjacentPairs)
+	pairs := pick(d, values.width/2, 1+d.IntN(values.width/2))
+	pairing := pick(d, prism.SplitPairs, prism.AdjacentPairs)
 	angles := d.rows("angles", values.count, 1, 2*pairs, gaussian)
 	s.spoil(d, values, angles)
 	values.eachHead(func(row, head int) {
-		x, turn := values.at(row, head), angles.at(row, 0)
+		x := values.at(row, head)
+		turn := angles.at(row, 0) // cosines, then sines
 		want, bound := values.expect(row, head)
 		copy(want, x)
 		for i := range pairs {
-			a, b, cos, sin := i, i+pairs, turn[i], turn[pairs+i]
+			cos, sin := turn[i], turn[pairs+i]
+			a, b := i, i+pairs
 			if pairing == prism.AdjacentPairs {
 				a, b = 2*i, 2*i+1
 			}
-			want[a], bound[a] = x[a]*cos-x[b]*sin, 3*unit*(math.Abs(x[a]*cos)+math.Abs(x[b]*sin))+flushed
-			want[b], bound[b] = x[a]*sin+x[b]*cos, 3*unit*(math.Abs(x[a]*sin)+math.Abs(x[b]*cos))+flushed
+			want[a], bound[a] = sumOfProducts(x[a]*cos, -x[b]*sin)
+			want[b], bound[b] = sumOfProducts(x[a]*sin, x[b]*cos)
 		}
 	})
-	return inBatches(values.count, func(t *trial, batch span) { t.RoPE(t.slice(values, batch), t.slice(angles, batch), pairing) })
+	return inBatches(values.count, func(t *trial, batch span) {
+		t.RoPE(t.slice(values, batch), t.slice(angles, batch), pairing)
+	})
+}
+
+// sumOfProducts adds two products, and bounds the error of doing all that in float32.
+func sumOfProducts(a, b float64) (sum, bound float64) {
+	return a + b, 3*unit*(math.Abs(a)+math.Abs(b)) + flushed
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
@@ -110,7 +123,10 @@ func silu(x float64) float64 { return x * sigmoid(x) }
 // activationError bounds the error of y, a float32 sigmoid or SiLU of x, whose exponential stops at e⁸⁸.
 func activationError(x, y float64) float64 { return 10*unit*math.Abs(y) + flushed*(1+math.Abs(x)) }
 
-func gate(call func(k *prism.Runner, output, input, gate prism.Rows), activate func(float64) float64) func(*draw, style) *problem {
+// A gateCall is a method of Runner that multiplies input by an activation of gate.
+type gateCall func(k *prism.Runner, output, input, gate prism.Rows)
+
+func gate(call gateCall, activate func(float64) float64) func(*draw, style) *problem {
 	return func(d *draw, s style) *problem {
 		input := headRows(d, "input", 1, s.fill)
 		gates := d.rows("gate", input.count, input.heads, input.width, s.fill.times(1, 4, 40))
@@ -121,7 +137,8 @@ func gate(call func(k *prism.Runner, output, input, gate prism.Rows), activate f
 			want, bound := output.expect(row, head)
 			for i, g := range gates.at(row, head) {
 				factor := activate(g)
-				want[i], bound[i] = x[i]*factor, math.Abs(x[i])*activationError(g, factor)+flushed
+				want[i] = x[i] * factor
+				bound[i] = math.Abs(x[i])*activationError(g, factor) + flushed
 			}
 		})
 		return inBatches(input.count, func(t *trial, batch span) {
@@ -136,7 +153,8 @@ func finite(d *draw, s style) *problem {
 	spoiled := s.spoil(d, input)
 	return &problem{run: func(t *trial) error {
 		for batch := range t.batches(input.count) {
-			if want := spoiled < batch.from || spoiled >= batch.to; t.Finite(t.slice(input, batch)) != want {
+			want := spoiled < batch.from || spoiled >= batch.to
+			if t.Finite(t.slice(input, batch)) != want {
 				return fmt.Errorf("rows %d to %d are called finite: %t", batch.from, batch.to-1, !want)
 			}
 		}
@@ -146,11 +164,13 @@ func finite(d *draw, s style) *problem {
 
 // sequenceRows lays sequences out in a step, sometimes with a row between them that belongs to none.
 // The first is never empty.
-func sequenceRows(d *draw, least, most int) (sequences []span, rows int) {
+func sequenceRows(d *draw, minRows, maxRows int) (sequences []span, rows int) {
 	for range d.length("sequences", 1, 3) {
-		rows += pick(d, 0, 0, 1)
-		sequences = append(sequences, span{rows, rows + d.length("rows", least, most)})
-		rows, least, most = sequences[len(sequences)-1].to, 0, max(most/4, 2)
+		from := rows + pick(d, 0, 0, 1)
+		rows = from + d.length("rows", minRows, maxRows)
+		sequences = append(sequences, span{from: from, to: rows})
+		minRows = 0
+		maxRows = max(maxRows/4, 2)
 	}
 	return sequences, rows
 }

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -25,9 +24,17 @@ type schedule struct {
 }
 
 // everySchedule ends with more threads than the smaller cases have rows, and than most have tiles.
-var everySchedule = []schedule{{1, whole}, {1, whole}, {1, single}, {2, whole}, {3, growing}, {8, whole}}
+var everySchedule = []schedule{
+	{threads: 1, batching: whole},
+	{threads: 1, batching: whole}, // again, over other junk
+	{threads: 1, batching: single},
+	{threads: 2, batching: whole},
+	{threads: 3, batching: growing},
+	{threads: 8, batching: whole},
+}
 
-// junkBytes fill the memory of one trial after another. As floats they are NaN, huge, zero, tiny and plausible.
+// junkBytes fill the memory of one trial after another. As floats they are NaN, huge, zero, tiny and
+// plausible.
 var junkBytes = []byte{0xff, 0x7b, 0x00, 0x85, 0x3e}
 
 // trial is one run of a problem, with a pool and memory of its own.
@@ -46,6 +53,7 @@ type trial struct {
 	err     error  // from allocating
 }
 
+// A layout is an operand in a trial's memory, with a copy from before the kernel ran.
 type layout struct {
 	operand        *operand
 	memory, before []float32
@@ -57,24 +65,47 @@ type result struct {
 }
 
 // run returns the first fault. first is the problem's first trial on this path, or nil if this is it.
-func (t *trial) run(p *problem, junk byte, first *trial) (err error) {
+func (t *trial) run(p *problem, junk byte, first *trial) error {
 	t.memory.junk = junk
 	defer t.memory.freeAll()
-	if t.pool, err = prism.OpenPool(prism.PoolOptions{Threads: t.threads, ISA: t.isa, Memory: t.memory}); err != nil {
+	pool, err := prism.OpenPool(prism.PoolOptions{Threads: t.threads, ISA: t.isa, Memory: t.memory})
+	if err != nil {
 		return setupError{err}
 	}
-	t.Runner = t.pool.NewRunner()
+	t.pool = pool
+	t.Runner = pool.NewRunner()
 	err = p.run(t)
-	t.pool.Close()
-	if err = cmp.Or(t.err, t.Err(), err, t.collect(), t.memory.inspect(), t.packed.memory.inspect()); err != nil {
+	pool.Close()
+	if err := cmp.Or(t.err, t.Err(), err); err != nil {
 		return err
 	}
-	for i, r := range t.results {
-		if first == nil || p.batchesRound && t.batching != first.batching {
-			err = r.operand.compareReference(r.values)
-		} else if firstDifference(r.values, first.results[i].values) >= 0 {
-			err = cmp.Or(r.operand.compareBits(r.values, first.results[i].values), r.operand.compareReference(r.values))
+	if err := cmp.Or(t.collect(), t.memory.inspect(), t.packed.memory.inspect()); err != nil {
+		return err
+	}
+	if first == nil || p.batchesRound && t.batching != first.batching {
+		return t.compareWithReference()
+	}
+	return t.compareWith(first)
+}
+
+func (t *trial) compareWithReference() error {
+	for _, r := range t.results {
+		if err := r.operand.compareReference(r.values); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// compareWith holds the results to those of a trial that has met the reference.
+func (t *trial) compareWith(first *trial) error {
+	for i, r := range t.results {
+		earlier := first.results[i].values
+		if firstDifference(r.values, earlier) < 0 {
+			continue
+		}
+		// A value that need only be non-finite may differ, but must still be so.
+		err := cmp.Or(r.operand.compareBits(r.values, earlier), r.operand.compareReference(r.values))
 		if err != nil {
 			return err
 		}
@@ -88,7 +119,7 @@ func (t *trial) collect() error {
 		if err != nil {
 			return err
 		}
-		t.results = append(t.results, result{l.operand, values})
+		t.results = append(t.results, result{operand: l.operand, values: values})
 	}
 	return nil
 }
@@ -113,14 +144,16 @@ func (t *trial) floats(o *operand) []float32 {
 	}
 	memory := prism.Floats(t.junk(4 * o.count * o.stride()))
 	o.layOut(memory)
-	t.laidOut = append(t.laidOut, layout{o, memory, slices.Clone(memory)})
+	t.laidOut = append(t.laidOut, layout{operand: o, memory: memory, before: slices.Clone(memory)})
 	return memory
 }
 
 // rows is the kernels' view of an operand.
 func (t *trial) rows(o *operand) prism.Rows {
-	padded := o.headGap + o.width
-	return prism.NewRows(t.floats(o), o.count, o.stride()).Columns(o.rowGap, o.stride()).Heads(padded).Columns(o.headGap, padded)
+	withGaps := prism.NewRows(t.floats(o), o.count, o.stride())
+	headStride := o.headGap + o.width
+	heads := withGaps.Columns(o.rowGap, o.stride()).Heads(headStride)
+	return heads.Columns(o.headGap, headStride)
 }
 
 func (t *trial) slice(o *operand, rows span) prism.Rows { return t.rows(o).Slice(rows.from, rows.to) }
@@ -128,7 +161,8 @@ func (t *trial) slice(o *operand, rows span) prism.Rows { return t.rows(o).Slice
 // batches divides rows among calls.
 func (t *trial) batches(rows int) iter.Seq[span] {
 	return func(yield func(span) bool) {
-		for from, call := 0, 1; from < rows; call++ {
+		from := 0
+		for call := 1; from < rows; call++ {
 			size := rows
 			switch t.batching {
 			case single:
@@ -136,7 +170,7 @@ func (t *trial) batches(rows int) iter.Seq[span] {
 			case growing:
 				size = call
 			}
-			if !yield(span{from, min(from+size, rows)}) {
+			if !yield(span{from: from, to: min(from+size, rows)}) {
 				return
 			}
 			from += size
@@ -152,33 +186,4 @@ func inBatches(rows int, call func(t *trial, batch span)) *problem {
 		}
 		return nil
 	}}
-}
-
-// matrices are those of one problem on one path. Packing costs more than multiplying, so trials share two copies:
-// one packed by a single thread, and one by several over other junk.
-type matrices struct {
-	memory guardedMemory
-	copies map[matrixCopy]*prism.Matrix
-}
-
-type matrixCopy struct {
-	weights  *weights
-	threaded bool
-}
-
-func (m *matrices) clear() {
-	m.memory.freeAll()
-	m.copies = nil
-}
-
-func (t *trial) pack(w *weights) (_ *prism.Matrix, err error) {
-	m, key := t.packed, matrixCopy{w, t.threads > 1}
-	if m.copies == nil {
-		m.copies = map[matrixCopy]*prism.Matrix{}
-	}
-	if m.copies[key] == nil {
-		m.memory.junk = t.memory.junk
-		m.copies[key], err = t.pool.NewMatrix(t.ctx, &m.memory, w.MatrixSpec, bytes.NewReader(w.data))
-	}
-	return m.copies[key], err
 }

@@ -1,7 +1,9 @@
-// Package verify checks every kernel, on every instruction set that this CPU can run, against plain float64 references.
+// Package verify checks every kernel, on every instruction set that this CPU can run, against plain float64
+// references.
 //
-// A kernel has generators, and a generator makes a problem from a [Case]: operands, the values that they should end
-// with, and the error that rounding can explain. Each problem runs under several schedules, which must agree bit for bit.
+// A kernel has generators, and a generator makes a problem from a [Case]: operands, the values that they
+// should end with, and the error that rounding can explain. A trial runs a problem on one path (an
+// instruction set) under one schedule (threads and batches). All trials on a path must agree bit for bit.
 package verify
 
 import (
@@ -17,7 +19,8 @@ import (
 	"prism"
 )
 
-// Options selects what to check. The zero value checks every kernel on every path that the CPU and PRISM_ISA allow.
+// Options selects what to check. The zero value checks every kernel on every path that the CPU and PRISM_ISA
+// allow.
 type Options struct {
 	// Model is the path of a GGUF file to check as well.
 	Model string
@@ -32,6 +35,10 @@ type Options struct {
 	Replay *Failure
 	// Progress, if set, is told of each kernel before it runs.
 	Progress func(done, total int)
+	// Watch, if set, is told of the replay file that always holds the case in progress. A fault at a guard page
+	// ends the process from C, where Go cannot recover, and leaves that file behind. Otherwise Run removes it,
+	// and then calls stop.
+	Watch func(file string) (stop func())
 }
 
 // Run checks the kernels. An error means that it could not: wrong results are in the report.
@@ -60,57 +67,67 @@ type checker struct {
 	journal *journal
 }
 
-func run(ctx context.Context, options Options, kernels []kernel) (_ *Report, err error) {
-	c := checker{options: options}
-	if kernels, err = selectKernels(kernels, options); err != nil {
+func run(ctx context.Context, options Options, kernels []kernel) (*Report, error) {
+	kernels, err := selectKernels(kernels, options)
+	if err != nil {
 		return nil, err
 	}
-	if c.paths, err = findPaths(options); err != nil {
+	paths, err := findPaths(options)
+	if err != nil {
 		return nil, err
 	}
-	if c.journal, err = openJournal(); err != nil {
+	journal, err := openJournal(options.Watch)
+	if err != nil {
 		return nil, err
 	}
-	defer c.journal.close()
+	defer journal.close()
+	c := checker{options: options, paths: paths, journal: journal}
 	defer c.memory.close()
 	defer c.packed.memory.close()
+	return c.checkAll(ctx, kernels)
+}
 
-	start, budget := time.Now(), ctx
-	if options.Budget > 0 {
+func (c *checker) checkAll(ctx context.Context, kernels []kernel) (*Report, error) {
+	start := time.Now()
+	budget := ctx // Its end leaves results incomplete, whereas the end of ctx is an error.
+	if c.options.Budget > 0 {
 		var cancel context.CancelFunc
-		budget, cancel = context.WithTimeout(ctx, options.Budget)
+		budget, cancel = context.WithTimeout(ctx, c.options.Budget)
 		defer cancel()
 	}
-	report := &Report{Seed: options.Seed, Missing: c.paths.missing}
+	report := &Report{Seed: c.options.Seed, Missing: c.paths.missing}
 	for i, k := range kernels {
-		if options.Progress != nil {
-			options.Progress(i, len(kernels))
+		if c.options.Progress != nil {
+			c.options.Progress(i, len(kernels))
 		}
 		results, err := c.checkKernel(budget, k)
-		if err = cmp.Or(ctx.Err(), err); err != nil {
+		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
 		report.Results = append(report.Results, results...)
 	}
-	report.Seconds, report.Passed = time.Since(start).Seconds(), report.Err() == nil
+	report.Seconds = time.Since(start).Seconds()
+	report.Passed = report.Err() == nil
 	return report, nil
 }
 
 func selectKernels(kernels []kernel, options Options) ([]kernel, error) {
-	glob := strings.ToLower(cmp.Or(options.Kernel, "*"))
-	if _, err := path.Match(glob, ""); err != nil {
-		return nil, fmt.Errorf("kernel pattern %q: %w", glob, err)
+	pattern := strings.ToLower(cmp.Or(options.Kernel, "*"))
+	if _, err := path.Match(pattern, ""); err != nil {
+		return nil, fmt.Errorf("kernel pattern %q: %w", pattern, err)
 	}
-	match := path.Match
+	isWanted := func(name string) bool {
+		matches, _ := path.Match(pattern, name)
+		return matches
+	}
 	if options.Replay != nil {
-		glob, match = options.Replay.Kernel, func(want, name string) (bool, error) { return name == want, nil }
+		pattern = options.Replay.Kernel
+		isWanted = func(name string) bool { return name == pattern }
 	}
-	kernels = slices.DeleteFunc(kernels, func(k kernel) bool {
-		matches, _ := match(glob, k.name)
-		return !matches
-	})
+	kernels = slices.DeleteFunc(kernels, func(k kernel) bool { return !isWanted(k.name) })
 	if len(kernels) == 0 {
-		return nil, fmt.Errorf("no kernel matches %q; they have names such as product-q4_0, attention-f16 and delta-chunkwise", glob)
+		const examples = "product-q4_0, attention-f16 and delta-chunkwise"
+		return nil, fmt.Errorf("no kernel matches %q; they have names such as %s", pattern, examples)
 	}
 	return kernels, nil
 }
@@ -142,7 +159,7 @@ func (c *checker) checkKernel(ctx context.Context, k kernel) ([]Result, error) {
 	return results, nil
 }
 
-// checkCase runs a problem under each of its schedules. Its error is about the machine, not about the kernel.
+// checkCase runs a problem under each of its schedules. Its error is about the machine, not the kernel.
 func (c *checker) checkCase(ctx context.Context, p *problem, result *Result) error {
 	if !result.unfinished() {
 		return nil
@@ -150,7 +167,9 @@ func (c *checker) checkCase(ctx context.Context, p *problem, result *Result) err
 	defer c.packed.clear()
 	var first *trial
 	for i, s := range p.schedules {
-		failure := &Failure{Case: p.origin, Model: p.model, Path: result.Path, Threads: s.threads, Batches: s.batching}
+		failure := &Failure{
+			Case: p.origin, Model: p.model, Path: result.Path, Threads: s.threads, Batches: s.batching,
+		}
 		if err := c.journal.begin(failure); err != nil {
 			return err
 		}
@@ -164,10 +183,12 @@ func (c *checker) checkCase(ctx context.Context, p *problem, result *Result) err
 		}
 		if err != nil {
 			failure.Problem = err.Error()
-			result.Status, result.Failure = Fail, failure
+			result.Status = Fail
+			result.Failure = failure
 			return c.journal.save(failure)
 		}
-		first, result.Note = cmp.Or(first, t), t.note
+		first = cmp.Or(first, t)
+		result.Note = t.note
 	}
 	result.Cases++
 	return nil

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 	"unsafe"
@@ -33,16 +32,22 @@ func requirePass(t *testing.T, options Options) *Report {
 // TestKernels runs every case of the command, under half of its schedules to save time.
 func TestKernels(t *testing.T) {
 	all := everySchedule
-	everySchedule = []schedule{{1, whole}, {1, single}, {3, growing}}
+	everySchedule = []schedule{
+		{threads: 1, batching: whole},
+		{threads: 1, batching: single},
+		{threads: 3, batching: growing},
+	}
 	defer func() { everySchedule = all }()
 	report := requirePass(t, Options{})
 	for _, saved := range regressions() {
-		assert.True(t, slices.ContainsFunc(report.Results, func(r Result) bool { return r.Kernel == saved.Kernel }), saved.Kernel)
+		ran := slices.ContainsFunc(report.Results, func(r Result) bool { return r.Kernel == saved.Kernel })
+		assert.True(t, ran, saved.Kernel)
 	}
 }
 
 func TestModel(t *testing.T) {
-	report := requirePass(t, Options{Model: "../../testdata/models/qwen35-rotated.PTQ1_0.gguf", Kernel: "MODEL-*"})
+	const file = "../../testdata/models/qwen35-rotated.PTQ1_0.gguf"
+	report := requirePass(t, Options{Model: file, Kernel: "MODEL-*"})
 	assert.Contains(t, report.Results[len(report.Results)-1].Note, "mean KL")
 }
 
@@ -61,26 +66,29 @@ func TestOneWrongBitCannotHide(t *testing.T) {
 			w := p.matrix(d, 3, columns, randomBytes, similarScale)
 			problem := exactProduct(d, w, 4)
 			flipOneBit(d, w)
-			run := &trial{ctx: t.Context(), schedule: schedule{1, whole}, memory: &c.memory, packed: &c.packed}
+			run := &trial{ctx: t.Context(), schedule: everySchedule[0], memory: &c.memory, packed: &c.packed}
 			require.ErrorContains(t, run.run(problem, 0, nil), "the reference gives", "%+v, seed %d", p, seed)
 			c.packed.clear()
 		}
 	}
 }
 
-// flipOneBit changes a weight by at least 0.5% of the largest, which spares only the low bits of scales and floats.
+// flipOneBit changes a weight by at least 0.5% of the largest, which spares only the low bits of scales and
+// floats.
 func flipOneBit(d *draw, w *weights) {
-	before, after := make([]float32, w.Rows*w.Columns), make([]float32, w.Rows*w.Columns)
+	before := make([]float32, w.Rows*w.Columns)
+	after := make([]float32, w.Rows*w.Columns)
 	gguf.Decode(w.Type, before, w.data)
-	least := max(slices.Max(before), -slices.Min(before)) / 200
+	minChange := max(slices.Max(before), -slices.Min(before)) / 200
 	if w.hasCode3() {
-		least *= 40 // one input in 64 rounds, so only a whole level is sure to show
+		minChange *= 40 // one input in 64 rounds, so only a whole level is sure to show
 	}
 	for {
-		at, bit := d.IntN(len(w.data)), byte(1)<<d.IntN(6)
+		at := d.IntN(len(w.data))
+		bit := byte(1) << d.IntN(6)
 		w.data[at] ^= bit
 		gguf.Decode(w.Type, after, w.data)
-		if !slices.EqualFunc(before, after, func(a, b float32) bool { return max(a-b, b-a) < least }) {
+		if !slices.EqualFunc(before, after, func(a, b float32) bool { return max(a-b, b-a) < minChange }) {
 			return
 		}
 		w.data[at] ^= bit
@@ -97,7 +105,8 @@ func ownTempDir(t *testing.T) string {
 
 // checkOne runs a kernel that has one case, and returns its first result.
 func checkOne(t *testing.T, options Options, build func(*draw) *problem) Result {
-	report, err := run(t.Context(), options, []kernel{{name: "fake", generators: []generator{{"only", 1, build}}}})
+	fake := kernel{name: "fake", generators: []generator{{name: "only", cases: 1, make: build}}}
+	report, err := run(t.Context(), options, []kernel{fake})
 	require.NoError(t, err)
 	assert.Equal(t, report.Results[0].Status == Pass, report.Passed)
 	return report.Results[0]
@@ -107,10 +116,12 @@ func checkOne(t *testing.T, options Options, build func(*draw) *problem) Result 
 func copier(fault func(t *trial, output, input []float32)) func(*draw) *problem {
 	return func(d *draw) *problem {
 		length := d.length("length", 5, 50)
-		input, output := d.vector("input", length, gaussian), d.vector("output", length, nil)
+		input := d.vector("input", length, gaussian)
+		output := d.vector("output", length, nil)
 		want, bound := output.expect(0, 0)
 		copy(want, input.at(0, 0))
-		bound[1], bound[2] = 1, 1e38
+		bound[1] = 1
+		bound[2] = 1e38
 		return &problem{run: func(t *trial) error {
 			copy(t.floats(output), t.floats(input))
 			fault(t, t.floats(output), t.floats(input))
@@ -126,7 +137,9 @@ func beside(values []float32, index int) *float32 {
 func TestFaultsAreNamedAndReplayed(t *testing.T) {
 	ownTempDir(t)
 	for problem, fault := range map[string]func(*trial, []float32, []float32){
-		"output[row 0, head 0, value 3] is 7, but the reference": func(_ *trial, out, _ []float32) { out[3] = 7 },
+		"output[row 0, head 0, value 3] is 7, but the reference": func(_ *trial, out, _ []float32) {
+			out[3] = 7
+		},
 		"value 2] is NaN":       func(t *trial, out, _ []float32) { out[2] = prism.Floats(t.junk(4))[0] },
 		"but the first run":     func(t *trial, out, _ []float32) { out[1] += float32(t.threads/3) / 1024 },
 		"input was overwritten": func(_ *trial, _, in []float32) { in[4] = 0 },
@@ -166,18 +179,22 @@ func TestGuardPageNamesTheCase(t *testing.T) {
 		t.Skip("this emulator cannot start programs:", err)
 	}
 	require.Error(t, err)
-	assert.Regexp(t, `fake on scalar, generator only, case 0, .*threads 1, .*the process died`, string(output))
 	files, _ := filepath.Glob(filepath.Join(dir, "*", "running.json"))
-	require.Len(t, files, 1)
-	assert.Contains(t, string(output), "--replay "+files[0])
+	require.Len(t, files, 1, "%s", output)
+	text, err := os.ReadFile(files[0])
+	require.NoError(t, err)
+	failure, err := ParseFailure(string(text))
+	require.NoError(t, err)
+	assert.Regexp(t, `fake on scalar, generator only, case 0, .*threads 1, `, failure.String())
 }
 
 func TestOnlyAPassPasses(t *testing.T) {
 	t.Setenv("PRISM_ISA", "scalar")
+	onNEON := &Failure{Case: Case{Kernel: "rope", Generator: "gaussian"}, Path: "neon"}
 	for message, options := range map[string]Options{
 		"the budget ran out":                {Budget: time.Nanosecond},
 		"a required path did not run: avx2": {Kernel: "finite", Require: []prism.ISA{prism.Scalar, prism.AVX2}},
-		"a required path did not run: neon": {Replay: &Failure{Case: Case{Kernel: "rope", Generator: "gaussian"}, Path: "neon"}},
+		"a required path did not run: neon": {Replay: onNEON},
 	} {
 		report, err := Run(t.Context(), options)
 		require.NoError(t, err)
@@ -193,25 +210,31 @@ func TestOnlyAPassPasses(t *testing.T) {
 
 func TestWideVNNIStandsIn(t *testing.T) {
 	all := []prism.ISA{prism.Scalar, prism.AVX2, prism.AVXVNNI, prism.AVX512VNNI}
-	cascadeLake := paths{listed: all, supported: []prism.ISA{prism.Scalar, prism.AVX2, prism.AVX512VNNI}, fastest: prism.AVX512VNNI}
+	cascadeLake := paths{
+		listed:    all,
+		supported: []prism.ISA{prism.Scalar, prism.AVX2, prism.AVX512VNNI},
+		fastest:   prism.AVX512VNNI,
+	}
 	assert.True(t, cascadeLake.covers(prism.AVXVNNI))
 	haswell := paths{listed: all, supported: all[:2], fastest: prism.AVX2}
 	assert.False(t, haswell.covers(prism.AVXVNNI))
 }
 
 func TestEveryByteReachesEveryLane(t *testing.T) {
-	w := newWeights(prism.MatrixSpec{Type: gguf.Q4_0, Rows: 256 * mostLanes, Columns: 32})
+	w := newWeights(prism.MatrixSpec{Type: gguf.Q4_0, Rows: 256 * maxLanes, Columns: 32})
 	everyByte(newDraw(Case{}), w)
-	seen, size := map[[3]int]bool{}, gguf.Q4_0.BlockBytes()
+	seen := map[[3]int]bool{} // by lane, byte of the block and value
+	size := gguf.Q4_0.BlockBytes()
 	for i, value := range w.data {
-		seen[[3]int{i / size % mostLanes, i % size, int(value)}] = true
+		seen[[3]int{i / size % maxLanes, i % size, int(value)}] = true
 	}
-	assert.Equal(t, mostLanes*size*256, len(seen))
+	assert.Equal(t, maxLanes*size*256, len(seen))
 }
 
 // FuzzReplay checks that any replay file is refused or is a case that passes.
 func FuzzReplay(f *testing.F) {
-	f.Add(`{"kernel":"rope","generator":"gaussian","case":1,"seed":2,"sizes":{"width":9,"rows":3},"path":"scalar"}`)
+	f.Add(`{"kernel":"rope","generator":"gaussian","case":1,"seed":2,
+		"sizes":{"width":9,"rows":3},"path":"scalar"}`)
 	f.Add(`{"kernel":"product-q6_k","generator":"shapes","sizes":{"rows":99999999999},"path":"scalar"}`)
 	f.Add(`{"kernel":"convolve","generator":"extreme","case":9223372036854775807,"path":"scalar"}`)
 	kernels := allKernels()
@@ -220,8 +243,9 @@ func FuzzReplay(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if report, err := run(t.Context(), Options{Replay: failure}, slices.Clone(kernels)); err == nil && report.Err() != nil {
-			assert.True(t, strings.HasPrefix(report.Err().Error(), "a required path"), "%v", report.Results[0].Failure)
+		report, err := run(t.Context(), Options{Replay: failure}, slices.Clone(kernels))
+		if err == nil && report.Err() != nil {
+			assert.ErrorContains(t, report.Err(), "a required path", "%v", report.Results[0].Failure)
 		}
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"prism/gguf"
 )
 
-// format is all that the generators know of a type. The meaning of its other bytes is left to [gguf.Decode].
+// format is all that the generators know of a type. Its other bytes are left to [gguf.Decode].
 type format struct {
 	scaleAt, offsetAt int  // of a block's halves; offsetAt is 0 if there is no offset
 	lowBit            bool // products may look up tables
@@ -17,14 +17,19 @@ type format struct {
 }
 
 var formats = map[gguf.Type]format{
-	gguf.Q4_1: {offsetAt: 2}, gguf.Q5_1: {offsetAt: 2}, gguf.Q4_K: {offsetAt: 2}, gguf.Q5_K: {offsetAt: 2},
-	gguf.Q2_K: {scaleAt: 80, offsetAt: 82}, gguf.Q3_K: {scaleAt: 108}, gguf.Q6_K: {scaleAt: 208},
+	gguf.Q4_1:   {offsetAt: 2},
+	gguf.Q5_1:   {offsetAt: 2},
+	gguf.Q4_K:   {offsetAt: 2},
+	gguf.Q5_K:   {offsetAt: 2},
+	gguf.Q2_K:   {scaleAt: 80, offsetAt: 82},
+	gguf.Q3_K:   {scaleAt: 108},
+	gguf.Q6_K:   {scaleAt: 208},
 	gguf.Q1_0:   {lowBit: true},
-	gguf.Q2_0:   {lowBit: true, codes: span{2, 18}},
-	gguf.PQ2_0:  {lowBit: true, codes: span{2, 34}},
+	gguf.Q2_0:   {lowBit: true, codes: span{from: 2, to: 18}},
+	gguf.PQ2_0:  {lowBit: true, codes: span{from: 2, to: 34}},
 	gguf.PTQ1_0: {lowBit: true, scaleAt: 26},
 	gguf.TQ1_0:  {lowBit: true, scaleAt: 52},
-	gguf.TQ2_0:  {lowBit: true, scaleAt: 64, codes: span{0, 64}},
+	gguf.TQ2_0:  {lowBit: true, scaleAt: 64, codes: span{from: 0, to: 64}},
 }
 
 // weights is a matrix as a file stores it.
@@ -35,7 +40,8 @@ type weights struct {
 }
 
 func newWeights(spec prism.MatrixSpec) *weights {
-	return &weights{spec, formats[spec.Type], make([]byte, spec.Rows*spec.Type.RowBytes(spec.Columns))}
+	data := make([]byte, spec.Rows*spec.Type.RowBytes(spec.Columns))
+	return &weights{MatrixSpec: spec, format: formats[spec.Type], data: data}
 }
 
 func (w *weights) isFloat() bool { return w.Type.BlockWeights() == 1 }
@@ -50,7 +56,7 @@ func (w *weights) codeBytes(block int) []byte { return w.block(block)[w.codes.fr
 func threes(codes byte) byte { return codes & (codes >> 1) & 0x55 }
 
 func (w *weights) hasCode3() bool {
-	for i := 0; w.codes.count() > 0 && i < w.blocks(); i++ {
+	for i := range w.blocks() {
 		if slices.ContainsFunc(w.codeBytes(i), func(codes byte) bool { return threes(codes) != 0 }) {
 			return true
 		}
@@ -74,17 +80,19 @@ func randomBytes(d *draw, w *weights) {
 	}
 }
 
-// mostLanes is the number of rows in the widest vector.
-const mostLanes = 16
+// maxLanes is the number of rows in the widest vector.
+const maxLanes = 16
 
 // everyByte puts each of the 256 values at each byte of a row in each lane, given 256 rows for each lane.
 func everyByte(d *draw, w *weights) {
 	size := len(w.data) / w.Rows
 	for at := range size {
-		step := 2*d.IntN(128) + 1
-		for lane := range mostLanes {
-			for row, value := lane, d.IntN(256); row < w.Rows; row, value = row+mostLanes, value+step {
+		step := 2*d.IntN(128) + 1 // odd, so that 256 steps meet every value
+		for lane := range maxLanes {
+			value := d.IntN(256)
+			for row := lane; row < w.Rows; row += maxLanes {
 				w.data[row*size+at] = byte(value)
+				value += step
 			}
 		}
 	}
@@ -105,7 +113,9 @@ func similarScale(d *draw) uint16 { return 0x2400 | uint16(d.Uint32())&0x83ff }
 
 // extremeScale is zero, subnormal, or the smallest or largest normal half.
 func extremeScale(d *draw) uint16 {
-	return pick[uint16](d, 0, 1, 0x03ff, 0x0400, 0x7bff, uint16(d.IntN(0x400))) | pick[uint16](d, 0, 0x8000)
+	magnitude := pick[uint16](d, 0, 1, 0x03ff, 0x0400, 0x7bff, uint16(d.IntN(0x400)))
+	sign := pick[uint16](d, 0, 0x8000)
+	return sign | magnitude
 }
 
 // setScales makes any bytes a finite matrix.
@@ -114,7 +124,7 @@ func (w *weights) setScales(d *draw, scale scaler) {
 		values := make([]float32, w.blocks())
 		gguf.Decode(w.Type, values, w.data)
 		for i, value := range values {
-			if !(math.Abs(float64(value)) < 1e12) {
+			if math.IsNaN(float64(value)) || math.Abs(float64(value)) >= 1e12 {
 				values[i] = gguf.HalfToFloat(scale(d))
 			}
 		}
@@ -131,19 +141,22 @@ func (w *weights) setScales(d *draw, scale scaler) {
 
 // spoil makes one scale, offset or float weight non-finite.
 func (w *weights) spoil(d *draw) {
-	block, value := w.block(d.index(w.blocks())), d.nonFinite()
+	block := w.block(d.index(w.blocks()))
+	value := d.nonFinite()
 	if w.isFloat() {
 		gguf.Encode(w.Type, block, []float32{value})
 		return
 	}
-	binary.LittleEndian.PutUint16(block[max(w.scaleAt, pick(d, 0, w.offsetAt)):], gguf.FloatToHalf(value))
+	at := max(w.scaleAt, pick(d, 0, w.offsetAt)) // An offset comes after its scale.
+	binary.LittleEndian.PutUint16(block[at:], gguf.FloatToHalf(value))
 }
 
 // A packing edits two-bit weights so that they call for one of their layouts.
 type packing func(d *draw, w *weights)
 
+// ternary turns each code 3 into 2.
 func ternary(_ *draw, w *weights) {
-	for i := 0; w.codes.count() > 0 && i < w.blocks(); i++ {
+	for i := range w.blocks() {
 		codes := w.codeBytes(i)
 		for j := range codes {
 			codes[j] ^= threes(codes[j])
@@ -153,7 +166,10 @@ func ternary(_ *draw, w *weights) {
 
 // sharedScales gives each pair of Q2_0 blocks one scale.
 func sharedScales(_ *draw, w *weights) {
-	for i := 1; w.Type == gguf.Q2_0 && i < w.blocks(); i += 2 {
+	if w.Type != gguf.Q2_0 {
+		return
+	}
+	for i := 1; i < w.blocks(); i += 2 {
 		copy(w.block(i)[:2], w.block(i-1))
 	}
 }
@@ -168,6 +184,7 @@ func zeroNeighbours(d *draw, w *weights) {
 	}
 }
 
+// lateBlock is in the last eighth, by when packing has already chosen a layout.
 func (w *weights) lateBlock(d *draw) int { return w.blocks() - 1 - d.IntN(w.blocks()/8+1) }
 
 func lateCode3(d *draw, w *weights) {
@@ -175,6 +192,7 @@ func lateCode3(d *draw, w *weights) {
 	codes[d.index(len(codes))] |= 3 << (2 * d.IntN(4))
 }
 
+// lateScale flips the sign of one scale.
 func lateScale(d *draw, w *weights) { w.block(w.lateBlock(d))[1] ^= 0x80 }
 
 // decoder gives a matrix's rows to the reference.
@@ -185,19 +203,22 @@ type decoder struct {
 }
 
 func (w *weights) decoder() *decoder {
-	return &decoder{w, make([]float32, w.Columns), make([]byte, len(w.data)/w.Rows)}
+	return &decoder{weights: w, decoded: make([]float32, w.Columns), flipped: make([]byte, len(w.data)/w.Rows)}
 }
 
-// row decodes a row, and gives each weight the size of its terms: scale·level + offset can cancel, but its rounding does not.
+// row decodes a row, and gives each weight the size of its terms: scale·level + offset can cancel, but its
+// rounding does not.
 func (r *decoder) row(row int, values, sizes []float64) {
 	data := r.data[row*len(r.flipped):][:len(r.flipped)]
 	gguf.Decode(r.Type, r.decoded, data)
 	for i, value := range r.decoded {
-		values[i], sizes[i] = float64(value), math.Abs(float64(value))
+		values[i] = float64(value)
+		sizes[i] = math.Abs(float64(value))
 	}
 	if r.offsetAt == 0 {
 		return
 	}
+	// With one sign of the offset or the other, the terms add up.
 	copy(r.flipped, data)
 	for block := range slices.Chunk(r.flipped, r.Type.BlockBytes()) {
 		block[r.offsetAt+1] ^= 0x80
