@@ -62,6 +62,7 @@ func TestCodecsMatchGGML(t *testing.T) {
 
 func TestLowBitLayouts(t *testing.T) {
 	cycle := func(j int) int { return j%3 - 1 }
+	irregular := func(j int) int { return j*j/7%3 - 1 }
 	for _, c := range []struct {
 		kind  Type
 		level func(j int) int
@@ -71,7 +72,7 @@ func TestLowBitLayouts(t *testing.T) {
 		{PQ2_0, cycle, "0038" + strings.Repeat("244992", 10) + "2449"},
 		{Q2_0, cycle, "0038" + strings.Repeat("244992", 5) + "240038" + strings.Repeat("499224", 5) + "49"},
 		{PTQ1_0, cycle, strings.Repeat("3194bb", 5) + "31cf456ccf456ccf45436c0038"},
-		{PTQ1_0, func(j int) int { return j*j/7%3 - 1 }, "1a501e68c409c65f22ecadeccb0ba4e4f856453206554396e41d0038"},
+		{PTQ1_0, irregular, "1a501e68c409c65f22ecadeccb0ba4e4f856453206554396e41d0038"},
 		{PTQ1_0, func(int) int { return 0 }, strings.Repeat("80", 24) + "7f7f0000"},
 	} {
 		weights := make([]float32, 128)
@@ -105,7 +106,12 @@ func TestHalvesRoundToNearestEven(t *testing.T) {
 	for h := range uint16(0x7bff) {
 		low, high := HalfToFloat(h), HalfToFloat(h+1)
 		middle := (low + high) / 2
-		got := [4]uint16{FloatToHalf(-low), FloatToHalf(math.Nextafter32(middle, low)), FloatToHalf(middle), FloatToHalf(math.Nextafter32(middle, high))}
+		got := [4]uint16{
+			FloatToHalf(-low),
+			FloatToHalf(math.Nextafter32(middle, low)),
+			FloatToHalf(middle),
+			FloatToHalf(math.Nextafter32(middle, high)),
+		}
 		if want := [4]uint16{h | 0x8000, h, h + h&1, h + 1}; got != want {
 			require.Equal(t, want, got, "half %#x", h)
 		}
@@ -125,7 +131,8 @@ func TestNaNSurvivesEncoding(t *testing.T) {
 }
 
 func TestDecodeDoesNotAllocate(t *testing.T) {
-	weights, data := make([]float32, 512), make([]byte, 2048)
+	weights := make([]float32, 512)
+	data := make([]byte, 2048)
 	for _, kind := range Types() {
 		assert.Zero(t, testing.AllocsPerRun(3, func() { Decode(kind, weights, data) }), kind)
 	}
@@ -142,7 +149,8 @@ func TestParseType(t *testing.T) {
 }
 
 func BenchmarkDecode(b *testing.B) {
-	weights, data := make([]float32, 5120), []byte(strings.Repeat("\x12\x34\x21", 8000))
+	weights := make([]float32, 5120)
+	data := []byte(strings.Repeat("\x12\x34\x21", 8000))
 	for _, kind := range Types() {
 		b.Run(kind.String(), func(b *testing.B) {
 			for b.Loop() {

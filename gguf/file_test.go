@@ -41,13 +41,18 @@ func u32(n uint32) []byte { return le.AppendUint32(nil, n) }
 func u64(n uint64) []byte { return le.AppendUint64(nil, n) }
 
 var everyKind = Metadata{
-	"u8": uint8(1), "i8": int8(-1), "u16": uint16(2), "i16": int16(-2), "u32": uint32(3), "i32": int32(-3),
-	"u64": uint64(math.MaxUint64), "i64": int64(-1 << 40), "f32": float32(0.5), "f64": 0.25, "bool": true, "text": "é",
-	"words": []string{"a", "", "bc"}, "u32s": []uint32{1, 2}, "bytes": []uint8{7}, "bools": []bool{true, false},
-	"none": []float32{}, "general.alignment": uint32(64),
+	"u8": uint8(1), "u16": uint16(2), "u32": uint32(3), "u64": uint64(math.MaxUint64),
+	"i8": int8(-1), "i16": int16(-2), "i32": int32(-3), "i64": int64(-1 << 40),
+	"f32": float32(0.5), "f64": 0.25, "bool": true, "text": "é",
+	"words": []string{"a", "", "bc"}, "u32s": []uint32{1, 2}, "bytes": []uint8{7},
+	"bools": []bool{true, false}, "none": []float32{},
+	"general.alignment": uint32(64),
 }
 
-var twoTensors = []Tensor{{Name: "first", Type: Q8_0, Shape: []int{64, 3}}, {Name: "other", Type: F32, Shape: []int{16}}}
+var twoTensors = []Tensor{
+	{Name: "first", Type: Q8_0, Shape: []int{64, 3}},
+	{Name: "other", Type: F32, Shape: []int{16}},
+}
 
 func TestWriteThenRead(t *testing.T) {
 	data := build(t, everyKind, twoTensors...)
@@ -59,8 +64,20 @@ func TestWriteThenRead(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, everyKind, f.Metadata)
 	want := slices.Clone(twoTensors)
-	want[0].Offset, want[1].Offset = f.HeaderSize, f.HeaderSize+256
+	want[0].Offset = f.HeaderSize
+	want[1].Offset = f.HeaderSize + 256
 	assert.Equal(t, want, f.Tensors)
+}
+
+func TestOutlineIsTheFileWithZeros(t *testing.T) {
+	written, err := read(build(t, everyKind, twoTensors...))
+	require.NoError(t, err)
+	outline, err := Outline(everyKind, twoTensors)
+	require.NoError(t, err)
+	assert.Equal(t, written.Size, outline.Size)
+	assert.Equal(t, written.Metadata, outline.Metadata)
+	assert.Equal(t, written.Tensors, outline.Tensors)
+	assert.Equal(t, floats(t, written, "other"), floats(t, outline, "other"))
 }
 
 func TestWriteRefusesMistakes(t *testing.T) {
@@ -155,7 +172,9 @@ func TestTruncationWhileOpenIsAnError(t *testing.T) {
 
 func TestBothQ2LayoutsLoad(t *testing.T) {
 	const dir = "../testdata/models/"
-	modern, legacy, twin := open(t, dir+"qwen3-g64.Q2_0.gguf"), open(t, dir+"qwen3-code3.Q2_0_G128.gguf"), open(t, dir+"qwen3-code3.PQ2_0.gguf")
+	modern := open(t, dir+"qwen3-g64.Q2_0.gguf")
+	legacy := open(t, dir+"qwen3-code3.Q2_0_G128.gguf")
+	twin := open(t, dir+"qwen3-code3.PQ2_0.gguf")
 	assert.Equal(t, []bool{false, true, false}, []bool{modern.LegacyQ2, legacy.LegacyQ2, twin.LegacyQ2})
 	embedding, _ := modern.Tensor("token_embd.weight")
 	assert.Equal(t, Q2_0, embedding.Type)
@@ -176,7 +195,7 @@ func TestBothQ2LayoutsLoad(t *testing.T) {
 func legacyFile(t *testing.T, scaleLast bool) []byte {
 	t.Helper()
 	random := rand.New(rand.NewPCG(3, 4))
-	data := patch(build(t, nil, Tensor{Name: "matrix", Type: PQ2_0, Shape: []int{128, 256}}), "matrix", 20, u32(uint32(Q2_0)))
+	data := retypeAsQ2(build(t, nil, Tensor{Name: "matrix", Type: PQ2_0, Shape: []int{128, 256}}))
 	weights := make([]float32, 128)
 	for block := range slices.Chunk(data[len(data)-256*34:], 34) {
 		scale := 0.01 + random.Float32()/50
@@ -206,7 +225,12 @@ func vocabulary(t testing.TB) []byte {
 	for i := range tokens {
 		tokens[i] = fmt.Sprint("Ġ", i)
 	}
-	return build(t, Metadata{"tokens": tokens, "merges": tokens, "types": make([]int32, len(tokens)), "long": strings.Repeat("x", 3*windowBytes)})
+	return build(t, Metadata{
+		"tokens": tokens,
+		"merges": tokens,
+		"types":  make([]int32, len(tokens)),
+		"long":   strings.Repeat("x", 3*windowBytes),
+	})
 }
 
 func TestVocabularyNeedsFewAllocations(t *testing.T) {
@@ -236,7 +260,10 @@ func allocated() uint64 {
 
 func FuzzRead(f *testing.F) {
 	f.Add(build(f, everyKind, twoTensors...))
-	f.Add(build(f, nil, Tensor{Name: "a", Type: Q2_0, Shape: []int{128, 2}}, Tensor{Name: "b", Type: PTQ1_0, Shape: []int{128}}))
+	f.Add(build(f, nil,
+		Tensor{Name: "a", Type: Q2_0, Shape: []int{128, 2}},
+		Tensor{Name: "b", Type: PTQ1_0, Shape: []int{128}},
+	))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		before := allocated()
 		file, err := read(data)

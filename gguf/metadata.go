@@ -20,8 +20,8 @@ type Value interface {
 	int | int32 | float32 | float64 | bool | string | []int | []int32 | []float32 | []bool | []string
 }
 
-// Get returns the value of key. The error wraps ErrMissingKey if it is absent; otherwise the value is of the wrong type.
-// A slice may share memory with m.
+// Get returns the value of key. The error wraps ErrMissingKey if it is absent; any other error means a value
+// of the wrong type. A slice may share memory with m.
 func Get[T Value](m Metadata, key string) (T, error) {
 	var result T
 	stored, ok := m[key]
@@ -71,10 +71,14 @@ func assign(dst, src reflect.Value) bool {
 // alignment returns the boundary on which tensor data starts.
 func (m Metadata) alignment() (int64, error) {
 	n, err := GetOr(m, "general.alignment", 32)
-	if err == nil && (n < 1 || n > maxAlignment || n&(n-1) != 0) {
-		err = fmt.Errorf("general.alignment is %d, not a power of two up to %d", n, maxAlignment)
+	if err != nil {
+		return 0, err
 	}
-	return int64(n), err
+	if n < 1 || n > maxAlignment || n&(n-1) != 0 {
+		return 0, fmt.Errorf("general.alignment is %d, not a power of two up to %d", n, maxAlignment)
+	}
+	return int64(n), nil
 }
 
+// alignUp needs an alignment that is a power of two.
 func alignUp(n, alignment int64) int64 { return (n + alignment - 1) &^ (alignment - 1) }

@@ -152,7 +152,8 @@ func TestKeysDecideWhatIsAPart(t *testing.T) {
 func TestPartNames(t *testing.T) {
 	parts := []string{"d/m-00001-of-00002.GGUF", "d/m-00002-of-00002.GGUF"}
 	assert.Equal(t, parts, PartNames(parts[1]))
-	for _, name := range []string{"m.gguf", "m-00000-of-00002.gguf", "m-00003-of-00002.gguf", "m-1-of-2.gguf"} {
+	wholes := []string{"m.gguf", "m-00000-of-00002.gguf", "m-00003-of-00002.gguf", "m-1-of-2.gguf"}
+	for _, name := range wholes {
 		assert.Equal(t, []string{name}, PartNames(name))
 	}
 }

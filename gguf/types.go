@@ -35,42 +35,44 @@ const (
 	PTQ1_0 Type = 143
 )
 
-// A codec describes one type. Its functions convert one block, or any number of weights when a block is one weight.
+// A codec describes one type. Its functions convert one block, or any number of weights when a block is one
+// weight. Types whose scales take a search have no encode.
 type codec struct {
 	name           string
-	weights, bytes int
+	weights, bytes int // of a block
 	decode         func(w []float32, b []byte)
 	encode         func(b []byte, w []float32)
 }
 
 var codecs = map[Type]codec{
-	F32:    {"F32", 1, 4, decodeF32, encodeF32},
-	F16:    {"F16", 1, 2, decodeF16, encodeF16},
-	BF16:   {"BF16", 1, 2, decodeBF16, encodeBF16},
-	Q8_0:   {"Q8_0", 32, 34, decodeQ80, encodeQ80},
-	Q4_0:   {"Q4_0", 32, 18, decodeQ40, nil},
-	Q4_1:   {"Q4_1", 32, 20, decodeQ41, nil},
-	Q5_0:   {"Q5_0", 32, 22, decodeQ50, nil},
-	Q5_1:   {"Q5_1", 32, 24, decodeQ51, nil},
-	IQ4_NL: {"IQ4_NL", 32, 18, decodeIQ4NL, nil},
-	IQ4_XS: {"IQ4_XS", 256, 136, decodeIQ4XS, nil},
-	Q2_K:   {"Q2_K", 256, 84, decodeQ2K, nil},
-	Q3_K:   {"Q3_K", 256, 110, decodeQ3K, nil},
-	Q4_K:   {"Q4_K", 256, 144, decodeQ4K, nil},
-	Q5_K:   {"Q5_K", 256, 176, decodeQ5K, nil},
-	Q6_K:   {"Q6_K", 256, 210, decodeQ6K, nil},
-	TQ1_0:  {"TQ1_0", 256, 54, tq1Layout.decode, tq1Layout.encode},
-	TQ2_0:  {"TQ2_0", 256, 66, decodeTQ2, encodeTQ2},
-	Q1_0:   {"Q1_0", 128, 18, decodeQ1, encodeQ1},
-	Q2_0:   {"Q2_0", 64, 18, decodeQ2, encodeQ2},
-	PQ2_0:  {"PQ2_0", 128, 34, decodeQ2, encodeQ2},
-	PTQ1_0: {"PTQ1_0", 128, 28, ptq1Layout.decode, ptq1Layout.encode},
+	F32:    {name: "F32", weights: 1, bytes: 4, decode: decodeF32, encode: encodeF32},
+	F16:    {name: "F16", weights: 1, bytes: 2, decode: decodeF16, encode: encodeF16},
+	BF16:   {name: "BF16", weights: 1, bytes: 2, decode: decodeBF16, encode: encodeBF16},
+	Q8_0:   {name: "Q8_0", weights: 32, bytes: 34, decode: decodeQ80, encode: encodeQ80},
+	Q4_0:   {name: "Q4_0", weights: 32, bytes: 18, decode: decodeQ40},
+	Q4_1:   {name: "Q4_1", weights: 32, bytes: 20, decode: decodeQ41},
+	Q5_0:   {name: "Q5_0", weights: 32, bytes: 22, decode: decodeQ50},
+	Q5_1:   {name: "Q5_1", weights: 32, bytes: 24, decode: decodeQ51},
+	IQ4_NL: {name: "IQ4_NL", weights: 32, bytes: 18, decode: decodeIQ4NL},
+	IQ4_XS: {name: "IQ4_XS", weights: 256, bytes: 136, decode: decodeIQ4XS},
+	Q2_K:   {name: "Q2_K", weights: 256, bytes: 84, decode: decodeQ2K},
+	Q3_K:   {name: "Q3_K", weights: 256, bytes: 110, decode: decodeQ3K},
+	Q4_K:   {name: "Q4_K", weights: 256, bytes: 144, decode: decodeQ4K},
+	Q5_K:   {name: "Q5_K", weights: 256, bytes: 176, decode: decodeQ5K},
+	Q6_K:   {name: "Q6_K", weights: 256, bytes: 210, decode: decodeQ6K},
+	TQ1_0:  {name: "TQ1_0", weights: 256, bytes: 54, decode: tq1Layout.decode, encode: tq1Layout.encode},
+	TQ2_0:  {name: "TQ2_0", weights: 256, bytes: 66, decode: decodeTQ2, encode: encodeTQ2},
+	Q1_0:   {name: "Q1_0", weights: 128, bytes: 18, decode: decodeQ1, encode: encodeQ1},
+	Q2_0:   {name: "Q2_0", weights: 64, bytes: 18, decode: decodeQ2, encode: encodeQ2},
+	PQ2_0:  {name: "PQ2_0", weights: 128, bytes: 34, decode: decodeQ2, encode: encodeQ2},
+	PTQ1_0: {name: "PTQ1_0", weights: 128, bytes: 28, decode: ptq1Layout.decode, encode: ptq1Layout.encode},
 }
 
 // unsupportedNames lets errors name the ggml types that have no codec here.
 var unsupportedNames = map[Type]string{
-	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S", 22: "IQ2_S",
-	24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 39: "MXFP4", 40: "NVFP4",
+	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S",
+	22: "IQ2_S", 24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M",
+	39: "MXFP4", 40: "NVFP4",
 }
 
 // Types lists the supported types in order of id.
@@ -103,7 +105,8 @@ func (t Type) BlockWeights() int { return codecs[t].weights }
 // BlockBytes returns the size of a block, or 0 for an unsupported type.
 func (t Type) BlockBytes() int { return codecs[t].bytes }
 
-// RowBytes returns the size of n weights, n being a multiple of BlockWeights. It is 0 for an unsupported type.
+// RowBytes returns the size of n weights, n being a multiple of BlockWeights. It is 0 for an unsupported
+// type.
 func (t Type) RowBytes(n int) int {
 	c := codecs[t]
 	return n / max(c.weights, 1) * c.bytes
@@ -120,14 +123,16 @@ func Decode(t Type, dst []float32, src []byte) {
 		c.decode(dst, src)
 		return
 	}
-	for ; len(dst) > 0; dst, src = dst[c.weights:], src[c.bytes:] {
+	for len(dst) > 0 {
 		c.decode(dst[:c.weights], src[:c.bytes])
+		dst = dst[c.weights:]
+		src = src[c.bytes:]
 	}
 }
 
-// Encode rounds src to the nearest values of type t and writes them to the start of dst. It does not allocate.
-// It handles the types that need no search for their scales: F32, F16, BF16, Q8_0, Q1_0 and the ternary ones.
-// It panics on other types, or unless src is a whole number of blocks and dst has room for them.
+// Encode rounds src to the nearest values of type t and writes them to the start of dst. It does not
+// allocate. It handles the types that need no search for their scales: F32, F16, BF16, Q8_0, Q1_0 and the
+// ternary ones. It panics on others, or unless src is a whole number of blocks and dst has room for them.
 func Encode(t Type, dst []byte, src []float32) {
 	c := codecs[t]
 	if c.encode == nil || len(src)%c.weights != 0 || len(dst) < t.RowBytes(len(src)) {
@@ -137,7 +142,9 @@ func Encode(t Type, dst []byte, src []float32) {
 		c.encode(dst, src)
 		return
 	}
-	for ; len(src) > 0; dst, src = dst[c.bytes:], src[c.weights:] {
+	for len(src) > 0 {
 		c.encode(dst[:c.bytes], src[:c.weights])
+		dst = dst[c.bytes:]
+		src = src[c.weights:]
 	}
 }

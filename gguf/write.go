@@ -9,8 +9,8 @@ import (
 	"slices"
 )
 
-// Write streams a file to w. For each tensor in turn it calls data, which must write exactly that tensor's Size bytes.
-// Keys are written in sorted order, so equal input gives equal files.
+// Write streams a file to w. For each tensor in turn it calls data, which must write exactly that tensor's
+// Size bytes. Keys are written in sorted order, so equal input gives equal files.
 func Write(w io.Writer, metadata Metadata, tensors []Tensor, data func(w io.Writer, t Tensor) error) error {
 	header, alignment, err := encodeHeader(metadata, tensors)
 	if err != nil {
@@ -84,7 +84,8 @@ func (c *countingWriter) Write(p []byte) (int, error) {
 
 // encodeHeader returns everything before the data, padding included.
 func encodeHeader(metadata Metadata, tensors []Tensor) (b []byte, alignment int64, err error) {
-	if alignment, err = metadata.alignment(); err != nil {
+	alignment, err = metadata.alignment()
+	if err != nil {
 		return nil, 0, err
 	}
 	if _, err := indexTensors(tensors); err != nil {
@@ -94,46 +95,66 @@ func encodeHeader(metadata Metadata, tensors []Tensor) (b []byte, alignment int6
 	b = le.AppendUint64(b, uint64(len(tensors)))
 	b = le.AppendUint64(b, uint64(len(metadata)))
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
-		if b, err = appendValue(appendString(b, key), metadata[key]); err != nil {
+		b = appendString(b, key)
+		b, err = appendValue(b, metadata[key])
+		if err != nil {
 			return nil, 0, fmt.Errorf("metadata key %s: %w", key, err)
 		}
 	}
 	var offset int64
 	for _, t := range tensors {
-		b = le.AppendUint32(appendString(b, t.Name), uint32(len(t.Shape)))
+		b = appendString(b, t.Name)
+		b = le.AppendUint32(b, uint32(len(t.Shape)))
 		for _, n := range t.Shape {
 			b = le.AppendUint64(b, uint64(n))
 		}
-		b = le.AppendUint64(le.AppendUint32(b, uint32(t.Type)), uint64(offset))
+		b = le.AppendUint32(b, uint32(t.Type))
+		b = le.AppendUint64(b, uint64(offset))
 		offset += alignUp(t.Size(), alignment)
 	}
 	end := int64(len(b))
 	return append(b, make([]byte, alignUp(end, alignment)-end)...), alignment, nil
 }
 
-func appendString(b []byte, s string) []byte { return append(le.AppendUint64(b, uint64(len(s))), s...) }
+func appendString(b []byte, s string) []byte {
+	b = le.AppendUint64(b, uint64(len(s)))
+	return append(b, s...)
+}
 
 var valueKinds = map[reflect.Type]uint32{
-	reflect.TypeFor[uint8](): kindUint8, reflect.TypeFor[int8](): kindInt8,
-	reflect.TypeFor[uint16](): kindUint16, reflect.TypeFor[int16](): kindInt16,
-	reflect.TypeFor[uint32](): kindUint32, reflect.TypeFor[int32](): kindInt32,
-	reflect.TypeFor[uint64](): kindUint64, reflect.TypeFor[int64](): kindInt64,
-	reflect.TypeFor[float32](): kindFloat32, reflect.TypeFor[float64](): kindFloat64,
-	reflect.TypeFor[bool](): kindBool, reflect.TypeFor[string](): kindString,
+	reflect.TypeFor[uint8]():   kindUint8,
+	reflect.TypeFor[int8]():    kindInt8,
+	reflect.TypeFor[uint16]():  kindUint16,
+	reflect.TypeFor[int16]():   kindInt16,
+	reflect.TypeFor[uint32]():  kindUint32,
+	reflect.TypeFor[int32]():   kindInt32,
+	reflect.TypeFor[uint64]():  kindUint64,
+	reflect.TypeFor[int64]():   kindInt64,
+	reflect.TypeFor[float32](): kindFloat32,
+	reflect.TypeFor[float64](): kindFloat64,
+	reflect.TypeFor[bool]():    kindBool,
+	reflect.TypeFor[string]():  kindString,
+}
+
+// appendKind writes a value's type and, for an array, its elements' type and its length.
+func appendKind(b []byte, value any) ([]byte, error) {
+	if kind, ok := valueKinds[reflect.TypeOf(value)]; ok {
+		return le.AppendUint32(b, kind), nil
+	}
+	if slice := reflect.ValueOf(value); slice.Kind() == reflect.Slice {
+		if kind, ok := valueKinds[slice.Type().Elem()]; ok {
+			b = le.AppendUint32(b, kindArray)
+			b = le.AppendUint32(b, kind)
+			return le.AppendUint64(b, uint64(slice.Len())), nil
+		}
+	}
+	return nil, fmt.Errorf("GGUF has no type for %T; numbers need a size, as in uint32", value)
 }
 
 func appendValue(b []byte, value any) ([]byte, error) {
-	if kind, ok := valueKinds[reflect.TypeOf(value)]; ok {
-		b = le.AppendUint32(b, kind)
-	} else {
-		slice := reflect.ValueOf(value)
-		if slice.Kind() == reflect.Slice {
-			kind, ok = valueKinds[slice.Type().Elem()]
-		}
-		if !ok {
-			return nil, fmt.Errorf("GGUF has no type for %T; numbers need a size, as in uint32", value)
-		}
-		b = le.AppendUint64(le.AppendUint32(le.AppendUint32(b, kindArray), kind), uint64(slice.Len()))
+	b, err := appendKind(b, value)
+	if err != nil {
+		return nil, err
 	}
 	switch value := value.(type) {
 	case string:

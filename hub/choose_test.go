@@ -81,8 +81,8 @@ func TestTagOf(t *testing.T) {
 
 func TestAuxiliaryFilesAreNoModels(t *testing.T) {
 	assert.Empty(t, modelsAmong([]string{
-		"m-DFlash2-BF16.gguf", "m-dflash.gguf", "m-DSpark3-Q4_1.gguf", "dflash2/m-Q8_0.gguf", "mmproj-F16.gguf",
-		"m-EAGLE3-Q8_0.gguf", "mtp-m-Q8_0.gguf", "imatrix.gguf",
+		"m-DFlash2-BF16.gguf", "m-dflash.gguf", "m-DSpark3-Q4_1.gguf", "dflash2/m-Q8_0.gguf",
+		"mmproj-F16.gguf", "m-EAGLE3-Q8_0.gguf", "mtp-m-Q8_0.gguf", "imatrix.gguf",
 	}))
 	models := []string{"Eagle-7B-Q8_0.gguf", "m-PQ2_0-mtp.gguf", "m-imatrix-Q4_0.gguf", "mdflashy-Q8_0.gguf"}
 	assert.Equal(t, models, modelsAmong(models))

@@ -128,12 +128,14 @@ func (e *statusError) Unwrap() error {
 
 func (e *statusError) Error() string {
 	c := e.client
-	answer := fmt.Sprintf("%s answered %d %s for %s", c.endpoint.Host, e.status, http.StatusText(e.status), c.repo)
+	answer := fmt.Sprintf("%s answered %d %s for %s",
+		c.endpoint.Host, e.status, http.StatusText(e.status), c.repo)
 	switch {
 	case e.code == gatedCode:
 		return c.gatedError().Error()
 	case e.Unwrap() != nil:
-		return fmt.Sprintf("%v: %s; check the name; if it is private, %s", ErrNotFound, answer, c.tokenAdvice())
+		return fmt.Sprintf("%v: %s; check the name; if it is private, %s",
+			ErrNotFound, answer, c.tokenAdvice())
 	}
 	return answer
 }
@@ -147,7 +149,8 @@ func (c *client) gatedError() error {
 func (c *client) tokenAdvice() string {
 	switch {
 	case c.tokenRefused:
-		return fmt.Sprintf("the token in %s is invalid or has expired (`hf auth login` saves a new one)", c.origin)
+		return fmt.Sprintf("the token in %s is invalid or has expired (`hf auth login` saves a new one)",
+			c.origin)
 	case c.token != "":
 		return fmt.Sprintf("the token in %s needs access to it", c.origin)
 	case c.origin == noImplicitToken:

@@ -44,8 +44,8 @@ type Entry struct {
 }
 
 func (e *Entry) add(f cachedFile) {
-	counted := f.blob != "" && slices.ContainsFunc(e.files, func(g cachedFile) bool { return g.blob == f.blob })
-	if !counted {
+	hasSameBlob := func(other cachedFile) bool { return other.blob == f.blob }
+	if f.blob == "" || !slices.ContainsFunc(e.files, hasSameBlob) {
 		e.Size += f.info.Size()
 	}
 	if f.info.ModTime().After(e.Modified) {

@@ -14,7 +14,8 @@ import (
 func TestAddressPicksAFileOrFolder(t *testing.T) {
 	h := newHub(t, safetensorsFiles(t))
 	maps.Copy(h.files, named(
-		oneFile, "other/m-Q8_0.gguf", "other/m-Q4_0.gguf", "mmproj-F16.gguf", "README.md", "old/model.safetensors",
+		oneFile, "other/m-Q8_0.gguf", "other/m-Q4_0.gguf",
+		"mmproj-F16.gguf", "README.md", "old/model.safetensors",
 	))
 	page := h.options.Endpoint + "/" + testRepo
 	assert.Equal(t, h.files[oneFile], h.read(page+"/resolve/main/"+oneFile+"?download=true"))

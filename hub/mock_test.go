@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,10 +29,12 @@ const (
 	safetensorsDir = "../internal/convert/testdata/qwen3"
 )
 
+var hubVariable = regexp.MustCompile(`^(HF_|HUGGING|TRANSFORMERS_)`)
+
 func TestMain(m *testing.M) {
 	for _, setting := range os.Environ() {
 		name, _, _ := strings.Cut(setting, "=")
-		if strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") || name == "TRANSFORMERS_OFFLINE" {
+		if hubVariable.MatchString(name) {
 			_ = os.Unsetenv(name)
 		}
 	}
@@ -75,7 +78,12 @@ func (files tree) blob(name string) string {
 func (files tree) entries() []map[string]any {
 	var entries []map[string]any
 	for _, name := range files.names() {
-		entry := map[string]any{"type": "file", "path": name, "size": len(files[name]), "oid": files.blob(name)}
+		entry := map[string]any{
+			"type": "file",
+			"path": name,
+			"size": len(files[name]),
+			"oid":  files.blob(name),
+		}
 		if isLarge(name) {
 			entry["oid"] = strings.Repeat("0", 40)
 			entry["lfs"] = map[string]any{"oid": files.blob(name)}
@@ -116,7 +124,8 @@ func newHub(t *testing.T, files tree) *mockHub {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/api/models/"+testRepo+"/revision/{revision}", h.serveRevision)
 	routes.HandleFunc("/api/models/"+testRepo+"/tree/{commit}", h.serveTree)
-	routes.HandleFunc("/"+testRepo+"/resolve/{commit}/{name...}", func(w http.ResponseWriter, r *http.Request) {
+	const fileRoute = "/" + testRepo + "/resolve/{commit}/{name...}"
+	routes.HandleFunc(fileRoute, func(w http.ResponseWriter, r *http.Request) {
 		query := url.Values{"commit": {r.PathValue("commit")}, "name": {r.PathValue("name")}}
 		http.Redirect(w, r, cdn.URL+"/?"+query.Encode(), http.StatusFound)
 	})

@@ -123,9 +123,11 @@ func TestRemoveKeepsSharedContentThatMayBeInUse(t *testing.T) {
 		},
 		"a copied repository": func(c sharedCache) { c.addLink("models--owner--Copy") },
 		"no manifest":         func(c sharedCache) { require.NoError(c, os.Remove(c.content+".refs")) },
-		"a damaged manifest":  func(c sharedCache) { require.NoError(c, writeFile(c.content+".refs", []byte{255})) },
+		"a damaged manifest":  func(c sharedCache) { c.setManifest("\xff") },
 		"no marker":           func(c sharedCache) { require.NoError(c, os.Remove(c.marker())) },
-		"a later version":     func(c sharedCache) { require.NoError(c, writeFile(c.marker(), []byte("2\n"))) },
+		"a later version": func(c sharedCache) {
+			require.NoError(c, writeFile(c.marker(), []byte("2\n")))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newSharedCache(t)

@@ -31,7 +31,8 @@ const (
 
 var sharedHashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// findSharedBlob returns the shared content that a repository's blob links to, if the store's version is known.
+// findSharedBlob returns the shared content that a repository's blob links to, if the store's version is
+// known.
 func findSharedBlob(root, link string) (sharedBlob, bool) {
 	target, err := linkTarget(link)
 	hash := filepath.Base(target)

@@ -93,7 +93,8 @@ func hasTag(model, tag string) bool {
 		return true
 	}
 	// A tag may include what precedes the quantization, as in UD-Q4_K_XL.
-	return len(tag) > len(own) && strings.HasSuffix(strings.ToLower("-"+stemOf(model)), strings.ToLower("-"+tag))
+	endsWithTag := strings.HasSuffix(strings.ToLower("-"+stemOf(model)), strings.ToLower("-"+tag))
+	return endsWithTag && len(tag) > len(own)
 }
 
 // uniqueTags gives each model its tag, or its name where the tag is shared.
