@@ -149,10 +149,10 @@ func BenchmarkRankOneAdapter(b *testing.B) {
 			draft := &draftFile{data: map[string][]byte{}, metadata: gguf.Metadata{
 				"general.architecture": m.info.Architecture, "general.type": "adapter", "adapter.type": "lora",
 			}}
-			for name, l := range m.weights.linears {
+			for name, matrix := range matricesOf(m) {
 				if slices.ContainsFunc(kinds, func(kind string) bool { return strings.Contains(name, kind) }) {
-					draft.set(name+".lora_a", []int{l.tensor.Columns(), 1}, 0.001)
-					draft.set(name+".lora_b", []int{1, l.tensor.Rows()}, 0.001)
+					draft.set(name+".lora_a", []int{matrix.Columns(), 1}, 0.001)
+					draft.set(name+".lora_b", []int{1, matrix.Rows()}, 0.001)
 				}
 			}
 			adapter, err := m.OpenAdapter(draft.write(b))
@@ -207,7 +207,9 @@ func BenchmarkSpeculation(b *testing.B) {
 			for b.Loop() {
 				want, got := plainReply(b, m, r), generate(b, newSession(b, m, SessionOptions{NoReuse: true}), r)
 				require.Equal(b, want.tokens, got.tokens)
-				without, with, usage = append(without, want.Usage.DecodeTime), append(with, got.Usage.DecodeTime), got.Usage
+				without = append(without, want.Usage.DecodeTime)
+				with = append(with, got.Usage.DecodeTime)
+				usage = got.Usage
 			}
 			b.ReportMetric(without.median()/with.median(), "speedup")
 			b.ReportMetric(float64(usage.GeneratedTokens), "tokens")

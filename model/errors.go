@@ -6,8 +6,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"prism"
-	"prism/gguf"
+	"prism/internal/arch"
+	"prism/model/internal/forward"
+	"prism/model/internal/state"
 )
 
 var (
@@ -18,15 +19,21 @@ var (
 	// ErrInvalid is wrapped by errors about a caller's arguments, such as a token outside the vocabulary.
 	ErrInvalid = errors.New("invalid argument")
 	// ErrUnsupported is wrapped by errors about well-formed files that this package cannot run.
-	ErrUnsupported = errors.New("unsupported model")
+	ErrUnsupported = arch.ErrUnsupported
 	// ErrNonFinite is wrapped by errors about an infinite or NaN weight, activation or logit.
-	ErrNonFinite = errors.New("a value is infinite or not a number")
-	// ErrMismatch is wrapped by errors about state that another model, adapter, scale or arithmetic produced.
-	ErrMismatch = errors.New("the state does not belong to this session")
+	ErrNonFinite = forward.ErrNonFinite
+	// ErrMismatch is wrapped by errors about state that another model, adapter or scale produced.
+	ErrMismatch = state.ErrMismatch
 	// ErrDamaged is wrapped by errors about files that are not intact saved sessions.
-	ErrDamaged = errors.New("not an intact saved session")
+	ErrDamaged = state.ErrDamaged
 	// ErrFileChanged is wrapped by errors about a model file that was rewritten while open.
-	ErrFileChanged = errors.New("the model file changed after it was opened")
+	ErrFileChanged = forward.ErrFileChanged
+)
+
+var (
+	errModelClosed      = fmt.Errorf("the model is %w", ErrClosed)
+	errSessionClosed    = fmt.Errorf("the session is %w", ErrClosed)
+	errCheckpointClosed = fmt.Errorf("the checkpoint is %w", ErrClosed)
 )
 
 // ContextError reports tokens that do not fit in a session's context.
@@ -48,7 +55,7 @@ func (e *ContextError) Error() string {
 type MemoryError struct {
 	What              string // what the memory is for
 	Needed, Available int64  // in bytes
-	// Total is the [Options.MemoryBytes] with which the work would fit, or 0 if that is not what stands in its way.
+	// Total is the [Options.MemoryBytes] with which the work would fit, or 0 if that is not the remedy.
 	Total int64
 }
 
@@ -59,25 +66,4 @@ func (e *MemoryError) Error() string {
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrUnsupported, fmt.Sprintf(format, args...))
-}
-
-var (
-	errModelClosed      = fmt.Errorf("the model is %w", ErrClosed)
-	errSessionClosed    = fmt.Errorf("the session is %w", ErrClosed)
-	errCheckpointClosed = fmt.Errorf("the checkpoint is %w", ErrClosed)
-)
-
-// tensorError names the tensor that err, if any, is about.
-func tensorError(t gguf.Tensor, err error) error {
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, prism.ErrNonFinite) {
-		err = ErrNonFinite
-	}
-	return fmt.Errorf("tensor %q: %w", t.Name, err)
 }

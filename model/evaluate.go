@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"prism/model/internal/forward"
 )
 
 // headRows is how many positions' logits exist at once.
@@ -14,14 +16,15 @@ const headRows = 64
 
 // Pass is input for [Session.Evaluate], and what to report about it.
 type Pass struct {
-	// Tokens are appended to the session, then Rows: hidden rows of [Config.Width] values each, which enter the
-	// session's first layer as they are.
+	// Tokens are appended to the session, then Rows: hidden rows of the model's Width values each, which
+	// enter the session's first layer as they are.
 	Tokens []int32
 	Rows   []float32
 	// Logits runs the output head on every position.
 	Logits bool
-	// Observe, if set, sees the input of every matrix just before it is multiplied, after any rotation: a row for each
-	// position of the step. tensors names the matrices that share the input. Observe must not call the model.
+	// Observe, if set, sees the input of every matrix just before it is multiplied, after any rotation: a row
+	// for each position of the step. tensors names the matrices that share the input. Observe must not call
+	// the model.
 	Observe func(tensors []string, inputs []float32)
 }
 
@@ -32,75 +35,113 @@ type Output struct {
 	Logits   []float32 // for the next token, if the pass asked for them
 }
 
-// Evaluate appends a pass to the session and streams an output for each of its positions. It commits when the stream
-// has been read to its end. An error is the last element of the stream.
+// Evaluate appends a pass to the session and streams an output for each of its positions. It commits when the
+// stream has been read to its end. An error is the last element of the stream.
 func (s *Session) Evaluate(ctx context.Context, p Pass) iter.Seq2[Output, error] {
 	return func(yield func(Output, error) bool) {
-		err := s.transact(ctx, func(t *transaction) error { return t.evaluate(&p, yield) })
+		err := s.transact(ctx, func(t *transaction) error {
+			e := evaluation{transaction: t, pass: &p, yield: yield}
+			return e.run()
+		})
 		if err != nil && !errors.Is(err, errAbandoned) {
 			yield(Output{}, err)
 		}
 	}
 }
 
-func (t *transaction) checkPass(p *Pass) error {
-	width := t.model.info.Width
+// An evaluation is a transaction that reports on every position that it adds.
+type evaluation struct {
+	*transaction
+	pass     *Pass
+	yield    func(Output, error) bool
+	position int       // the next to report on
+	hidden   []float32 // room for the rows of one step
+}
+
+func (e *evaluation) check() error {
+	p := e.pass
+	width := e.model.info.Width
 	switch {
 	case len(p.Rows)%width != 0:
 		return invalid("%d values are not whole rows of %d", len(p.Rows), width)
-	case !finite(p.Rows...):
+	case !forward.Finite(p.Rows...):
 		return fmt.Errorf("a hidden row: %w", ErrNonFinite)
-	case p.Logits && !t.hasHead():
-		return t.requireHead()
+	case p.Logits && !e.hasHead():
+		return e.requireHead()
 	}
-	return cmp.Or(t.checkTokens(p.Tokens), t.checkRoom(t.history.len()+len(p.Tokens)+len(p.Rows)/width))
+	length := e.history.Len() + len(p.Tokens) + len(p.Rows)/width
+	return cmp.Or(e.checkTokens(p.Tokens), e.checkRoom(length))
 }
 
-func (t *transaction) evaluate(p *Pass, yield func(Output, error) bool) error {
-	if err := t.checkPass(p); err != nil {
+func (e *evaluation) run() error {
+	if err := e.check(); err != nil {
 		return err
 	}
-	t.begin()
-	width, start := t.model.info.Width, t.history.len()
-	t.seek(t.history, start)
-	earlier := t.work(t.history)
-	t.history = t.history.withTokens(p.Tokens...).withRows(p.Rows, width)
-	err := t.reserve(t.history.len())
-	for err == nil && earlier.remaining() > 0 {
-		err = t.step(earlier)
-	}
-	w := t.work(t.history)
-	w.readFrom, w.observe = start, p.Observe
-	w.hidden = make([]float32, min(w.batch, t.history.len()-start)*width)
-	for err == nil && w.remaining() > 0 {
-		position := t.state.length
-		if err = t.step(w); err == nil {
-			err = t.emit(p, position, w.hidden[:(t.state.length-position)*width], yield)
+	width := e.model.info.Width
+	e.position = e.history.Len()
+	e.begin(e.history.WithTokens(e.pass.Tokens...).WithRows(e.pass.Rows, width), e.position)
+	total := e.history.Len()
+	e.addCuts(total)
+	e.room = total
+	e.hidden = make([]float32, min(e.options.BatchSize, total-e.position)*width)
+	for e.position < total {
+		if err := e.advance(); err != nil {
+			return err
 		}
 	}
-	return cmp.Or(err, t.interrupted())
+	return e.interrupted()
 }
 
-func (t *transaction) emit(p *Pass, position int, hidden []float32, yield func(Output, error) bool) error {
-	width, size := t.model.info.Width, t.model.info.Vocabulary
-	for chunk := range slices.Chunk(hidden, headRows*width) {
-		var logits []float32
-		if p.Logits {
-			logits = t.logitRows(len(chunk) / width)
-			if err := t.head(logits, chunk, p.Observe); err != nil {
-				return err
-			}
+// advance takes one step. Only what precedes the position may be reused, and it may need computing first.
+func (e *evaluation) advance() error {
+	earlier := e.history.Prefix(e.position)
+	done, _, err := e.prepare(earlier)
+	if err != nil {
+		return err
+	}
+	if done < e.position {
+		return e.step(e.towards(earlier, nil), e.position-done)
+	}
+	segment := e.towards(e.history, nil)
+	segment.ReadFrom = e.position
+	segment.Hidden = e.hidden
+	segment.Observe = e.pass.Observe
+	if err := e.step(segment, e.history.Len()-done); err != nil {
+		return err
+	}
+	width := e.model.info.Width
+	rows := e.state.Len() - done
+	for hidden := range slices.Chunk(e.hidden[:rows*width], headRows*width) {
+		if err := e.report(hidden); err != nil {
+			return err
 		}
-		for row := range slices.Chunk(chunk, width) {
-			output, more := Output{Position: position, Hidden: row}, false
-			if p.Logits {
-				output.Logits, logits = logits[:size:size], logits[size:]
-			}
-			if t.outside(func() { more = yield(output, nil) }); !more {
-				return errAbandoned
-			}
-			position++
+	}
+	return nil
+}
+
+// report delivers an output for each of some hidden rows.
+func (e *evaluation) report(hidden []float32) error {
+	width := e.model.info.Width
+	size := e.model.info.Vocabulary
+	var logits []float32
+	if e.pass.Logits {
+		logits = e.logitRows(len(hidden) / width)
+		if err := e.head(logits, hidden, e.pass.Observe); err != nil {
+			return err
 		}
+	}
+	for row := range slices.Chunk(hidden, width) {
+		output := Output{Position: e.position, Hidden: row}
+		if e.pass.Logits {
+			output.Logits = slices.Clip(logits[:size])
+			logits = logits[size:]
+		}
+		more := false
+		e.outside(func() { more = e.yield(output, nil) })
+		if !more {
+			return errAbandoned
+		}
+		e.position++
 	}
 	return nil
 }

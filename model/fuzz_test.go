@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/randommodel"
 )
 
@@ -22,7 +23,11 @@ func smallModel(t testing.TB, architecture string) string {
 		Vocabulary: 271, Context: 256, Tied: true,
 	}
 	if architecture == "qwen35" {
-		shape.Layers, shape.KeyHeads, shape.ValueHeads, shape.Tied, shape.RotationBlock = 4, 1, 2, false, 32
+		shape.Layers = 4
+		shape.KeyHeads = 1
+		shape.ValueHeads = 2
+		shape.Tied = false
+		shape.RotationBlock = 32
 	}
 	path := filepath.Join(t.TempDir(), "model.gguf")
 	require.NoError(t, randommodel.WriteFile(path, shape, gguf.Q8_0))
@@ -51,7 +56,7 @@ func trySession(t *testing.T, s *Session) {
 }
 
 func FuzzOpen(f *testing.F) {
-	for architecture := range architectures {
+	for _, architecture := range arch.Names() {
 		f.Add(readFile(f, smallModel(f, architecture)))
 	}
 	f.Fuzz(tryModel)
@@ -83,9 +88,9 @@ func FuzzLoadSession(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		// An attacker can compute a checksum too.
-		data := binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.Checksum(body, castagnoli))
+		data := binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
 		s := newSession(t, m, SessionOptions{})
-		if _, err := s.load(t.Context(), bytes.NewReader(data), int64(len(data)), nil); err == nil {
+		if s.Load(t.Context(), writeFile(t, data)) == nil {
 			require.NoError(t, s.Rewind(s.Len()-s.Len()/4))
 			trySession(t, s)
 		}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"prism"
+	"prism/model/internal/draft"
+	"prism/model/internal/state"
 	"prism/sample"
 	"prism/tokenize"
 )
@@ -23,7 +25,7 @@ const (
 	FinishStopToken  Finish = "stop_token"  // one of Request.StopTokens
 	FinishStopString Finish = "stop_string" // one of Request.Stop
 	FinishMaxTokens  Finish = "max_tokens"
-	FinishContext    Finish = "context" // the context is full, or the memory for it is
+	FinishContext    Finish = "context" // the context is full
 )
 
 // CutShort reports whether the reply ended for lack of room rather than by choice.
@@ -32,10 +34,10 @@ func (f Finish) CutShort() bool { return f == FinishMaxTokens || f == FinishCont
 // Piece is one generated token.
 type Piece struct {
 	Token int32
-	// Text is valid UTF-8. It is empty while a character is incomplete or a stop string may be starting, and a later
-	// piece then carries what was held back.
+	// Text is valid UTF-8. It is empty while a character is incomplete or a stop string may be starting, and
+	// a later piece then carries what was held back.
 	Text string
-	// LogProb and Top are the model's own probabilities, before any sampling option, if the request asked for them.
+	// LogProb and Top are the model's own probabilities, before any sampling option, if the request asked.
 	LogProb float32
 	Top     []sample.LogProb
 	// Finish is set on the last piece only.
@@ -44,17 +46,19 @@ type Piece struct {
 	Usage Usage
 }
 
-// Generate continues a prompt, one piece for each token. The request commits just before its last piece is delivered.
-// If it fails, or the caller stops reading earlier, the session is as it was before; see [Request.KeepPartial].
-// An error is the last element of the stream. A prompt that leaves no room for a token is a [*ContextError].
+// Generate continues a prompt, one piece for each token. The request commits just before its last piece is
+// delivered. If it fails, or the caller stops reading earlier, the session is as it was before; see
+// [Request.KeepPartial]. An error is the last element of the stream. A prompt that leaves no room for a token
+// is a [*ContextError].
 func (s *Session) Generate(ctx context.Context, r Request) iter.Seq2[Piece, error] {
 	return func(yield func(Piece, error) bool) {
 		var last Piece
 		err := s.transact(ctx, func(t *transaction) (err error) {
 			g := generation{transaction: t, request: &r, yield: yield}
-			if err = g.open(); err == nil {
-				last, err = g.run()
+			if err := g.open(); err != nil {
+				return err
 			}
+			last, err = g.run()
 			return err
 		})
 		if !errors.Is(err, errAbandoned) {
@@ -63,15 +67,16 @@ func (s *Session) Generate(ctx context.Context, r Request) iter.Seq2[Piece, erro
 	}
 }
 
+// A generation is a transaction that samples a reply. The latest token is always in the history and not yet
+// in the state.
 type generation struct {
 	*transaction
 	request *Request
 	yield   func(Piece, error) bool
 
-	limit    int // the length at which the reply must end
-	reserved int // the length that memory is set aside for
-	began    time.Time
-	usage    Usage
+	limit int // the length at which the reply must end
+	began time.Time
+	usage Usage
 
 	decoder tokenize.Decoder
 	stops   *sample.Stops
@@ -80,63 +85,92 @@ type generation struct {
 }
 
 // open checks the request and computes its prompt.
-func (g *generation) open() (err error) {
+func (g *generation) open() error {
 	r := g.request
-	if err := cmp.Or(g.requireHead(), g.model.checkRequest(r, g.promptStart(r), g.options.Context)); err != nil {
+	invalidRequest := g.model.checkRequest(r, g.promptStart(r), g.options.Context)
+	if err := cmp.Or(g.requireHead(), invalidRequest); err != nil {
 		return err
 	}
-	options := cmp.Or(r.Sampling, &g.model.info.thinkingSampling)
-	if g.stops, err = sample.NewStops(r.Stop); err != nil {
+	if err := g.openPrompt(r); err != nil {
 		return err
 	}
-	g.stops.Within(options.Grammar)
-	if err := g.openPrompt(r, 1); err != nil {
+	if err := g.startSampling(); err != nil {
 		return err
 	}
-	length, tokens := g.history.len(), g.history.tokens
-	if len(g.history.rows) > 0 {
-		tokens = slices.DeleteFunc(slices.Clone(tokens), isRow)
-	}
-	if err := g.sampler.Start(*options, tokens); err != nil {
-		return err
-	}
+	length := g.history.Len()
 	// The same prompt may come again, and is nearly free if a snapshot lies at or just before its end.
-	if !slices.ContainsFunc(r.Boundaries, func(b int) bool { return b > len(r.Prompt)-recentTokens }) {
-		g.mark(length)
+	if len(g.snapshotsAt) == 0 || slices.Max(g.snapshotsAt) <= length-state.RecentTokens {
+		g.snapshotsAt = append(g.snapshotsAt, length)
 	}
-	g.segment.appointment = appointment{} // the pause before a request says nothing of its pace
-	room := g.options.Context - length
-	g.limit = length + min(cmp.Or(r.MaxTokens, room), room)
-	g.reserved = min(g.limit, length+reservedReply)
+	free := g.options.Context - length
+	g.limit = length + min(cmp.Or(r.MaxTokens, free), free)
+	g.lookAhead()
+
+	usage, err := g.readPrompt(r.Progress)
+	if err != nil {
+		return err
+	}
+	g.usage = usage
+	if !g.stack.Layout.Hybrid() { // a hybrid model has shared its snapshots
+		g.state.Share(g.history, false)
+	}
+	return nil
+}
+
+func (g *generation) startSampling() error {
+	options := cmp.Or(g.request.Sampling, &g.model.info.thinkingSampling)
+	stops, err := sample.NewStops(g.request.Stop)
+	if err != nil {
+		return err
+	}
+	stops.Within(options.Grammar)
+	g.stops = stops
 	g.decoder = g.model.tokenizer.NewDecoder()
-	g.decoder.Control = r.ControlText
-	if g.usage, err = g.readPrompt(r, g.reserved-length); err == nil && !g.layout.hybrid() {
-		g.share(false)
+	g.decoder.Control = g.request.ControlText
+
+	tokens := g.history.Tokens
+	if len(g.history.Rows) > 0 {
+		tokens = slices.DeleteFunc(slices.Clone(tokens), state.IsRow)
 	}
-	return err
+	return g.sampler.Start(*options, tokens)
+}
+
+// lookAhead asks for memory for the next page of the reply. Asking for all that a generous MaxTokens allows
+// would keep other requests waiting for memory that is hardly ever used.
+func (g *generation) lookAhead() {
+	length := g.history.Len()
+	g.room = min(g.limit, length+prism.PageTokens)
+	g.history.Tokens = slices.Grow(g.history.Tokens, g.room-length)
 }
 
 // run delivers every piece but the last, which it returns.
 func (g *generation) run() (Piece, error) {
 	g.began = time.Now()
-	g.history.tokens = slices.Grow(g.history.tokens, g.reserved-g.history.len())
 	last, err := g.decode()
-	g.cut(min(g.state.length, g.history.len()-1)) // drop what is left of a draft, and leave the last token pending
-	if err == nil && g.options.Scope.AtCutPoints {
-		g.history = g.history.withCuts(g.history.len(), 0)
+	length := g.history.Len()
+	g.state.Cut(length - 1) // drops what is left of a draft
+
+	cancelled := g.ctx.Err() != nil
+	switch {
+	case last.Finish == FinishEnd || last.Finish == FinishStopToken:
+		g.addCuts(length - 1) // the last token has no text, so a later prompt may well lack it
+	case err == nil || errors.Is(err, errAbandoned) && !cancelled:
+		g.addCuts(length)
 	}
-	stopped := errors.Is(err, errAbandoned) || err != nil && g.ctx.Err() != nil && !errors.Is(err, ErrClosed)
+	stopped := errors.Is(err, errAbandoned) || err != nil && cancelled && !errors.Is(err, ErrClosed)
 	if stopped && g.request.KeepPartial && g.usage.GeneratedTokens > 0 {
 		g.commit()
 	}
 	return last, err
 }
 
-// decode samples from the logits of one position after another. A step may compute several of them at once, for a
-// guess at the coming tokens; those count only while the guess matches what is sampled, so it changes nothing.
+// decode samples from the logits of one position after another. A step may compute several of them at once,
+// for a guess at the coming tokens. Those count only while the guess matches what is sampled, so it changes
+// nothing.
 func (g *generation) decode() (Piece, error) {
 	size := g.model.info.Vocabulary
-	logits, draft := g.logits, []int32(nil)
+	logits := g.logits
+	var guess []int32
 	for {
 		piece, err := g.sample(logits[:size])
 		if err != nil || piece.Finish != "" {
@@ -145,31 +179,45 @@ func (g *generation) decode() (Piece, error) {
 		if err := g.deliver(piece); err != nil {
 			return Piece{}, err
 		}
-		if len(draft) > 0 && draft[0] == piece.Token {
-			logits, draft = logits[size:], draft[1:]
+		if len(guess) > 0 && guess[0] == piece.Token {
+			logits = logits[size:]
+			guess = guess[1:]
 			g.usage.AcceptedTokens++
-			g.drafter.reward()
-		} else if logits, draft, err = g.advance(); err != nil {
+			g.drafts.Reward()
+			continue
+		}
+		logits, guess, err = g.advance()
+		if err != nil {
 			return Piece{}, err
 		}
 	}
 }
 
-// advance computes the latest token and a draft, and returns a row of logits for each.
-func (g *generation) advance() (logits []float32, draft []int32, err error) {
-	length := g.history.len()
-	g.cut(length - 1)
-	// Extra rows are cheap only while the step has few, and would be paid for by the others who share it.
-	if !g.options.NoSpeculation && g.model.scheduler.addCalls(0) == 1 {
-		draft = g.drafter.propose(g.history.tokens, min(g.options.BatchSize-1, g.reserved-length-1))
+// advance computes the latest token and a guess at the next ones, and returns a row of logits for each.
+func (g *generation) advance() (logits []float32, guess []int32, err error) {
+	length := g.history.Len()
+	g.state.Cut(length - 1)
+	g.lookAhead()
+	done, _, err := g.prepare(g.history)
+	if err != nil {
+		return nil, nil, err
 	}
-	g.usage.DraftedTokens += len(draft)
-	w := g.work(g.history.withTokens(draft...))
-	w.logits = g.logitRows(1 + len(draft))
+	if done != length-1 { // the request was paused for an older one, and lost its state
+		_, err := g.computeHistory(nil)
+		return g.logits, nil, err
+	}
+
+	// Extra rows are cheap only while the step has few, and would be paid for by the others who share it.
+	if !g.options.NoSpeculation && g.drafts.Allows() && g.model.scheduler.Alone(&g.job) {
+		guess = draft.Repeat(g.history, min(g.options.BatchSize-1, g.room-length-1))
+	}
+	g.usage.DraftedTokens += len(guess)
+	rows := 1 + len(guess)
+	logits = g.logitRows(rows)
 	began := time.Now()
-	err = g.step(w)
-	g.drafter.charge(len(draft), time.Since(began))
-	return w.logits, draft, err
+	err = g.step(g.towards(g.history.WithTokens(guess...), logits), rows)
+	g.drafts.Charge(len(guess), time.Since(began))
+	return logits, guess, err
 }
 
 func (g *generation) sample(logits []float32) (Piece, error) {
@@ -177,11 +225,13 @@ func (g *generation) sample(logits []float32) (Piece, error) {
 	if err != nil {
 		return Piece{}, err
 	}
-	g.history = g.history.withTokens(token)
+	g.history = g.history.WithTokens(token)
+	g.logits = nil
 	g.usage.GeneratedTokens++
 	piece := Piece{Token: token}
 	if r := g.request; r.LogProbs || r.TopLogProbs > 0 {
-		piece.LogProb, piece.Top = sample.LogProbs(logits, token, make([]sample.LogProb, min(r.TopLogProbs, len(logits))))
+		top := make([]sample.LogProb, min(r.TopLogProbs, len(logits)))
+		piece.LogProb, piece.Top = sample.LogProbs(logits, token, top)
 	}
 	piece.Text, piece.Finish = g.text(token)
 	g.usage.DecodeTime = time.Since(g.began)
@@ -215,23 +265,18 @@ func (g *generation) text(token int32) (string, Finish) {
 	return g.intern(text), ""
 }
 
-// checkLength says whether the reply must end here, and reserves more memory for a long one.
+// checkLength says whether the reply must end here for lack of room.
 func (g *generation) checkLength() Finish {
-	switch length := g.history.len(); {
+	switch {
 	case g.usage.GeneratedTokens == g.request.MaxTokens:
 		return FinishMaxTokens
-	case length == g.limit:
+	case g.history.Len() == g.limit:
 		return FinishContext
-	case length == g.reserved:
-		g.reserved = min(g.limit, length+prism.PageTokens)
-		if g.state.reserve(g.reserved, 0) != nil {
-			return FinishContext
-		}
-		g.history.tokens = slices.Grow(g.history.tokens, g.reserved-length)
 	}
 	return ""
 }
 
+// intern copies text to the end of a chunk whose earlier bytes never change.
 func (g *generation) intern(text []byte) string {
 	const chunkBytes = 4096
 	if g.texts.Cap()-g.texts.Len() < len(text) {

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -18,7 +17,8 @@ import (
 func repetitive(n int) Request {
 	r := seeded(slices.Repeat([]int32{'a', 'b', 'a', 'a', 'b', 'b'}, 6), n, 3)
 	r.Sampling.LogitBias = map[int32]float32{'a': 100, 'b': 100}
-	r.Sampling.RepeatPenalty, r.Sampling.Temperature = 0, 3
+	r.Sampling.RepeatPenalty = 0
+	r.Sampling.Temperature = 3
 	return r
 }
 
@@ -31,6 +31,12 @@ func saying(text string) Request {
 	return Request{Prompt: []int32{1}, Sampling: &sample.Options{Grammar: sample.Sequence(parts...)}}
 }
 
+// stuttering returns a request whose reply is x after x, with no grammar.
+func stuttering(stop string, maxTokens int) Request {
+	sampling := &sample.Options{LogitBias: map[int32]float32{'x': 100}}
+	return Request{Prompt: []int32{1}, Sampling: sampling, Stop: []string{stop}, MaxTokens: maxTokens}
+}
+
 func TestFinishReasonsAndText(t *testing.T) {
 	m := open(t, denseModel, Options{})
 	for _, c := range []struct {
@@ -40,8 +46,9 @@ func TestFinishReasonsAndText(t *testing.T) {
 		tokens int
 	}{
 		{func(*Request) {}, "a🌳 b<c<d", FinishEnd, 12},
-		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c<d", FinishEnd, 12},
-		{func(r *Request) { r.Stop, r.MaxTokens = []string{"<d"}, 8 }, "a🌳 b<", FinishMaxTokens, 8},
+		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c<d", FinishEnd, 12}, // the grammar is not complete there
+		{func(r *Request) { *r = stuttering("xxx", 0) }, "", FinishStopString, 3},
+		{func(r *Request) { *r = stuttering("xxx", 2) }, "xx", FinishMaxTokens, 2},
 		{func(r *Request) { r.StopTokens = []int32{'b'} }, "a🌳 ", FinishStopToken, 7},
 		{func(r *Request) { r.MaxTokens = 2 }, "a\uFFFD", FinishMaxTokens, 2},
 		{func(r *Request) { r.Prompt = make([]int32, 14) }, "a🌳 ", FinishContext, 6},
@@ -54,7 +61,8 @@ func TestFinishReasonsAndText(t *testing.T) {
 			require.NoError(t, err)
 			require.True(t, utf8.ValidString(piece.Text))
 			require.Empty(t, last.Finish)
-			text, last = text+piece.Text, piece
+			text += piece.Text
+			last = piece
 			if piece.Finish != "" {
 				break // which must not undo the request
 			}
@@ -88,7 +96,7 @@ func TestSpeculationChangesNoToken(t *testing.T) {
 		r := repetitive(150)
 		r.LogProbs = true
 		s := newSession(t, m, SessionOptions{})
-		s.drafter.plainStep = math.MaxInt64 / 2 // so that drafts look free, however the machine is loaded
+		s.drafts.Charge(0, math.MaxInt64/2) // so that drafts look free, however the machine is loaded
 		got, want := generate(t, s, r), plainReply(t, m, r)
 		assert.Equal(t, want.tokens, got.tokens)
 		assert.Equal(t, want.LogProb, got.LogProb)
@@ -96,20 +104,6 @@ func TestSpeculationChangesNoToken(t *testing.T) {
 		assert.Greater(t, got.Usage.DraftedTokens, got.Usage.AcceptedTokens)
 		requireHolds(t, s, slices.Concat(r.Prompt, want.tokens))
 	})
-}
-
-func TestDrafterBoundsItsLoss(t *testing.T) {
-	const steps = 10_000
-	tokens := slices.Repeat([]int32{1, 2, 3, 4, 5, 6, 7, 8, 9}, 3)
-	var d drafter
-	rows := 0
-	for range steps { // the worst case: every draft is wrong, and every row costs a whole step
-		draft := d.propose(tokens, 100)
-		rows += 1 + len(draft)
-		d.charge(len(draft), time.Duration(1+len(draft))*time.Millisecond)
-	}
-	assert.Greater(t, rows, steps)
-	assert.Less(t, rows, steps*1015/1000)
 }
 
 func TestSteadyDecodingAllocatesNothing(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,12 +19,13 @@ import (
 )
 
 const (
-	fixtures      = "../testdata/models/"
-	denseModel    = fixtures + "qwen3-g64.Q2_0.gguf"
-	denseAdapter  = fixtures + "qwen3-g64.lora.gguf"
-	hybridModel   = fixtures + "qwen35-rotated.PQ2_0.gguf"
-	hybridAdapter = fixtures + "qwen35-rotated.lora.gguf"
-	vocabulary    = 301
+	fixtures       = "../testdata/models/"
+	denseModel     = fixtures + "qwen3-g64.Q2_0.gguf"
+	denseAdapter   = fixtures + "qwen3-g64.lora.gguf"
+	hybridModel    = fixtures + "qwen35-rotated.PQ2_0.gguf"
+	hybridAdapter  = fixtures + "qwen35-rotated.lora.gguf"
+	vocabulary     = 301
+	rotationPrefix = "prism.hadamard."
 )
 
 // eachKind runs a test on a dense and on a hybrid model.
@@ -42,10 +44,34 @@ func open(t testing.TB, path string, options Options) *Model {
 	return m
 }
 
+func isHybrid(m *Model) bool { return m.info.RecurrentLayers() > 0 }
+
+// contextBytes returns the StateBytes that just hold one session of some length.
+func contextBytes(t testing.TB, path string, tokens int) int64 {
+	t.Helper()
+	info, err := Inspect(path, Options{})
+	require.NoError(t, err)
+	return info.SessionBytes + int64(tokens)*info.TokenBytes
+}
+
+// eachKindInBubble is eachKind on a fake clock, where synctest.Wait tells when every call is blocked. With
+// tokens above 0, the model has memory for one session of that length.
+func eachKindInBubble(t *testing.T, tokens int, test func(t *testing.T, m *Model)) {
+	for name, path := range map[string]string{"dense": denseModel, "hybrid": hybridModel} {
+		t.Run(name, func(t *testing.T) {
+			var options Options
+			if tokens > 0 {
+				options.StateBytes = contextBytes(t, path, tokens)
+			}
+			synctest.Test(t, func(t *testing.T) { test(t, open(t, path, options)) })
+		})
+	}
+}
+
 func openAdapter(t testing.TB, m *Model) *Adapter {
 	t.Helper()
 	path := denseAdapter
-	if m.layout.hybrid() {
+	if isHybrid(m) {
 		path = hybridAdapter
 	}
 	adapter, err := m.OpenAdapter(path)
@@ -86,10 +112,10 @@ func freshLogits(t testing.TB, m *Model, tokens []int32, adapters ...ScaledAdapt
 	return logitsOf(t, s)
 }
 
-func requireHolds(t testing.TB, s *Session, tokens []int32) {
+func requireHolds(t testing.TB, s *Session, tokens []int32, adapters ...ScaledAdapter) {
 	t.Helper()
 	require.Equal(t, tokens, s.Tokens())
-	require.Equal(t, freshLogits(t, s.model, tokens, s.adapters...), logitsOf(t, s))
+	require.Equal(t, freshLogits(t, s.model, tokens, adapters...), logitsOf(t, s))
 }
 
 // evaluate returns a pass's hidden rows end to end, and its logits row by row.
@@ -97,7 +123,8 @@ func evaluate(t testing.TB, s *Session, p Pass) (hidden []float32, logits [][]fl
 	t.Helper()
 	for output, err := range s.Evaluate(t.Context(), p) {
 		require.NoError(t, err)
-		hidden, logits = append(hidden, output.Hidden...), append(logits, slices.Clone(output.Logits))
+		hidden = append(hidden, output.Hidden...)
+		logits = append(logits, slices.Clone(output.Logits))
 	}
 	return hidden, logits
 }
@@ -117,8 +144,11 @@ type reply struct {
 
 func collect(ctx context.Context, s *Session, r Request) (result reply) {
 	for piece, err := range s.Generate(ctx, r) {
-		if result.err = err; err == nil {
-			result.tokens, result.text, result.Piece = append(result.tokens, piece.Token), result.text+piece.Text, piece
+		result.err = err
+		if err == nil {
+			result.tokens = append(result.tokens, piece.Token)
+			result.text += piece.Text
+			result.Piece = piece
 		}
 	}
 	return result
@@ -151,7 +181,7 @@ func readDraft(t testing.TB, path string) *draftFile {
 	file, err := gguf.Open(path)
 	require.NoError(t, err)
 	defer func() { _ = file.Close() }()
-	d := &draftFile{maps.Clone(file.Metadata), file.Tensors, map[string][]byte{}}
+	d := &draftFile{metadata: maps.Clone(file.Metadata), tensors: file.Tensors, data: map[string][]byte{}}
 	for _, tensor := range file.Tensors {
 		d.data[tensor.Name], err = io.ReadAll(file.Data(tensor))
 		require.NoError(t, err)
@@ -167,17 +197,19 @@ func (d *draftFile) remove(name string) {
 func (d *draftFile) set(name string, shape []int, values ...float32) {
 	tensor := gguf.Tensor{Name: name, Type: gguf.F32, Shape: shape}
 	d.remove(name)
-	d.tensors, d.data[name] = append(d.tensors, tensor), make([]byte, tensor.Size())
+	d.tensors = append(d.tensors, tensor)
+	d.data[name] = make([]byte, tensor.Size())
 	gguf.Encode(gguf.F32, d.data[name], slices.Repeat(values, tensor.Weights())[:tensor.Weights()])
 }
 
 func (d *draftFile) bytes(t testing.TB) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	require.NoError(t, gguf.Write(&file, d.metadata, d.tensors, func(w io.Writer, tensor gguf.Tensor) error {
+	writeData := func(w io.Writer, tensor gguf.Tensor) error {
 		_, err := w.Write(d.data[tensor.Name])
 		return err
-	}))
+	}
+	require.NoError(t, gguf.Write(&file, d.metadata, d.tensors, writeData))
 	return file.Bytes()
 }
 

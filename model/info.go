@@ -4,18 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"prism"
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/machine"
+	"prism/model/internal/forward"
 	"prism/sample"
-)
-
-const (
-	mostDefaultCacheBytes = 8 << 30
-	// leastDefaultContext may take more than half of the free memory, on a machine that the weights nearly fill.
-	leastDefaultContext = 4096
 )
 
 // Options configures a [Model]. The zero value suits this machine.
@@ -24,7 +19,8 @@ type Options struct {
 	Threads int
 	// ISA is by default the fastest set of kernels that the CPU and PRISM_ISA allow.
 	ISA prism.ISA
-	// Exact decodes weights to float32, never rounds activations and keeps a float32 cache. It is the slow yardstick.
+	// Exact decodes weights to float32, never rounds activations and keeps a float32 cache. It is the slow
+	// yardstick.
 	Exact bool
 	// KV is the type of the attention cache. The default is int8; f16 for a model whose keys have a bias,
 	// such as Qwen2; and f32 with Exact.
@@ -32,11 +28,22 @@ type Options struct {
 
 	// MemoryBytes is the memory to plan with, by default what the system and any cgroup have available.
 	MemoryBytes int64
-	// StateBytes bounds the state of all sessions and checkpoints, by default to half of what the weights leave.
+	// StateBytes is the size of the one pool that holds sessions, checkpoints and the prefix cache. By default
+	// it is what the weights leave of MemoryBytes, or three quarters of what they leave of the system's memory.
 	StateBytes int64
-	// CacheBytes bounds the prefix cache, by default to half of what then remains, up to 8 GiB. Negative disables it.
+	// CacheBytes bounds the prefix cache's share of that pool, by default to 8 GiB or to one full context if
+	// that is more. The cache gives way whenever a session needs the memory. Negative disables it.
 	CacheBytes int64
 }
+
+type (
+	// Config is a model's architecture and dimensions.
+	Config = arch.Config
+	// RoPE describes a model's rotary position embedding.
+	RoPE = arch.RoPE
+	// DeltaNet is the shape of a Gated DeltaNet layer.
+	DeltaNet = arch.DeltaNet
+)
 
 // Info describes a model and how it runs on this machine. Its slices must not be changed.
 type Info struct {
@@ -51,10 +58,13 @@ type Info struct {
 
 	ISA     prism.ISA
 	Threads int
+	KV      prism.CacheType // never CacheDefault
 
-	// WeightBytes is the memory that the weights take, which is also what a decode step reads. An embedding that is
-	// not the output head stays in the file. From [Inspect] it is an estimate.
+	// WeightBytes is the memory that the weights take, which is also what a decode step reads. An embedding
+	// that is not the output head stays in the file. From [Inspect] it is an estimate.
 	WeightBytes int64
+	// WorkBytes is allowed for the activations of a step, the tokenizer and the logits.
+	WorkBytes int64
 	// TokenBytes is a session's state for each token, and SessionBytes the most that it needs besides.
 	TokenBytes, SessionBytes int64
 	// MemoryBytes, StateBytes and CacheBytes are those of [Options], with defaults filled in.
@@ -70,15 +80,6 @@ type TypeShare struct {
 	Type    gguf.Type
 	Tensors int
 	Bytes   int64 // in the file
-}
-
-// Sampling returns the recommended sampling for replies with or without a reasoning block: the file's own settings,
-// else its publisher's, else llama.cpp's.
-func (i Info) Sampling(thinking bool) sample.Options {
-	if thinking {
-		return i.thinkingSampling
-	}
-	return i.sampling
 }
 
 // Inspect checks a model's header as [Open] does and describes it, without reading any weights.
@@ -110,38 +111,45 @@ func describe(file *gguf.File, options Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.KV = cmp.Or(options.KV, defaultCacheType(file, options.Exact))
-	m := &Model{file: file, options: options, info: Info{FileBytes: file.Size, ISA: options.ISA, Threads: options.Threads}}
-	if m.info.Config, err = readConfig(file); err != nil {
-		return nil, err
-	}
-	rotations, err := readRotations(file, &m.info.Config)
+	weights, err := forward.Bind(file)
 	if err != nil {
 		return nil, err
 	}
-	if m.weights, err = bind(file, &m.info.Config, rotations); err != nil {
+	options.KV = cmp.Or(options.KV, defaultCacheType(weights, options.Exact))
+	stack, err := weights.Stack(0, weights.Config.Layers, options.KV)
+	if err != nil {
 		return nil, err
 	}
-	m.info.Rotated, m.info.Tied = rotations != nil, m.weights.head.tensor.Name == embeddingName
-	m.info.countTensors(file.Tensors)
-	m.layout = newLayout(&m.info.Config, options.KV, LayerRange{0, m.info.Layers})
-	if m.layout.cache.Layers > 0 && m.layout.pageBytes == 0 {
-		return nil, unsupported("its %d key heads are too many", m.info.KVHeads)
+	m := &Model{file: file, options: options, weights: weights, stack: stack}
+	m.info = Info{
+		Config:      weights.Config,
+		Rotated:     weights.Rotated(),
+		Tied:        weights.Tied(),
+		FileBytes:   file.Size,
+		ISA:         options.ISA,
+		Threads:     options.Threads,
+		KV:          options.KV,
+		MemoryBytes: options.MemoryBytes,
 	}
-	return m, cmp.Or(m.info.readAdvice(file), m.planMemory())
+	if options.MemoryBytes == 0 {
+		m.info.MemoryBytes = machine.FreeMemory()
+	}
+	m.info.countTensors(file.Tensors)
+	if err := m.info.readAdvice(file); err != nil {
+		return nil, err
+	}
+	return m, m.planMemory()
 }
 
-func defaultCacheType(file *gguf.File, exact bool) prism.CacheType {
-	isKeyBias := func(t gguf.Tensor) bool { return strings.HasSuffix(t.Name, ".attn_k.bias") }
+func defaultCacheType(weights *forward.Weights, exact bool) prism.CacheType {
 	switch {
 	case exact:
 		return prism.CacheF32
-	case slices.ContainsFunc(file.Tensors, isKeyBias):
+	case weights.HasKeyBias():
 		// int8 sets apart what a page's keys share, but RoPE may turn a large bias from one key to the next.
 		return prism.CacheF16
-	default:
-		return prism.CacheInt8
 	}
+	return prism.CacheInt8
 }
 
 func (o Options) resolve() (Options, error) {
@@ -151,67 +159,33 @@ func (o Options) resolve() (Options, error) {
 	case o.MemoryBytes < 0 || o.StateBytes < 0:
 		return o, invalid("a memory budget is negative")
 	}
-	if o.MemoryBytes == 0 {
-		o.MemoryBytes = machine.FreeMemory()
-	}
 	pool, err := prism.PoolOptions{Threads: o.Threads, ISA: o.ISA}.Resolve()
-	o.Threads, o.ISA = pool.Threads, pool.ISA
+	o.Threads = pool.Threads
+	o.ISA = pool.ISA
 	return o, err
 }
 
+// readAdvice reads what the file says about using the model.
 func (i *Info) readAdvice(file *gguf.File) error {
-	k := &keys{metadata: file.Metadata}
-	i.Name, i.ChatTemplate = optional(k, "general.name", ""), optional(k, "tokenizer.chat_template", "")
-	var plainErr, thinkingErr error
-	i.sampling, plainErr = samplingDefaults(file, i, false)
-	i.thinkingSampling, thinkingErr = samplingDefaults(file, i, true)
-	return cmp.Or(k.err, plainErr, thinkingErr)
+	keys := &arch.Keys{Metadata: file.Metadata}
+	i.Name = arch.Optional(keys, "general.name", "")
+	i.ChatTemplate = arch.Optional(keys, "tokenizer.chat_template", "")
+	return cmp.Or(keys.Err, i.readSampling(file))
 }
 
 func (i *Info) countTensors(tensors []gguf.Tensor) {
 	for _, t := range tensors {
-		if isDraftTensor(t.Name, &i.Config) {
+		if arch.IsDraftTensor(&i.Config, t.Name) {
 			continue
 		}
 		at := slices.IndexFunc(i.Types, func(share TypeShare) bool { return share.Type == t.Type })
 		if at < 0 {
-			at, i.Types = len(i.Types), append(i.Types, TypeShare{Type: t.Type})
+			at = len(i.Types)
+			i.Types = append(i.Types, TypeShare{Type: t.Type})
 		}
 		i.Types[at].Tensors++
 		i.Types[at].Bytes += t.Size()
 		i.Parameters += int64(t.Weights())
 	}
 	slices.SortStableFunc(i.Types, func(a, b TypeShare) int { return cmp.Compare(b.Bytes, a.Bytes) })
-}
-
-// planMemory divides the memory that the weights leave. It runs again after loading, when their size is known exactly.
-func (m *Model) planMemory() (err error) {
-	i, o, l := &m.info, m.options, m.layout
-	if i.WeightBytes, err = m.weights.bytes(o.ISA, o.Exact); err != nil {
-		return err
-	}
-	i.TokenBytes, i.SessionBytes = int64(l.pageBytes/prism.PageTokens), l.sessionBytes(0)
-	i.MemoryBytes = o.MemoryBytes
-	free := max(o.MemoryBytes-i.WeightBytes-m.scratchBytes(), 0)
-	i.StateBytes = cmp.Or(o.StateBytes, max(free/2, min(free, l.sessionBytes(leastDefaultContext))))
-	i.CacheBytes = max(cmp.Or(o.CacheBytes, min((free-i.StateBytes)/2, mostDefaultCacheBytes)), 0)
-	i.DefaultContext = l.tokensWithin(i.StateBytes, i.Context)
-	return nil
-}
-
-// scratchBytes allows for a step of the default size, and as much again for the kernels' copies of its rows.
-func (m *Model) scratchBytes() int64 {
-	return 2 * int64(m.batchSize(0)) * int64(m.info.scratchRowBytes())
-}
-
-// checkFit refuses a model that leaves no room for the shortest session.
-func (m *Model) checkFit() error {
-	session := m.layout.sessionBytes(1)
-	if needed := m.info.WeightBytes + m.scratchBytes() + session; needed > m.info.MemoryBytes {
-		return &MemoryError{What: "the model", Needed: needed, Available: m.info.MemoryBytes, Total: needed}
-	}
-	if session > m.info.StateBytes {
-		return &MemoryError{What: "a session", Needed: session, Available: m.info.StateBytes}
-	}
-	return nil
 }

@@ -13,6 +13,12 @@ type lifetime struct {
 	working int // the calls that are not in a caller's code, which may itself be closing the model
 }
 
+func (l *lifetime) init(free func()) {
+	l.free = free
+	l.idle.L = &l.mu
+}
+
+// enter and leave surround a call.
 func (l *lifetime) enter() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -27,7 +33,8 @@ func (l *lifetime) enter() error {
 func (l *lifetime) leave() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.calls--; l.calls == 0 && l.closed {
+	l.calls--
+	if l.calls == 0 && l.closed {
 		l.free()
 	}
 	l.working--
@@ -37,6 +44,20 @@ func (l *lifetime) leave() {
 // pause and resume surround code that close must not wait for.
 func (l *lifetime) pause()  { l.addWorking(-1) }
 func (l *lifetime) resume() { l.addWorking(1) }
+
+// retain and release keep the memory as a call does, without making close wait.
+func (l *lifetime) retain() error {
+	err := l.enter()
+	if err == nil {
+		l.pause()
+	}
+	return err
+}
+
+func (l *lifetime) release() {
+	l.resume()
+	l.leave()
+}
 
 func (l *lifetime) addWorking(n int) {
 	l.mu.Lock()

@@ -1,11 +1,11 @@
 // Package model runs llama, qwen2, qwen3 and qwen35 models from GGUF files.
 //
-// A [Model] holds weights and is safe for concurrent use. A [Session] holds one sequence. Sessions that are used from
-// different goroutines share forward steps by themselves.
+// A [Model] holds weights and is safe for concurrent use. A [Session] holds one sequence. Sessions that are
+// used from different goroutines share forward steps and memory by themselves.
 //
-// With one set of kernels, a sequence's logits are the same bit for bit however it came about: whatever the threads,
-// the batch sizes and the other sessions, and through any rollback, rewind, restore, reuse or speculation.
-// The exception is [SessionOptions.Chunkwise], with which they agree to rounding.
+// With one set of kernels, a sequence's logits are the same bit for bit however it came about: whatever the
+// threads, the batch sizes and the other sessions, and through any rollback, rewind, restore, reuse, pause or
+// speculation. The exception is [SessionOptions.Chunkwise], with which they agree to rounding.
 package model
 
 import (
@@ -18,6 +18,9 @@ import (
 
 	"prism"
 	"prism/gguf"
+	"prism/model/internal/forward"
+	"prism/model/internal/schedule"
+	"prism/model/internal/state"
 	"prism/sample"
 	"prism/tokenize"
 )
@@ -25,36 +28,28 @@ import (
 // Model is an open model. It is immutable and safe for concurrent use.
 type Model struct {
 	info        Info
-	options     Options
+	options     Options // with defaults filled in, except those of the memory budgets
 	file        *gguf.File
 	parent      *Model // whose file and other weights a variant uses
-	weights     *weights
-	frequencies []float64
-	layout      *layout // of a session that runs every layer
+	weights     *forward.Weights
+	stack       *forward.Stack // of a session that runs every layer
 	fingerprint [sha256.Size]byte
 	tokenizer   *tokenize.Tokenizer
 	vocabulary  *sample.Vocabulary
 
-	pool      *prism.Pool
-	arena     prism.Arena
-	store     store
-	prefixes  prefixCache
-	scheduler scheduler
+	threads   *prism.Pool
+	arena     prism.Arena // holds the matrices
+	states    *state.Pool
+	pass      *forward.Pass
+	scheduler *schedule.Scheduler[*forward.Segment]
 
 	lifetime lifetime
 	open     context.Context // ends at Close
 	shut     context.CancelCauseFunc
 }
 
-// MemoryUsage is the memory that a model's sessions use at one moment, in bytes.
-type MemoryUsage struct {
-	State    int64 // held by sessions and checkpoints
-	Reserved int64 // set aside for requests in progress
-	Cache    int64 // held by the prefix cache, which may share it with sessions
-}
-
-// Open loads the model in a GGUF file. The file stays open until [Model.Close].
-// A model that does not fit in memory is refused with a [*MemoryError].
+// Open loads the model in a GGUF file, or in the parts of a split one. The file stays open until
+// [Model.Close]. A model that does not fit in memory is refused with a [*MemoryError].
 func Open(ctx context.Context, path string, options Options) (*Model, error) {
 	file, err := gguf.Open(path)
 	if err != nil {
@@ -67,7 +62,8 @@ func Open(ctx context.Context, path string, options Options) (*Model, error) {
 	return m, nil
 }
 
-// Load is like [Open] for a file that is open already, perhaps in memory. It takes the file over, even if it fails.
+// Load is like [Open] for a file that is open already, perhaps in memory. It takes the file over, even if it
+// fails.
 func Load(ctx context.Context, file *gguf.File, options Options) (*Model, error) {
 	m, err := describe(file, options)
 	if err == nil {
@@ -81,74 +77,78 @@ func Load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 }
 
 // start brings a described model to life, with read to supply its matrices, embedding and tokenizer.
-func (m *Model) start(read func() error) (_ *Model, err error) {
-	defer func() {
-		if err != nil {
-			m.free()
-		}
-	}()
-	if m.pool, err = prism.OpenPool(prism.PoolOptions{Threads: m.options.Threads, ISA: m.options.ISA}); err != nil {
+func (m *Model) start(read func() error) (*Model, error) {
+	if err := m.loadWeights(read); err != nil {
+		m.freeWeights()
 		return nil, err
 	}
-	if err := m.weights.loadVectors(m.file); err != nil {
-		return nil, err
-	}
-	if err := read(); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(m.planMemory(), m.checkFit()); err != nil {
-		return nil, err
-	}
-	m.fingerprint = m.hashWeights()
-	m.frequencies = m.info.RoPE.frequencies(m.weights.divisors.values)
-	m.store = store{budget: m.info.StateBytes, limit: m.info.StateBytes + m.info.CacheBytes, all: map[*block]struct{}{}}
-	m.prefixes = prefixCache{store: &m.store, budget: m.info.CacheBytes}
-	m.scheduler.start(m)
-	m.lifetime.free, m.lifetime.idle.L = m.free, &m.lifetime.mu
+	m.fingerprint = m.weights.Fingerprint()
+	m.states = state.NewPool(m.info.StateBytes, m.info.CacheBytes)
+	runner := m.threads.NewRunner()
+	m.pass = m.weights.NewPass(runner)
+	m.scheduler = schedule.New(&worker{Runner: runner, pass: m.pass})
+	m.lifetime.init(m.free)
 	m.open, m.shut = context.WithCancelCause(context.Background())
 	return m, nil
 }
 
-// read reports the first error in the order below, whichever came first in time.
-func (m *Model) read(ctx context.Context) error {
-	var others errgroup.Group
-	matrices, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	others.Go(func() error {
-		if err := m.readTokenizer(); err != nil {
-			giveUp()
-			return err
-		}
-		return m.weights.embedding.load(ctx, m.file.Data(m.weights.embedding.tensor))
-	})
-	err := m.readMatrices(matrices)
-	return cmp.Or(others.Wait(), err)
-}
-
-func (m *Model) readMatrices(ctx context.Context) error {
-	for _, t := range m.file.Tensors {
-		if l := m.weights.linears[t.Name]; l != nil {
-			if err := m.loadMatrix(ctx, l, m.file.Data(t)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (m *Model) readTokenizer() (err error) {
-	if m.tokenizer, err = tokenize.New(m.file.Metadata); err != nil {
+func (m *Model) loadWeights(read func() error) error {
+	threads, err := prism.OpenPool(prism.PoolOptions{Threads: m.options.Threads, ISA: m.options.ISA})
+	if err != nil {
 		return err
 	}
-	if m.tokenizer.Size() > m.info.Vocabulary {
-		return fmt.Errorf("the tokenizer has %d tokens but the embedding only %d rows", m.tokenizer.Size(), m.info.Vocabulary)
+	m.threads = threads
+	if err := m.weights.LoadVectors(); err != nil {
+		return err
 	}
-	m.vocabulary = sample.NewVocabulary(m.info.Vocabulary, func(id int32) []byte {
-		if m.tokenizer.Kind(id) != tokenize.Normal {
+	if err := read(); err != nil {
+		return err
+	}
+	// Only now is the size of the weights known exactly.
+	if err := m.planMemory(); err != nil {
+		return err
+	}
+	return m.checkFit()
+}
+
+// read loads the tokenizer and the embedding beside the matrices. It reports the first error in that order,
+// whichever came first in time.
+func (m *Model) read(ctx context.Context) error {
+	matrixCtx, stopMatrices := context.WithCancel(ctx)
+	defer stopMatrices()
+	var beside errgroup.Group
+	beside.Go(func() error {
+		if err := m.readTokenizer(); err != nil {
+			stopMatrices()
+			return err
+		}
+		return m.weights.LoadEmbedding(ctx)
+	})
+	err := m.weights.LoadMatrices(matrixCtx, m.packer())
+	return cmp.Or(beside.Wait(), err)
+}
+
+func (m *Model) packer() forward.Packer {
+	return forward.Packer{Pool: m.threads, Memory: &m.arena, Exact: m.options.Exact}
+}
+
+func (m *Model) readTokenizer() error {
+	tokenizer, err := tokenize.New(m.file.Metadata)
+	if err != nil {
+		return err
+	}
+	if tokenizer.Size() > m.info.Vocabulary {
+		return fmt.Errorf("the tokenizer has %d tokens but the embedding only %d rows",
+			tokenizer.Size(), m.info.Vocabulary)
+	}
+	text := func(id int32) []byte {
+		if tokenizer.Kind(id) != tokenize.Normal {
 			return nil
 		}
-		return m.tokenizer.Bytes(id)
-	}, m.tokenizer.Ends())
+		return tokenizer.Bytes(id)
+	}
+	m.tokenizer = tokenizer
+	m.vocabulary = sample.NewVocabulary(m.info.Vocabulary, text, tokenizer.Ends())
 	return nil
 }
 
@@ -158,30 +158,20 @@ func (m *Model) Info() Info { return m.info }
 // Tokenizer returns the model's tokenizer, which outlives Close.
 func (m *Model) Tokenizer() *tokenize.Tokenizer { return m.tokenizer }
 
-// MemoryUsage reports how much of the budgets in [Info] is in use.
-func (m *Model) MemoryUsage() MemoryUsage { return m.store.usage() }
-
-// Health returns nil if the model can still run. It notices a model file that has been rewritten or cut, which
-// fails requests with [ErrFileChanged] or [gguf.ErrTruncated], and a closed model. It never waits for a step.
+// Health returns nil if the model can still run. It notices a closed model, and a model file that has been
+// rewritten or cut, which fails requests with [ErrFileChanged] or [gguf.ErrTruncated]. It reads a few rows of
+// the file, and never waits for a step.
 func (m *Model) Health() error {
 	if err := m.lifetime.enter(); err != nil {
 		return err
 	}
 	defer m.lifetime.leave()
-	const samples = 64
-	e := &m.weights.embedding
-	row, encoded := make([]float32, m.info.Width), make([]byte, e.tensor.RowBytes())
-	for i := range samples {
-		if err := e.read(row, int32(i*(m.info.Vocabulary-1)/(samples-1)), encoded); err != nil {
-			return err
-		}
-	}
-	return nil
+	return m.weights.CheckFile()
 }
 
-// Close ends the calls in progress with [ErrClosed], waits for them, and frees the model with all its sessions and
-// checkpoints. It does not wait for a call that is inside its caller's loop body or callback; the memory is then
-// freed when that call returns. The error is always nil.
+// Close ends the calls in progress with [ErrClosed], waits for them, and frees the model with all its
+// sessions and checkpoints. It does not wait for a call that is inside its caller's loop body or callback;
+// the memory is then freed when that call returns. The error is always nil.
 func (m *Model) Close() error {
 	m.shut(errModelClosed)
 	m.lifetime.close()
@@ -189,16 +179,19 @@ func (m *Model) Close() error {
 }
 
 func (m *Model) free() {
-	m.store.close()
-	m.scheduler.step.release()
+	m.states.Close()
+	m.pass.Close()
+	m.freeWeights()
+}
+
+func (m *Model) freeWeights() {
 	m.arena.Close()
-	if m.pool != nil {
-		m.pool.Close()
+	if m.threads != nil {
+		m.threads.Close()
 	}
-	if m.parent == nil {
-		_ = m.file.Close() // only read
-		return
+	if m.parent != nil {
+		m.parent.lifetime.release()
+	} else {
+		_ = m.file.Close() // it was only read
 	}
-	m.parent.lifetime.resume()
-	m.parent.lifetime.leave()
 }

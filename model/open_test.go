@@ -2,9 +2,11 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/sample"
 )
 
@@ -21,7 +24,8 @@ type change func(*draftFile)
 
 func key(name string, value any) change {
 	return func(d *draftFile) {
-		if d.metadata[name] = value; value == nil {
+		d.metadata[name] = value
+		if value == nil {
 			delete(d.metadata, name)
 		}
 	}
@@ -84,7 +88,7 @@ func TestOpenNamesTheFault(t *testing.T) {
 		`sign_mode is "random"`:             {rotationKey("sign_mode", "random")},
 		"disagrees with version 1":          {rotationKey("tied_output", true)},
 		"must be 2 exactly when":            {rotationKey("version", uint32(2)), rotationKey("tied_output", true)},
-		"is also the output head":           {noTensor(headName), rotationKey("weight_names", []string{"blk.0.ffn_up.weight"})},
+		"is also the output head":           {noTensor(arch.HeadName), rotationKey("weight_names", []string{"blk.0.ffn_up.weight"})},
 		"sign_widths is empty":              {rotationKey("sign_widths", []int32{})},
 		"holds 100, not a multiple":         {rotationKey("sign_widths", []int32{100})},
 		"repeats 256":                       {rotationKey("sign_widths", []int32{256, 256})},
@@ -95,7 +99,7 @@ func TestOpenNamesTheFault(t *testing.T) {
 		"does not divide the 256 columns":   {rotationKey("sign_mode", "identity"), rotationKey("block_size", uint32(512))},
 		"weight_names is empty":             {rotationKey("weight_names", []string{})},
 		"which the file lacks":              {alsoRotated("blk.0.attn_q.weight")},
-		`repeats "output.weight"`:           {alsoRotated(headName)},
+		`repeats "output.weight"`:           {alsoRotated(arch.HeadName)},
 		"which cannot be rotated":           {alsoRotated("blk.0.ssm_alpha.weight")},
 		"which is not the embedding":        {rotationKey("inverse_weight_names", []string{"blk.0.ffn_up.weight"})},
 	} {
@@ -114,27 +118,22 @@ func TestDraftBlockChangesNothing(t *testing.T) {
 }
 
 func TestTiedRotatedHeadEqualsACopyOfTheEmbedding(t *testing.T) {
-	copied := changed(t, hybridModel, func(d *draftFile) { d.data[headName] = d.data[embeddingName] })
-	tied := changed(t, hybridModel, noTensor(headName), rotationKey("version", uint32(2)), rotationKey("tied_output", true), func(d *draftFile) {
+	copied := changed(t, hybridModel, func(d *draftFile) { d.data[arch.HeadName] = d.data[arch.EmbeddingName] })
+	tied := changed(t, hybridModel, noTensor(arch.HeadName), rotationKey("version", uint32(2)), rotationKey("tied_output", true), func(d *draftFile) {
 		rotationKey("weight_names", d.metadata[rotationPrefix+"weight_names"].([]string)[1:])(d)
 	})
 	tokens := randomTokens(1, 5)
 	assert.Equal(t, freshLogits(t, open(t, copied, Options{}), tokens), freshLogits(t, open(t, tied, Options{}), tokens))
 }
 
-func TestRoPEScalings(t *testing.T) {
-	frequencies := func(changes ...change) []float64 {
-		return open(t, changed(t, denseModel, changes...), Options{}).frequencies
+func TestRoPEScalingsReachThePass(t *testing.T) {
+	logits := func(changes ...change) []float32 {
+		return freshLogits(t, open(t, changed(t, denseModel, changes...), Options{}), randomTokens(1, 9))
 	}
-	plain, last := frequencies(), 63
-	halved := frequencies(key("qwen3.rope.scaling.factor", float32(2)))
-	assert.InEpsilon(t, plain[0]/2, halved[0], 1e-12)
-	assert.Equal(t, halved, frequencies(tensor("rope_freqs.weight", 2, 64)))
-	assert.Equal(t, plain, frequencies(key("qwen3.rope.scaling.factor", float32(2)), key("qwen3.rope.scaling.type", "none")))
-	assert.Zero(t, frequencies(key("qwen3.rope.dimension_sections", []int32{16, 16, 16, 16}))[last])
-
-	yarn := RoPE{Dimensions: 128, Base: 1e6, Scaling: "yarn", Factor: 4, OriginalContext: 8192}
-	assert.Equal(t, []float64{0, 1.0 / 17, 1}, []float64{yarn.stretchedShare(17), yarn.stretchedShare(18), yarn.stretchedShare(34)})
+	halve := key("qwen3.rope.scaling.factor", float32(2))
+	assert.NotEqual(t, logits(), logits(halve))
+	assert.Equal(t, logits(halve), logits(tensor("rope_freqs.weight", 2, 64)))
+	assert.Equal(t, logits(), logits(halve, key("qwen3.rope.scaling.type", "none")))
 }
 
 func TestSamplingDefaults(t *testing.T) {
@@ -147,6 +146,16 @@ func TestSamplingDefaults(t *testing.T) {
 	assert.Equal(t, sample.Options{Temperature: 0.5, TopP: 0.85, TopK: 20}, sampling(true, denseModel))
 	assert.Equal(t, sample.Options{Temperature: 0.25, TopP: 0.85, TopK: 20}, sampling(true, denseModel, key("general.sampling.temp", float32(0.25))))
 	assert.Equal(t, sample.Options{Temperature: 0.7, TopP: 0.8, TopK: 20, PresencePenalty: 1.5}, sampling(false, hybridModel))
+
+	// Bonsai 2 27B and 2.5 store the values for thinking.
+	stored := []change{
+		key("general.sampling.temp", float32(1)), key("general.sampling.top_p", float32(0.95)),
+		key("general.sampling.top_k", int32(20)), key("general.sampling.min_p", float32(0.05)),
+	}
+	assert.Equal(t, sampling(false, hybridModel), sampling(false, hybridModel, stored...))
+	assert.InDelta(t, 0.05, sampling(true, hybridModel, stored...).MinP, 1e-6)
+	own := key("general.sampling.temp", float32(0.25))
+	assert.Equal(t, 0.25, sampling(false, hybridModel, own).Temperature, "a value that is nobody's advice")
 }
 
 func TestInspectAgreesWithOpen(t *testing.T) {
@@ -161,28 +170,62 @@ func TestInspectAgreesWithOpen(t *testing.T) {
 	assert.True(t, opened.Rotated)
 }
 
-func TestOpenRefusesWhatDoesNotFitOrIsCancelled(t *testing.T) {
-	_, err := Open(t.Context(), denseModel, Options{MemoryBytes: 100_000})
-	var tooBig *MemoryError
-	require.ErrorAs(t, err, &tooBig)
-	assert.Greater(t, tooBig.Needed, tooBig.Available)
-	assert.ErrorContains(t, err, "100 kB is available")
-
+func TestOpenCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = Open(ctx, denseModel, Options{})
+	_, err := Open(ctx, denseModel, Options{})
 	assert.ErrorIs(t, err, context.Canceled)
 }
 
 func TestFileChangedWhileOpen(t *testing.T) {
-	path := writeFile(t, readFile(t, denseModel))
-	s := newSession(t, open(t, path, Options{}), SessionOptions{}, 1, 2, 3)
+	original := readFile(t, denseModel)
+	path := writeFile(t, original)
+	m := open(t, path, Options{})
+	s := newSession(t, m, SessionOptions{}, 1, 2, 3)
 	before := logitsOf(t, s)
-	require.NoError(t, os.WriteFile(path, make([]byte, s.model.file.Size), 0o600))
+	require.NoError(t, m.Health())
+
+	require.NoError(t, os.WriteFile(path, make([]byte, len(original)), 0o600))
+	assert.ErrorIs(t, m.Health(), ErrFileChanged)
 	assert.ErrorIs(t, s.Feed(t.Context(), 4), ErrFileChanged)
 	require.NoError(t, os.Truncate(path, 10))
+	assert.ErrorIs(t, m.Health(), gguf.ErrTruncated)
 	assert.ErrorIs(t, s.Feed(t.Context(), 4), gguf.ErrTruncated)
 	assert.Equal(t, before, logitsOf(t, s))
+
+	// A change to one row is noticed once it has failed a request.
+	embedding, _ := m.file.Tensor(arch.EmbeddingName)
+	oneRow := slices.Clone(original)
+	oneRow[embedding.Offset+6*int64(embedding.RowBytes())] ^= 1
+	require.NoError(t, os.WriteFile(path, oneRow, 0o600))
+	assert.ErrorIs(t, s.Feed(t.Context(), 6), ErrFileChanged)
+	assert.ErrorIs(t, m.Health(), ErrFileChanged)
+	require.NoError(t, os.WriteFile(path, original, 0o600))
+	assert.NoError(t, m.Health())
+}
+
+func TestSplitFileIsTheSameModel(t *testing.T) {
+	whole := readDraft(t, hybridModel)
+	half := len(whole.tensors) / 2
+	folder := t.TempDir()
+	var first string
+	for i, tensors := range [][]gguf.Tensor{whole.tensors[:half], whole.tensors[half:]} {
+		part := draftFile{metadata: gguf.Metadata{}, tensors: tensors, data: whole.data}
+		path := filepath.Join(folder, fmt.Sprintf("model-%05d-of-00002.gguf", i+1))
+		if i == 0 {
+			part.metadata = whole.metadata
+			first = path
+		}
+		part.metadata["split.no"] = uint16(i)
+		part.metadata["split.count"] = uint16(2)
+		part.metadata["split.tensors.count"] = int32(len(whole.tensors))
+		require.NoError(t, os.WriteFile(path, part.bytes(t), 0o600))
+	}
+	split := open(t, first, Options{})
+	joined := open(t, hybridModel, Options{})
+	tokens := randomTokens(1, 5)
+	assert.Equal(t, freshLogits(t, joined, tokens), freshLogits(t, split, tokens))
+	assert.Equal(t, joined.fingerprint, split.fingerprint, "so they take each other's saved sessions")
 }
 
 func TestOpenAdapterNamesTheFault(t *testing.T) {
@@ -214,7 +257,7 @@ func TestAwkwardNumbersNeverCrash(t *testing.T) {
 		if !isCount || strings.HasPrefix(name, "tokenizer.") {
 			continue
 		}
-		for _, value := range []int64{-1, 0, 1, 2, int64(original) + 1, maxSize, math.MaxInt64} {
+		for _, value := range []int64{-1, 0, 1, 2, int64(original) + 1, 1 << 24, math.MaxInt64} {
 			draft.metadata[name] = value
 			assert.NotPanics(t, func() { tryModel(t, draft.bytes(t)) }, "%s = %d", name, value)
 		}

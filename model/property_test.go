@@ -70,7 +70,7 @@ func (w *walk) compareWithFresh() {
 	if w.IntN(2) == 0 {
 		c, err := s.Checkpoint()
 		require.NoError(w, err)
-		s = newSession(w.T, s.model, SessionOptions{NoReuse: true, Adapters: s.adapters})
+		s = newSession(w.T, s.model, SessionOptions{NoReuse: true, Adapters: []ScaledAdapter{{w.adapter, w.scale}}})
 		defer func() { _, _ = s.Close(), c.Close() }()
 		require.NoError(w, s.Restore(c))
 	}

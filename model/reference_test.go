@@ -15,6 +15,7 @@ import (
 
 	"prism"
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/npy"
 	"prism/internal/randommodel"
 )
@@ -166,19 +167,31 @@ func TestHiddenRowsStandForTokens(t *testing.T) {
 	})
 }
 
+func matricesOf(m *Model) map[string]gguf.Tensor {
+	matrices := map[string]gguf.Tensor{}
+	for _, tensor := range m.file.Tensors {
+		if _, isMatrix := m.weights.Matrix(tensor.Name); isMatrix {
+			matrices[tensor.Name] = tensor
+		}
+	}
+	return matrices
+}
+
 func TestObserverSeesWhatMatricesMultiply(t *testing.T) {
 	m, seen := open(t, hybridModel, Options{Exact: true}), map[string][]float32{}
-	_, logits := evaluate(t, newSession(t, m, SessionOptions{}), Pass{Tokens: []int32{7}, Logits: true, Observe: func(names []string, inputs []float32) {
+	observe := func(names []string, inputs []float32) {
 		for _, name := range names {
 			seen[name] = slices.Clone(inputs)
 		}
-	}})
-	assert.Len(t, seen, len(m.weights.linears))
+	}
+	pass := Pass{Tokens: []int32{7}, Logits: true, Observe: observe}
+	_, logits := evaluate(t, newSession(t, m, SessionOptions{}), pass)
+	assert.Len(t, seen, len(matricesOf(m))-1, "all but the embedding")
 	assert.NotEqual(t, seen["blk.0.attn_qkv.weight"], seen["blk.0.ssm_alpha.weight"], "only one is rotated")
-	head, err := m.file.Floats(m.weights.head.tensor)
+	head, err := m.file.Floats(matricesOf(m)[arch.HeadName])
 	require.NoError(t, err)
 	var first float32
-	for i, input := range seen[headName] {
+	for i, input := range seen[arch.HeadName] {
 		first += head[i] * input
 	}
 	assert.InDelta(t, logits[0][0], first, 1e-4)
@@ -188,11 +201,11 @@ func TestVariantEqualsAFileWithThoseEncodings(t *testing.T) {
 	const tied = fixtures + "qwen3-yarn.Q1_0.gguf"
 	base, draft := open(t, tied, Options{}), readDraft(t, tied)
 	replacements := map[string]Encoding{}
-	for _, name := range []string{embeddingName, "blk.1.attn_k.weight"} {
-		draft.set(name, base.weights.linears[name].tensor.Shape, 0.1, -0.2, 0.05, 0, 0.3, -0.1, -0.15)
+	for _, name := range []string{arch.EmbeddingName, "blk.1.attn_k.weight"} {
+		draft.set(name, matricesOf(base)[name].Shape, 0.1, -0.2, 0.05, 0, 0.3, -0.1, -0.15)
 		replacements[name] = Encoding{gguf.F32, draft.data[name]}
 	}
-	_, err := base.Variant(t.Context(), map[string]Encoding{embeddingName: {gguf.Q8_0, make([]byte, 5)}})
+	_, err := base.Variant(t.Context(), map[string]Encoding{arch.EmbeddingName: {gguf.Q8_0, make([]byte, 5)}})
 	require.ErrorIs(t, err, ErrInvalid)
 	variant, err := base.Variant(t.Context(), replacements)
 	require.NoError(t, err)

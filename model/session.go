@@ -3,38 +3,56 @@ package model
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
+	"prism/model/internal/draft"
+	"prism/model/internal/forward"
+	"prism/model/internal/schedule"
+	"prism/model/internal/state"
 	"prism/sample"
 )
 
-const (
-	defaultBatch     = 256
-	mostScratchBytes = 512 << 20
-)
+// HiddenRow stands in [Session.Tokens] for a position that was fed as a hidden row.
+const HiddenRow int32 = -1
 
-// SessionOptions configures a [Session]. The zero value is right for most uses.
+// SessionOptions configures a [Session]. The zero value is right for a program that has one user.
 type SessionOptions struct {
-	// Context is the most tokens that the session holds, [Info.DefaultContext] by default. It is cut to the context
-	// that the model was trained on. Memory is taken as tokens arrive.
+	// Context is the most tokens that the session holds, [Info.DefaultContext] by default. It is cut to the
+	// context that the model was trained on. Memory is taken as tokens arrive.
 	Context int
-	// BatchSize is the most tokens that one step computes, 256 by default. It changes a result only with Chunkwise.
+	// BatchSize is the most tokens that one step computes, 256 by default. It changes a result only with
+	// Chunkwise.
 	BatchSize int
 	// Adapters apply in order.
 	Adapters []ScaledAdapter
-	// Chunkwise prefills recurrent layers 64 tokens at a time. Results then depend, by rounding, on where steps begin.
+	// Chunkwise prefills recurrent layers 64 tokens at a time. Results then depend, by rounding, on where
+	// steps begin.
 	Chunkwise bool
-	// NoReuse keeps the session out of the model's prefix cache, in both directions. It still continues from its own state.
-	NoReuse bool
 	// Scope says with whom the session shares state. By default that is every session, to the token.
 	Scope Scope
+	// NoReuse shares state with nobody, in either direction. The session still continues from its own.
+	NoReuse bool
 	// NoSpeculation makes every decode step compute one token. The tokens are the same either way.
 	NoSpeculation bool
-	// Layers, if set, runs only part of the model. Tokens can enter only a range that begins at layer 0, and only one
-	// that ends with the last layer has logits; see [Session.Evaluate].
+	// Layers, if set, runs only part of the model. Tokens can enter only a range that begins at layer 0, and
+	// only one that ends with the last layer has logits; see [Session.Evaluate].
 	Layers *LayerRange
 }
+
+// Scope keeps users from learning each other's prompts by how much of their own is reused. Sessions share
+// state only if their scopes are equal.
+type Scope struct {
+	Name string
+	// AtCutPoints is for a scope that strangers share. An earlier sequence, the session's own included, is
+	// then reused only up to one of its cut points, by a prompt that matches all of it up to there. Those are
+	// its [Request.CutPoints] and [Request.Boundaries], and the end of each prompt and of each whole reply.
+	AtCutPoints bool
+}
+
+// LayerRange is the layers from From up to, but not including, To.
+type LayerRange struct{ From, To int }
 
 // Session is one sequence of tokens and the state computed from it. It is cheap to make and must be closed.
 //
@@ -43,20 +61,20 @@ type SessionOptions struct {
 type Session struct {
 	model   *Model
 	options SessionOptions
-	layout  *layout
+	stack   *forward.Stack
 
 	// These belong to the call in progress.
-	history  history
-	state    state
-	adapters []ScaledAdapter
-	identity identity
+	history  state.History
+	state    *state.Sequence
+	adapters []forward.ScaledAdapter
 	sampler  *sample.Sampler
-	drafter  drafter
-	segment  segment
+	drafts   draft.Budget
+	segment  forward.Segment
+	job      schedule.Job[*forward.Segment]
 	buffer   []float32
-	logits   []float32 // in buffer: those that follow the state, or nil
+	logits   []float32 // in buffer: those that follow the history, or nil
 
-	mu           sync.Mutex
+	mu           sync.Mutex // guards the rest
 	busy, closed bool
 	committed    []int32
 	cancel       context.CancelCauseFunc // of the call in progress
@@ -68,36 +86,66 @@ func (m *Model) NewSession(options SessionOptions) (*Session, error) {
 		return nil, errModelClosed
 	}
 	if options.Context < 0 || options.BatchSize < 0 {
-		return nil, invalid("the context is %d and the batch size %d; neither may be negative", options.Context, options.BatchSize)
-	}
-	l := m.layout
-	if r := options.Layers; r != nil {
-		if r.From < 0 || r.From > r.To || r.To > m.info.Layers {
-			return nil, invalid("layers %d to %d are not among the model's %d", r.From, r.To, m.info.Layers)
-		}
-		l = newLayout(&m.info.Config, m.options.KV, *r)
+		return nil, invalid("the context is %d and the batch size %d; neither may be negative",
+			options.Context, options.BatchSize)
 	}
 	options.Context = min(cmp.Or(options.Context, m.info.DefaultContext), m.info.Context)
-	if needed := l.sessionBytes(options.Context); needed > m.info.StateBytes {
-		return nil, &MemoryError{What: "that context", Needed: needed, Available: m.info.StateBytes}
-	}
 	options.BatchSize = m.batchSize(options.BatchSize)
-	s := &Session{model: m, options: options, layout: l, sampler: sample.New(m.vocabulary)}
-	s.state = state{model: m, layout: l, runner: m.pool.NewRunner(), trail: trail{chunkwise: options.Chunkwise && l.hybrid()}}
-	s.identity = identity{Model: m.fingerprint, Arithmetic: arithmetic{
-		ISA: isaNumbers[m.options.ISA.String()], KV: cacheNumbers[m.options.KV], Exact: m.options.Exact, Chunkwise: s.state.chunkwise,
-		From: uint16(l.From), To: uint16(l.To),
-	}}
-	var err error
-	if s.adapters, s.identity.Adapters, err = m.checkAdapters(options.Adapters); err != nil {
+	stack, err := m.stackOf(options.Layers)
+	if err != nil {
 		return nil, err
 	}
+	what := fmt.Sprintf("a context of %d tokens", options.Context)
+	if err := m.checkContext(what, &stack.Layout, options.Context); err != nil {
+		return nil, err
+	}
+	adapters, err := m.activeAdapters(options.Adapters)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{
+		model:    m,
+		options:  options,
+		stack:    stack,
+		adapters: adapters,
+		sampler:  sample.New(m.vocabulary),
+	}
+	s.state = s.newState()
+	s.job.Work = &s.segment
 	return s, nil
 }
 
-func (m *Model) batchSize(wanted int) int {
-	return min(cmp.Or(wanted, defaultBatch), max(mostScratchBytes/m.info.scratchRowBytes(), 1))
+func (m *Model) stackOf(layers *LayerRange) (*forward.Stack, error) {
+	if layers == nil {
+		return m.stack, nil
+	}
+	if layers.From < 0 || layers.From > layers.To || layers.To > m.info.Layers {
+		return nil, invalid("layers %d to %d are not among the model's %d",
+			layers.From, layers.To, m.info.Layers)
+	}
+	return m.weights.Stack(layers.From, layers.To, m.options.KV)
 }
+
+func (s *Session) newState() *state.Sequence {
+	m := s.model
+	chunkwise := s.options.Chunkwise && s.stack.Layout.Hybrid()
+	id := state.Identity{
+		Model:      m.fingerprint,
+		Adapters:   forward.AdaptersFingerprint(s.adapters),
+		From:       uint16(s.stack.From),
+		To:         uint16(s.stack.To),
+		Arithmetic: state.NewArithmetic(m.options.ISA, m.options.KV, m.options.Exact, chunkwise),
+	}
+	scope := s.options.Scope
+	return m.states.NewSequence(state.Options{
+		Layout: &s.stack.Layout,
+		Key:    state.Key{Identity: id, Scope: scope.Name, AtCutPoints: scope.AtCutPoints},
+		Shares: !s.options.NoReuse,
+		Replay: s.stack.Replay(m.threads.NewRunner()),
+	})
+}
+
+func (s *Session) identity() state.Identity { return s.state.Key.Identity }
 
 // Context returns the most tokens that the session can hold.
 func (s *Session) Context() int { return s.options.Context }
@@ -109,7 +157,9 @@ func (s *Session) Len() int { return len(s.committedTokens()) }
 func (s *Session) Tokens() []int32 {
 	tokens := slices.Clone(s.committedTokens())
 	for i, token := range tokens {
-		tokens[i] = max(token, HiddenRow)
+		if state.IsRow(token) {
+			tokens[i] = HiddenRow
+		}
 	}
 	return tokens
 }
@@ -120,15 +170,15 @@ func (s *Session) committedTokens() []int32 {
 	return s.committed
 }
 
-// Rewind leaves the session as if it had been fed only its first n tokens. Going back over the last 8 tokens that it
-// computed reads no weight matrix but the output head. Further back, a hybrid model resumes from the nearest snapshot
-// in the prefix cache, and the next call that needs the rest computes it.
+// Rewind leaves the session as if it had been fed only its first n tokens. Going back over the last 8 tokens
+// that it computed reads no weight matrix but the output head. Further back, a hybrid model resumes from the
+// nearest snapshot in the prefix cache, and the next call that needs the rest computes it.
 func (s *Session) Rewind(n int) error {
 	return s.use(func() error {
-		if n < 0 || n > s.history.len() {
-			return invalid("cannot rewind a session of %d tokens to %d", s.history.len(), n)
+		if n < 0 || n > s.history.Len() {
+			return invalid("cannot rewind a session of %d tokens to %d", s.history.Len(), n)
 		}
-		s.seek(s.history.prefix(n), n)
+		s.seek(s.history.Prefix(n), n)
 		return nil
 	})
 }
@@ -136,7 +186,8 @@ func (s *Session) Rewind(n int) error {
 // Reset empties the session. What it added to the prefix cache stays there.
 func (s *Session) Reset() error { return s.Rewind(0) }
 
-// Close frees the session's state. A call in progress ends with [ErrClosed] and frees it then. The error is always nil.
+// Close frees the session's state. A call in progress ends with [ErrClosed] and frees it then. The error is
+// always nil.
 func (s *Session) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -145,7 +196,7 @@ func (s *Session) Close() error {
 		s.cancel(errSessionClosed)
 	}
 	if !s.busy {
-		s.state.close()
+		s.state.Close()
 	}
 	return nil
 }
@@ -160,6 +211,8 @@ func (s *Session) use(call func() error) error {
 		return err
 	}
 	defer s.release()
+	s.state.Acquire()
+	defer s.state.Release()
 	return call()
 }
 
@@ -177,76 +230,44 @@ func (s *Session) acquire() error {
 }
 
 func (s *Session) release() {
-	s.model.store.cancel(&s.state.reserved)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.busy, s.committed, s.cancel = false, s.history.tokens, nil
+	s.busy = false
+	s.committed = s.history.Tokens
+	s.cancel = nil
 	if s.closed {
-		s.state.close()
+		s.state.Close()
 	}
 }
 
-// seek makes next the history, and the state the longest prefix of it that is known. The first common positions of
-// the old history are also next's. Afterwards either positions remain to be computed or the last final row is at hand.
-func (s *Session) seek(next history, common int) {
-	keep := s.state.reach(common)
-	if keep > 0 && keep == next.len() && s.state.finalRow(keep-1) == nil {
-		keep = s.state.reach(keep - 1)
-	}
-	s.history = next
-	if s.reuses() {
-		if found := s.model.prefixes.find(s.cacheKey(), next.tokens, keep); found != nil {
-			defer found.release(&s.model.store, bySession)
-			s.adopt(next, found)
-			return
-		}
-	}
-	s.cut(keep)
-}
-
-func (s *Session) cut(length int) {
-	if length != s.state.length {
+// seek makes next the history. Its first common positions are those of the old one.
+func (s *Session) seek(next state.History, common int) {
+	if common != s.history.Len() || common != next.Len() {
 		s.logits = nil
 	}
-	s.state.cut(length)
+	s.history = next
+	s.state.Seek(next.Len(), common)
 }
 
-func (s *Session) adopt(h history, from *snapshot) {
-	s.history, s.logits = h, nil
-	s.state.adopt(from)
-}
-
-func (s *Session) reuses() bool { return !s.options.NoReuse && s.model.prefixes.budget > 0 }
-
-// share offers the state to the prefix cache. Failing to is no reason to fail a call.
-func (s *Session) share(marked bool) {
-	if !s.reuses() {
-		return
-	}
-	if frozen, err := s.state.snapshot(); err == nil {
-		s.shareSnapshot(frozen, marked)
-	}
-}
-
-// shareSnapshot also releases the snapshot.
-func (s *Session) shareSnapshot(frozen *snapshot, marked bool) {
-	defer frozen.release(&s.model.store, bySession)
-	if s.reuses() && frozen.length > 0 && len(s.history.rows) == 0 {
-		s.model.prefixes.add(s.cacheKey(), s.layout, s.history, frozen, marked)
+// addCuts notes cut points in the history, if the scope has any use for them.
+func (s *Session) addCuts(lengths ...int) {
+	if s.options.Scope.AtCutPoints {
+		s.history = s.history.WithCuts(lengths...)
 	}
 }
 
 func (m *Model) checkTokens(tokens []int32) error {
-	size := m.info.Vocabulary
-	if i := slices.IndexFunc(tokens, func(token int32) bool { return token < 0 || int(token) >= size }); i >= 0 {
-		return invalid("token %d is outside the vocabulary of %d", tokens[i], size)
+	for _, token := range tokens {
+		if token < 0 || int(token) >= m.info.Vocabulary {
+			return invalid("token %d is outside the vocabulary of %d", token, m.info.Vocabulary)
+		}
 	}
 	return nil
 }
 
 func (s *Session) checkTokens(tokens []int32) error {
-	if len(tokens) > 0 && s.layout.From > 0 {
-		return invalid("tokens cannot enter at layer %d", s.layout.From)
+	if len(tokens) > 0 && s.stack.From > 0 {
+		return invalid("tokens cannot enter at layer %d", s.stack.From)
 	}
 	return s.model.checkTokens(tokens)
 }
@@ -258,27 +279,11 @@ func (s *Session) checkRoom(length int) error {
 	return nil
 }
 
-func (s *Session) hasHead() bool { return s.layout.To == s.model.info.Layers }
+func (s *Session) hasHead() bool { return s.stack.To == s.model.info.Layers }
 
 func (s *Session) requireHead() error {
 	if !s.hasHead() {
-		return invalid("a session that stops at layer %d has no logits", s.layout.To)
+		return invalid("a session that stops at layer %d has no logits", s.stack.To)
 	}
 	return nil
 }
-
-// Scope keeps users from learning each other's prompts by what is reused. Sessions share state only if their
-// scopes are equal.
-type Scope struct {
-	Name string
-	// AtCutPoints reuses an earlier sequence only up to one of its cut points that the prompt matches whole.
-	AtCutPoints bool
-}
-
-// A cacheKey says who may use a prefix.
-type cacheKey struct {
-	identity
-	Scope
-}
-
-func (s *Session) cacheKey() cacheKey { return cacheKey{s.identity, s.options.Scope} }

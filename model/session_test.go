@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"prism"
 	"prism/sample"
 )
 
@@ -24,8 +23,10 @@ func stopAfter(t testing.TB, s *Session, r Request, n int, abandon bool) (tokens
 			break
 		}
 		require.NoError(t, err)
-		if tokens = append(tokens, piece.Token); len(tokens) == n {
-			if cancel(); abandon {
+		tokens = append(tokens, piece.Token)
+		if len(tokens) == n {
+			cancel()
+			if abandon {
 				break
 			}
 		}
@@ -40,7 +41,8 @@ func TestRollbackRestoresTheGenerator(t *testing.T) {
 		generate(t, s, start)
 		generate(t, twin, start)
 		onward := seeded(nil, 12, 0)
-		onward.Append, onward.Sampling.Seed = true, nil
+		onward.Append = true
+		onward.Sampling.Seed = nil
 
 		stopAfter(t, s, onward, 5, false)
 		stopAfter(t, s, seeded(randomTokens(2, 10), 12, 9), 5, true)
@@ -59,42 +61,30 @@ func TestRollbackRestoresTheGenerator(t *testing.T) {
 	})
 }
 
-func TestAbortedStepLosesNothing(t *testing.T) {
+func TestCancellationInterruptsAStep(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
-		for _, rows := range []int{1, 40} { // a short step overwrites the recurrent state in place
-			tokens := randomTokens(3, 5+rows)
+		for _, rows := range []int{1, 40} {
+			tokens := randomTokens(4, 5+rows)
 			s := newSession(t, m, SessionOptions{NoReuse: true}, tokens[:5]...)
-			require.NoError(t, s.transact(t.Context(), func(tx *transaction) error {
-				s.history = s.history.withTokens(tokens[5:]...)
-				w := tx.work(s.history)
-				w.observe = func(names []string, _ []float32) {
-					if names[0] == "blk.1.ffn_down.weight" {
-						m.scheduler.step.Abort()
-					}
+			ctx, cancel := context.WithCancel(t.Context())
+			products := 0
+			observe := func([]string, []float32) {
+				products++
+				if products == 4 {
+					cancel()
+					m.scheduler.Wake() // as the context is about to, on another goroutine
 				}
-				require.ErrorIs(t, tx.step(w), prism.ErrAborted)
-				return nil
-			}))
-			require.Equal(t, 5, s.state.length)
+			}
+			for _, err := range s.Evaluate(ctx, Pass{Tokens: tokens[5:], Observe: observe}) {
+				require.ErrorIs(t, err, context.Canceled)
+			}
+			cancel()
+			assert.LessOrEqual(t, products, 5)
+			assert.Equal(t, 5, s.state.Len(), "the state before the step is not lost")
+			require.NoError(t, s.Feed(t.Context(), tokens[5:]...))
 			requireHolds(t, s, tokens)
 		}
 	})
-}
-
-func TestCancellationInterruptsAStep(t *testing.T) {
-	m, tokens := open(t, hybridModel, Options{}), randomTokens(4, 30)
-	s := newSession(t, m, SessionOptions{}, tokens[:4]...)
-	ctx, cancel := context.WithCancel(t.Context())
-	products := 0
-	for _, err := range s.Evaluate(ctx, Pass{Tokens: tokens[4:], Observe: func([]string, []float32) {
-		products++
-		cancel()
-		m.scheduler.wake() // as the context is about to, on another goroutine
-	}}) {
-		require.ErrorIs(t, err, context.Canceled)
-	}
-	assert.LessOrEqual(t, products, 2)
-	requireHolds(t, s, tokens[:4])
 }
 
 func TestNonFiniteActivationIsAnError(t *testing.T) {
@@ -127,7 +117,7 @@ func TestRecentRewindComputesNothing(t *testing.T) {
 			for _, back := range []int{1, 8} {
 				s := newSession(t, m, SessionOptions{NoReuse: true})
 				fill(s)
-				tokens := s.Tokens()[:s.state.length-back]
+				tokens := s.Tokens()[:s.state.Len()-back]
 				require.NoError(t, s.Rewind(len(tokens)))
 				usage, err := s.Prefill(t.Context(), Request{Append: true})
 				require.NoError(t, err)
@@ -187,9 +177,9 @@ func TestAdapterScales(t *testing.T) {
 			kept  int
 		}{{0, 20}, {1, 0}, {1, 20}, {0.5, 0}, {0, 0}} {
 			require.NoError(t, s.SetAdapters(ScaledAdapter{adapter, c.scale}))
-			assert.Equal(t, c.kept, s.state.length)
+			assert.Equal(t, c.kept, s.state.Len())
 			assert.Equal(t, c.scale == 0, slices.Equal(plain, logitsOf(t, s)))
-			requireHolds(t, s, tokens)
+			requireHolds(t, s, tokens, ScaledAdapter{adapter, c.scale})
 		}
 	})
 	m, tokens := open(t, hybridModel, Options{Exact: true}), randomTokens(9, 5)
@@ -197,72 +187,23 @@ func TestAdapterScales(t *testing.T) {
 	assert.InDeltaSlice(t, freshLogits(t, m, tokens, ScaledAdapter{half.Adapter, 1}), freshLogits(t, m, tokens, half, half), 1e-3)
 }
 
-func TestStateBudget(t *testing.T) {
-	page := int64(open(t, denseModel, Options{}).layout.pageBytes)
-	m := open(t, denseModel, Options{StateBytes: 6 * page, CacheBytes: -1})
-	require.Equal(t, 4*prism.PageTokens, m.Info().DefaultContext)
-	var short *MemoryError
-	_, err := m.NewSession(SessionOptions{Context: 1000})
-	require.ErrorAs(t, err, &short)
-
-	tokens := randomTokens(10, 250)
-	s, other := newSession(t, m, SessionOptions{}), newSession(t, m, SessionOptions{})
-	require.NoError(t, s.Feed(t.Context(), tokens...))
-	require.ErrorAs(t, other.Feed(t.Context(), 1), &short)
-	assert.Equal(t, MemoryUsage{State: 4 * page}, m.MemoryUsage())
-
-	// Another long prompt fits only in place of the state to roll back to, and can still be rolled back.
-	stopAfter(t, s, seeded(randomTokens(11, 250), 5, 1), 2, true)
-	assert.Equal(t, tokens, s.Tokens())
-	assert.Equal(t, freshLogits(t, open(t, denseModel, Options{}), tokens), logitsOf(t, s))
-}
-
-func TestCheckpointsAfterRewindsStayInTheBudget(t *testing.T) {
-	budget := open(t, hybridModel, Options{}).layout.sessionBytes(prism.PageTokens)
-	m, tokens := open(t, hybridModel, Options{StateBytes: budget, CacheBytes: -1}), randomTokens(10, 30)
-	s := newSession(t, m, SessionOptions{}, tokens...)
-	var err error
-	for err == nil && s.Len() > 1 {
-		require.NoError(t, s.Rewind(s.Len()-1))
-		_, err = s.Checkpoint()
-		require.LessOrEqual(t, m.MemoryUsage().State, budget)
-	}
-	assert.ErrorAs(t, err, new(*MemoryError))
-}
-
-func TestSparesMakeWayAtTheLimit(t *testing.T) {
-	const unit = 1 << 16
-	s := store{limit: 4 * unit, all: map[*block]struct{}{}}
-	defer s.close()
-	for _, size := range []int{unit, 2 * unit, 3 * unit, 4 * unit} {
-		b, err := s.take(new(int64), size)
-		require.NoError(t, err)
-		s.release(bySession, b)
-		assert.LessOrEqual(t, s.allocated, s.limit)
-	}
-	assert.Len(t, s.all, 1)
-}
-
-func TestMemoryGrowsWithUse(t *testing.T) {
-	m := open(t, changed(t, denseModel, key("qwen3.context_length", uint32(262144))), Options{MemoryBytes: 4 << 30})
-	s := newSession(t, m, SessionOptions{})
-	require.Equal(t, 262144, s.Context())
-	generate(t, s, seeded([]int32{1}, 5, 1))
-	assert.Equal(t, int64(m.layout.pageBytes), m.MemoryUsage().State)
-}
-
 func TestMisuseIsAnError(t *testing.T) {
 	m, tokens := open(t, hybridModel, Options{}), randomTokens(12, 8)
 	s := newSession(t, m, SessionOptions{Context: 12}, tokens...)
 	for _, r := range []Request{
 		{}, {Prompt: []int32{vocabulary}}, {Prompt: []int32{-1}}, {Prompt: tokens, MaxTokens: -1},
-		{Prompt: tokens, Boundaries: []int{9}}, {Prompt: tokens, TopLogProbs: 1 << 30},
+		{Prompt: tokens, Boundaries: []int{9}}, {Prompt: tokens, CutPoints: []int{-1}},
+		{Prompt: tokens, Stop: make([]string, 1000)}, {Prompt: tokens, TopLogProbs: 1 << 30},
 	} {
 		assert.ErrorIs(t, collect(t.Context(), s, r).err, ErrInvalid, "%+v", r)
+		assert.ErrorIs(t, m.CheckRequest(r, s.Context()), ErrInvalid, "%+v", r)
 	}
 	biased := Request{Prompt: []int32{1}, Sampling: &sample.Options{LogitBias: map[int32]float32{vocabulary: 1}}}
 	assert.ErrorIs(t, collect(t.Context(), s, biased).err, sample.ErrOption)
+	assert.ErrorIs(t, m.CheckRequest(biased, s.Context()), ErrInvalid)
+	assert.NoError(t, m.CheckRequest(Request{Prompt: make([]int32, 11)}, s.Context()))
 	var full *ContextError
+	assert.ErrorAs(t, m.CheckRequest(Request{Prompt: make([]int32, 12)}, s.Context()), &full)
 	assert.ErrorAs(t, s.Feed(t.Context(), tokens...), &full)
 	assert.ErrorAs(t, collect(t.Context(), s, Request{Prompt: make([]int32, 12)}).err, &full)
 	assert.ErrorIs(t, s.Restore(nil), ErrInvalid)
@@ -285,6 +226,7 @@ func TestMisuseIsAnError(t *testing.T) {
 	assert.ErrorIs(t, open.Feed(t.Context(), 1), ErrClosed)
 	_, err := m.NewSession(SessionOptions{})
 	assert.ErrorIs(t, err, ErrClosed)
+	assert.ErrorIs(t, m.Health(), ErrClosed)
 }
 
 func TestCloseDuringGeneration(t *testing.T) {
@@ -303,4 +245,21 @@ func TestCloseDuringGeneration(t *testing.T) {
 		assert.ErrorIs(t, last, ErrClosed, name)
 		assert.Zero(t, m.MemoryUsage(), name)
 	}
+}
+
+func TestFillForTimingTakesRealMemoryAndSharesNothing(t *testing.T) {
+	eachKind(t, func(t *testing.T, m *Model) {
+		s := newSession(t, m, SessionOptions{})
+		require.NoError(t, s.FillForTiming(t.Context(), 300))
+		assert.GreaterOrEqual(t, m.MemoryUsage().State, 300*m.Info().TokenBytes)
+		tokens := s.Tokens()
+		onward := seeded(nil, 3, 1)
+		onward.Append = true
+		assert.Equal(t, 300, generate(t, s, onward).Usage.CachedTokens)
+
+		requireHolds(t, newSession(t, m, SessionOptions{}, tokens...), tokens)
+		loaded := newSession(t, m, SessionOptions{NoReuse: true})
+		require.NoError(t, loaded.Load(t.Context(), writeFile(t, saved(t, s))))
+		requireHolds(t, loaded, s.Tokens())
+	})
 }

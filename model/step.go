@@ -2,203 +2,142 @@ package model
 
 import (
 	"cmp"
-	"context"
-	"fmt"
+	"errors"
 	"slices"
 
 	"prism"
+	"prism/model/internal/forward"
+	"prism/model/internal/schedule"
+	"prism/model/internal/state"
 )
 
-// A segment is one session's part in a step. The session describes all the work it has left, and the scheduler
-// decides how many rows of that the step takes.
-type segment struct {
-	work
-	appointment
+// A step goes through the internal packages in order: state finds what is computed already and sets memory
+// aside, schedule decides who shares the step, and forward computes it.
 
-	position    int // of the first row
-	first, rows int // where the rows are in the step
-	readRows    int // how many of the last rows leave the last layer
-	logitRows   int // how many of the last rows get logits
-	err         error
-}
-
-type work struct {
-	ctx      context.Context
-	layout   *layout
-	adapters []ScaledAdapter
-	observe  func(tensors []string, inputs []float32)
-	// state is advanced towards the end of input. If it is nil, only the head runs, on final.
-	state *state
-	input history
-	final prism.Rows
-
-	batch    int       // the most rows to take at once
-	marks    []int     // lengths at which to snapshot the state, in rising order
-	readFrom int       // the first position whose final hidden row is wanted
-	hidden   []float32 // receives those rows, if not nil
-	logits   []float32 // receives the logits of as many of the input's last rows as it holds
-}
-
-// remaining returns the number of rows that the work still needs.
-func (w *work) remaining() int {
-	if w.state == nil {
-		return w.final.Count()
-	}
-	return w.input.len() - w.state.length
-}
-
-// A step is a forward pass over the rows of one or more segments.
-type step struct {
+// worker lets the scheduler run the forward pass. It aborts and resets that through its runner.
+type worker struct {
 	*prism.Runner
-	*Config
-	scratch
-	model    *Model
-	layout   *layout
-	segments []*segment
-
-	encodedRow []byte
-	logits     []float32
-	sequences  []prism.Sequence
-	targets    [4]prism.Target
+	pass     *forward.Pass
+	segments []*forward.Segment
 }
 
-// run leaves each segment either advanced or with an error. One segment's error does not disturb the others.
-func (s *step) run(segments []*segment) {
-	total := s.gather(segments)
-	if total == 0 {
-		return
+func (w *worker) CanShare(a, b *forward.Segment) bool { return a.CanShare(b) }
+
+func (w *worker) Run(jobs []*schedule.Job[*forward.Segment]) {
+	w.segments = w.segments[:0]
+	for _, job := range jobs {
+		job.Work.Rows = job.Granted
+		w.segments = append(w.segments, job.Work)
 	}
-	err := s.resize(s.Config, total)
-	if err == nil {
-		s.forward()
-		err = s.Err()
-	}
-	for _, g := range s.segments {
-		s.conclude(g, err)
-	}
-	clear(s.segments)
+	w.pass.Run(w.segments)
+	clear(w.segments)
 }
 
-// gather makes room in each segment's state, and lays their rows end to end.
-func (s *step) gather(segments []*segment) (total int) {
-	s.segments, s.layout = s.segments[:0], segments[0].layout
-	for _, g := range segments {
-		g.first, g.readRows, g.logitRows, g.err = total, g.rows, 0, nil
-		if g.rows == g.remaining() {
-			g.logitRows = len(g.logits) / s.Vocabulary
-		}
-		if g.state != nil {
-			g.position = g.state.length
-			g.readRows = min(max(g.position+g.rows-g.readFrom, 0), g.rows)
-			if g.err = g.state.prepare(g.rows, g.marks); g.err != nil {
-				continue
-			}
-		}
-		s.segments = append(s.segments, g)
-		total += g.rows
+// prepare precedes every step towards h, and may wait for other calls. It returns how many positions are
+// computed by then, and the length that the step must not go past.
+func (t *transaction) prepare(h state.History) (done, end int, err error) {
+	end, err = t.state.Prepare(t.ctx, state.Goal{
+		History:     h,
+		Length:      max(t.room, h.Len()),
+		SnapshotsAt: t.snapshotsAt,
+		MaxRows:     t.options.BatchSize,
+	})
+	if short, ok := errors.AsType[*state.ShortError](err); ok {
+		err = &MemoryError{What: "the request's state", Needed: short.Needed, Available: short.Available}
 	}
-	return total
+	return t.state.Len(), end, cmp.Or(t.interrupted(), err)
 }
 
-func (s *step) forward() {
-	if s.segments[0].state == nil {
-		for _, g := range s.segments {
-			copyRows(s.residualOf(g), g.final)
-		}
+// towards returns a segment that advances the state towards the end of input, and leaves it able to go back.
+func (t *transaction) towards(input state.History, logits []float32) forward.Segment {
+	return forward.Segment{
+		State:    t.state,
+		Input:    input,
+		ReadFrom: input.Len() - state.RecentTokens - 1,
+		Logits:   logits,
+	}
+}
+
+// step computes at least one of the next rows of a segment, in a pass that other sessions may share.
+func (t *transaction) step(segment forward.Segment, rows int) error {
+	segment.Stack = t.stack
+	segment.Adapters = t.adapters
+	t.segment = segment
+	t.job.Left = rows
+	if segment.State == nil { // the head takes its rows at once
+		t.job.Max = rows
+		t.job.Bulk = false
 	} else {
-		for _, g := range s.segments {
-			g.err = s.embed(s.residualOf(g), g)
-			s.fillAngles(s.angles.Slice(g.first, g.first+g.rows), g.position)
-		}
-		layers := s.model.weights.layers[s.layout.From:s.layout.To]
-		for i := range layers {
-			layers[i].forward(s, s.layout.slots[i], i == len(layers)-1)
-		}
+		t.job.Max = t.options.BatchSize
+		t.job.Bulk = rows > state.MaxDecodeRows
 	}
-	s.finishRows()
-	s.head()
+	err := t.model.scheduler.Run(t.ctx, &t.job)
+	return cmp.Or(t.interrupted(), err, t.segment.Err)
 }
 
-// dropUnreadRows closes up the residual stream and mixed, keeping each segment's last readRows.
-func (s *step) dropUnreadRows(mixed prism.Rows) prism.Rows {
-	total := 0
-	for _, g := range s.segments {
-		from, to := g.first+g.rows-g.readRows, g.first+g.rows
-		s.requireFinite(g, s.residual.Slice(g.first, from), "an activation")
-		if from != total {
-			copyRows(s.residual.Slice(total, total+g.readRows), s.residual.Slice(from, to))
-			copyRows(mixed.Slice(total, total+g.readRows), mixed.Slice(from, to))
+// computeHistory computes the rest of the history and, if the session has a head, the logits that follow it.
+// It returns how many positions needed no computing.
+func (t *transaction) computeHistory(progress func(done, total int)) (reused int, err error) {
+	total := t.history.Len()
+	reused = total
+	reported := false
+	for {
+		done, end, err := t.prepare(t.history)
+		if err != nil {
+			return 0, err
 		}
-		g.first, g.rows = total, g.readRows
-		total += g.rows
-	}
-	s.residual = s.residual.Slice(0, total)
-	return mixed.Slice(0, total)
-}
-
-// finishRows checks the rows that left the last layer, and notes them for conclude.
-func (s *step) finishRows() {
-	for _, g := range s.segments {
-		g.final = s.residualOf(g).Slice(g.rows-g.readRows, g.rows)
-		s.requireFinite(g, g.final, "an activation")
-	}
-}
-
-func (s *step) head() {
-	total := 0
-	for _, g := range s.segments {
-		g.first, g.rows = total, g.logitRows
-		total += g.rows
-		last := g.final.Slice(g.readRows-g.rows, g.readRows)
-		s.RMSNorm(s.normed.Slice(g.first, total), last, s.model.weights.outputNorm.values, s.Epsilon)
-	}
-	shared, buffer := len(s.segments) > 1, s.segments[0].logits
-	if shared {
-		s.logits = slices.Grow(s.logits[:0], total*s.Vocabulary)[:total*s.Vocabulary]
-		buffer = s.logits
-	}
-	logits := prism.NewRows(buffer, total, s.Vocabulary)
-	s.project(s.normed.Slice(0, total), into{s.model.weights.head, logits})
-	for _, g := range s.segments {
-		s.requireFinite(g, logits.Slice(g.first, g.first+g.rows), "a logit")
-		if shared {
-			copy(g.logits, buffer[g.first*s.Vocabulary:][:g.rows*s.Vocabulary])
+		reused = min(reused, done)
+		if done == total {
+			break
+		}
+		// The state may shrink while the caller is told, so that is followed by another prepare.
+		if progress != nil && !reported {
+			t.outside(func() { progress(done, total) })
+			reported = true
+			continue
+		}
+		reported = false
+		if err := t.stepInHistory(min(end, total) - done); err != nil {
+			return 0, err
+		}
+		if t.state.Len() == total {
+			break
 		}
 	}
-}
-
-func (s *step) conclude(g *segment, err error) {
-	g.err = cmp.Or(err, g.err)
-	switch {
-	case g.state == nil:
-	case g.err != nil:
-		g.state.abandon()
-	default:
-		g.state.advance(g.final)
-		if g.hidden != nil {
-			copyRows(prism.NewRows(g.hidden, g.readRows, s.Width), g.final)
+	if t.logits == nil && t.hasHead() && total > 0 {
+		logits := t.logitRows(1)
+		if err := t.head(logits, t.state.FinalRow(), nil); err != nil {
+			return 0, err
 		}
+		t.logits = logits
 	}
+	return reused, nil
 }
 
-func (s *step) requireFinite(g *segment, rows prism.Rows, what string) {
-	if g.err == nil && rows.Count() > 0 && !s.Finite(rows) {
-		g.err = fmt.Errorf("%s: %w", what, ErrNonFinite)
+// stepInHistory computes up to some rows of the history, and its logits if that reaches its end.
+func (t *transaction) stepInHistory(rows int) error {
+	var logits []float32
+	if t.hasHead() {
+		logits = t.logitRows(1)
 	}
+	err := t.step(t.towards(t.history, logits), rows)
+	if err == nil && t.state.Len() == t.history.Len() {
+		t.logits = logits
+	}
+	return err
 }
 
-func (s *step) residualOf(g *segment) prism.Rows { return s.residual.Slice(g.first, g.first+g.rows) }
-
-// norm begins a branch off the residual stream, which takes over the rows of the branch before.
-func (s *step) norm(weight *vector) prism.Rows {
-	s.free = s.branch
-	normed := s.normed.Slice(0, s.residual.Count())
-	s.RMSNorm(normed, s.residual, weight.values, s.Epsilon)
-	return normed
+// head turns final hidden rows into logits.
+func (t *transaction) head(logits, final []float32, observe forward.Observer) error {
+	width := t.model.info.Width
+	rows := prism.NewRows(final, len(final)/width, width)
+	return t.step(forward.Segment{Final: rows, Logits: logits, Observe: observe}, rows.Count())
 }
 
-func copyRows(dst, src prism.Rows) {
-	for i := range src.Count() {
-		copy(dst.Row(i), src.Row(i))
-	}
+// logitRows returns room for the logits of n positions, in place of those that the session held.
+func (s *Session) logitRows(n int) []float32 {
+	size := n * s.model.info.Vocabulary
+	s.logits = nil
+	s.buffer = slices.Grow(s.buffer[:0], size)
+	return s.buffer[:size]
 }

@@ -15,23 +15,22 @@ type Encoding struct {
 	Data []byte
 }
 
-// Variant returns a model in which the named matrices, the embedding among them, have other encodings. It shares all
-// other matrices with m, so it is cheap to make, and keeps m's memory alive until it is closed itself. Replacing the
-// embedding keeps its Data, which must not change afterwards.
+// Variant returns a model in which the named matrices, the embedding among them, have other encodings. It
+// shares all other matrices with m, so it is cheap to make, and keeps m's memory alive until it is closed
+// itself. Replacing the embedding keeps its Data, which must not change afterwards.
 func (m *Model) Variant(ctx context.Context, replacements map[string]Encoding) (*Model, error) {
 	variant, err := describe(m.file, m.options)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.lifetime.enter(); err != nil {
+	if err := m.lifetime.retain(); err != nil {
 		return nil, err
 	}
-	m.lifetime.pause()
-	variant.parent, variant.tokenizer, variant.vocabulary = m, m.tokenizer, m.vocabulary
-	variant.weights.embedding = m.weights.embedding
-	for name, l := range variant.weights.linears {
-		*l = *m.weights.linears[name]
-	}
+	variant.parent = m
+	variant.info.MemoryBytes = m.info.MemoryBytes // what is free now lacks the weights that they share
+	variant.tokenizer = m.tokenizer
+	variant.vocabulary = m.vocabulary
+	variant.weights.Borrow(m.weights)
 	return variant.start(func() error {
 		for _, name := range slices.Sorted(maps.Keys(replacements)) {
 			if err := variant.replace(ctx, name, replacements[name]); err != nil {
@@ -43,21 +42,14 @@ func (m *Model) Variant(ctx context.Context, replacements map[string]Encoding) (
 }
 
 func (m *Model) replace(ctx context.Context, name string, e Encoding) error {
-	t, _ := m.file.Tensor(name)
-	l, data := m.weights.linears[name], bytes.NewReader(e.Data)
-	if l == nil && name != embeddingName {
+	tensor, ok := m.weights.Matrix(name)
+	if !ok {
 		return invalid("the model has no matrix %q", name)
 	}
-	t.Type = e.Type
-	if block := t.Type.BlockWeights(); block == 0 || t.Columns()%block != 0 || t.Size() != data.Size() {
-		return invalid("%d bytes of %v do not encode %q, of shape %v", data.Size(), t.Type, name, t.Shape)
+	tensor.Type = e.Type
+	block := e.Type.BlockWeights()
+	if block == 0 || tensor.Columns()%block != 0 || tensor.Size() != int64(len(e.Data)) {
+		return invalid("%d bytes of %v do not encode %q, of shape %v", len(e.Data), e.Type, name, tensor.Shape)
 	}
-	if name == embeddingName {
-		m.weights.embedding.tensor = t
-		if err := m.weights.embedding.load(ctx, data); err != nil || l == nil {
-			return err
-		}
-	}
-	l.tensor = t
-	return m.loadMatrix(ctx, l, data)
+	return m.weights.Replace(ctx, m.packer(), tensor, bytes.NewReader(e.Data))
 }

@@ -1,39 +1,48 @@
-package model
+package forward
 
-import "prism"
+import (
+	"prism"
+	"prism/internal/arch"
+)
 
 // scratch holds a step's activations. It grows to fit the largest step so far.
 type scratch struct {
 	memory                   []byte
 	residual, normed, angles prism.Rows
-	branch, free             []float32 // room for the rows of one branch, and the part not yet handed out
+	branch                   []float32 // room for the rows of one branch of a layer
+	free                     []float32 // the part not yet handed out
 }
 
 // alignFloats rounds a count of floats up to whole cache lines.
 func alignFloats(n int) int { return (n + 15) &^ 15 }
 
-// scratchRowBytes returns the scratch space that one row of a step needs.
-func (c *Config) scratchRowBytes() int {
-	d := c.DeltaNet
-	attention := 3*alignFloats(c.Heads*c.HeadSize) + 2*alignFloats(c.KVHeads*c.HeadSize)
-	deltaNet := d.inputWidth() + alignFloats(d.channels()) + 2*alignFloats(d.valueWidth())
-	branch := max(deltaNet, 2*alignFloats(c.FeedForward))
+// RowBytes returns the scratch space that one row of a step needs.
+func RowBytes(c *arch.Config) int {
+	d := deltaShape{c.DeltaNet}
+	feedForward := 2 * alignFloats(c.FeedForward)
+	deltaNet := d.inputWidth() + alignFloats(d.Channels()) + 2*alignFloats(d.ValueWidth())
+	branch := max(feedForward, deltaNet)
 	if c.RecurrentLayers() < c.Layers {
+		// Queries, their gates and the results; keys and values.
+		attention := 3*alignFloats(c.Heads*c.HeadSize) + 2*alignFloats(c.KVHeads*c.HeadSize)
 		branch = max(branch, attention)
 	}
 	return 4 * (2*alignFloats(c.Width) + alignFloats(c.RoPE.Dimensions) + branch)
 }
 
-func (s *scratch) resize(c *Config, rows int) (err error) {
-	if size := rows * c.scratchRowBytes(); size > len(s.memory) {
+func (s *scratch) resize(c *arch.Config, rows int) error {
+	if size := rows * RowBytes(c); size > len(s.memory) {
 		s.release()
-		if s.memory, err = prism.System.Alloc(size); err != nil {
+		memory, err := prism.System.Alloc(size)
+		if err != nil {
 			return err
 		}
+		s.memory = memory
 	}
 	s.free = prism.Floats(s.memory)
 	s.residual = s.take(rows, c.Width)
-	s.normed, s.angles = s.rows(c.Width), s.rows(c.RoPE.Dimensions)
+	s.normed = s.take(rows, c.Width)
+	s.angles = s.take(rows, c.RoPE.Dimensions)
 	s.branch = s.free
 	return nil
 }

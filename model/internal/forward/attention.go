@@ -1,0 +1,105 @@
+package forward
+
+import (
+	"math"
+	"slices"
+
+	"prism"
+	"prism/internal/arch"
+)
+
+// attention is grouped-query attention over the paged cache.
+type attention struct {
+	query, key, value  *linear
+	queryNorm, keyNorm *vector // without values in architectures that have none
+	queryWidth         int
+	gated              bool // each head's query is followed by a gate on its output
+	pairing            prism.Pairing
+}
+
+func (b *binder) bindAttention() *attention {
+	family := arch.FamilyOf(b.weights.Config.Architecture)
+	a := &attention{
+		query:      b.linear(arch.Query),
+		key:        b.linear(arch.Key),
+		value:      b.linear(arch.Value),
+		queryNorm:  b.vector(arch.QueryNorm),
+		keyNorm:    b.vector(arch.KeyNorm),
+		queryWidth: b.weights.Config.QueryWidth(),
+		gated:      family.Gated,
+	}
+	if family.AdjacentPairs {
+		a.pairing = prism.AdjacentPairs
+	}
+	return a
+}
+
+// HasKeyBias reports whether any layer adds a bias to its keys.
+func (w *Weights) HasKeyBias() bool {
+	return slices.ContainsFunc(w.layers, func(l layer) bool {
+		a, attends := l.mixer.(*attention)
+		return attends && w.vectors[a.key.bias.tensor.Name] != nil
+	})
+}
+
+func (a *attention) mix(p *Pass, normed prism.Rows, slot int, onlyRead bool) prism.Rows {
+	c := p.config
+	size := c.HeadSize
+	queriesAndGates := p.rows(a.queryWidth)
+	keys := p.rows(c.KVHeads * size)
+	values := p.rows(c.KVHeads * size)
+	p.project(normed, into{a.query, queriesAndGates}, into{a.key, keys}, into{a.value, values})
+
+	queriesAndGates = queriesAndGates.Heads(a.queryWidth / c.Heads)
+	queries := queriesAndGates.Columns(0, size)
+	keys = keys.Heads(size)
+	values = values.Heads(size)
+	if a.queryNorm.values != nil {
+		p.runner.RMSNorm(queries, queries, a.queryNorm.values, c.Epsilon)
+		p.runner.RMSNorm(keys, keys, a.keyNorm.values, c.Epsilon)
+	}
+	p.runner.RoPE(queries, p.angles, a.pairing)
+	p.runner.RoPE(keys, p.angles, a.pairing)
+
+	cache := p.stack.Layout.Cache
+	p.runner.StoreKV(cache, slot, p.placeRows(false), keys, values)
+	mixed := p.rows(c.Heads * size)
+	heads := mixed.Heads(size)
+	p.runner.Attend(cache, slot, p.placeRows(onlyRead), heads, queries)
+	if a.gated {
+		p.runner.SigmoidGate(heads, heads, queriesAndGates.Columns(size, 2*size))
+	}
+	return mixed
+}
+
+// placeRows says where in their sequences the step's rows are, or only those that are read afterwards.
+func (p *Pass) placeRows(onlyRead bool) []prism.Sequence {
+	p.sequences = p.sequences[:0]
+	for _, part := range p.parts {
+		skipped := 0
+		if onlyRead {
+			skipped = part.count - part.readRows
+		}
+		p.sequences = append(p.sequences, prism.Sequence{
+			Pages:    part.plan.Pages,
+			Position: part.plan.Position + skipped,
+			FirstRow: part.first + skipped,
+			RowCount: part.count - skipped,
+		})
+	}
+	return p.sequences
+}
+
+// fillAngles computes RoPE's cosines, then its sines, for rows at consecutive positions.
+func (w *Weights) fillAngles(angles prism.Rows, position int) {
+	magnitude := w.Config.RoPE.Magnitude
+	pairs := len(w.frequencies)
+	for i := range angles.Count() {
+		row := angles.Row(i)
+		for pair, frequency := range w.frequencies {
+			sin, cos := math.Sincos(float64(position+i) * frequency)
+			row[pair] = float32(magnitude * cos)
+			row[pairs+pair] = float32(magnitude * sin)
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package forward
+
+import (
+	"prism"
+	"prism/internal/arch"
+)
+
+// A layer mixes information between positions, then transforms each position alone. Both branches add to the
+// residual stream.
+type layer struct {
+	mixerNorm *vector
+	mixer     mixer
+	mixerOut  *linear
+
+	feedForwardNorm *vector
+	gate, up, down  *linear
+}
+
+// A mixer is the part of a layer that looks at earlier positions.
+type mixer interface {
+	// mix records every row of the step in its sequence's state, and returns a result for each. slot is the
+	// layer's index among those that keep the same kind of state. With onlyRead, just the results of the rows
+	// that someone reads need be valid.
+	mix(p *Pass, normed prism.Rows, slot int, onlyRead bool) prism.Rows
+}
+
+func (b *binder) bindLayer() layer {
+	l := layer{
+		mixerNorm:       b.vector(arch.MixerNorm),
+		feedForwardNorm: b.vector(arch.FeedForwardNorm),
+		gate:            b.linear(arch.FeedForwardGate),
+		up:              b.linear(arch.FeedForwardUp),
+		down:            b.linear(arch.FeedForwardDown),
+	}
+	if b.weights.Config.Recurrent[b.layer] {
+		l.mixer = b.bindDeltaNet()
+		l.mixerOut = b.linear(arch.DeltaOutput)
+	} else {
+		l.mixer = b.bindAttention()
+		l.mixerOut = b.linear(arch.AttentionOutput)
+	}
+	return l
+}
+
+// run adds the layer's two branches to the residual stream. After the last layer's mixer, only the rows that
+// someone reads are worth finishing.
+func (l *layer) run(p *Pass, slot int, last bool) {
+	normed := p.beginBranch(l.mixerNorm)
+	mixed := l.mixer.mix(p, normed, slot, last)
+	if last {
+		mixed = p.dropUnreadRows(mixed)
+	}
+	p.projectAdd(mixed, l.mixerOut)
+
+	normed = p.beginBranch(l.feedForwardNorm)
+	gate := p.rows(p.config.FeedForward)
+	up := p.rows(p.config.FeedForward)
+	p.project(normed, into{l.gate, gate}, into{l.up, up})
+	p.runner.SiLUGate(up, up, gate)
+	p.projectAdd(up, l.down)
+}
