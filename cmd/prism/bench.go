@@ -32,6 +32,7 @@ type benchReport struct {
 	Model       string `json:"model"`
 	Kernels     string `json:"kernels"`
 	Threads     int    `json:"threads"`
+	Cache       string `json:"cache_type"`
 	WeightBytes int64  `json:"weight_bytes"`
 	Prompt      int    `json:"prompt_tokens"`
 	Generate    int    `json:"generated_tokens"`
@@ -47,7 +48,7 @@ func init() {
 		Short: "Measure prefill and decode speed, as llama-bench does",
 		Example: `  prism bench bonsai-8b
   prism bench bonsai-8b -t 1,2,4 --profile
-  prism bench --shape 27b --type pq2_0 -p 128 -r 1`,
+  prism bench --shape 27b --type pq2_0 -p 128 -r 1 -d 32768 --fill copy`,
 		Args: arguments(0, 1),
 		RunE: c.run,
 	}
@@ -55,6 +56,8 @@ func init() {
 	flags.IntVarP(&c.options.Prompt, "n-prompt", "p", 512, "tokens to prefill; 0 skips prefill")
 	flags.IntVarP(&c.options.Generate, "n-gen", "n", 64, "tokens to decode; 0 skips decoding")
 	flags.IntVarP(&c.options.Depth, "n-depth", "d", 0, "tokens already in the context")
+	addChoice(cmd, &c.options.CopyToDepth, "fill", "how the context reaches its depth; copy is far quicker",
+		map[string]bool{"compute": false, "copy": true})
 	flags.IntVarP(&c.options.Runs, "repetitions", "r", 5, "runs to average")
 	flags.BoolVar(&c.options.NoWarmUp, "no-warmup", false, "skip the untimed first step of each part")
 	flags.BoolVar(&c.options.Profile, "profile", false, "also show how a token's time divides by operation")
@@ -84,6 +87,9 @@ func (c *benchCommand) check(cmd *cobra.Command, args []string) error {
 	hasShape := c.shape != ""
 	if hasModel == hasShape || (hasModel && cmd.Flags().Changed("type")) {
 		return usageError(cmd, errors.New("give either a MODEL, or --shape and --type"))
+	}
+	if cmd.Flags().Changed("fill") && !cmd.Flags().Changed("n-depth") {
+		return usageError(cmd, errors.New("--fill needs a depth, given with -d"))
 	}
 	for _, threads := range c.threads {
 		if _, err := (prism.PoolOptions{Threads: threads}).Resolve(); err != nil {
@@ -145,6 +151,7 @@ func (c *benchCommand) time(ctx context.Context, args []string) (benchReport, er
 		Model:       name,
 		Kernels:     info.ISA.String(),
 		Threads:     info.Threads,
+		Cache:       info.KV.String(),
 		WeightBytes: info.WeightBytes,
 		Prompt:      options.Prompt,
 		Generate:    options.Generate,
@@ -185,7 +192,7 @@ func (b benchReport) print(first bool) error {
 	}
 	r.add("kernels", "%s", describeKernels(b.Kernels, b.Threads))
 	if b.Depth > 0 {
-		r.add("depth", "%d tokens", b.Depth)
+		r.add("depth", "%d tokens, in a cache of %s", b.Depth, b.Cache)
 	}
 	if b.Prompt > 0 {
 		r.add(fmt.Sprint("prefill ", b.Prompt), "%.2f ± %.2f tokens/s", b.Prefill, b.PrefillDeviation)

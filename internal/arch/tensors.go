@@ -195,19 +195,10 @@ func (t *table) add(role Role, kind Kind, presence Presence, name string, shape 
 
 func layerPrefix(layer int) string { return fmt.Sprintf("blk.%d.", layer) }
 
-// SplitName takes a tensor's name apart into its block, or [NoLayer], and its name within that.
-func SplitName(name string) (block int, rest string) {
-	numbered, inBlock := strings.CutPrefix(name, "blk.")
-	number, rest, _ := strings.Cut(numbered, ".")
-	block, err := strconv.Atoi(number)
-	if !inBlock || err != nil || block < 0 {
-		return NoLayer, name
-	}
-	return block, rest
-}
-
 // IsDraftTensor reports whether a tensor belongs to a multi-token prediction block after the last layer.
 func IsDraftTensor(c *Config, name string) bool {
-	block, _ := SplitName(name)
-	return block >= c.Layers && block < c.Blocks
+	numbered, inBlock := strings.CutPrefix(name, "blk.")
+	number, _, _ := strings.Cut(numbered, ".")
+	block, err := strconv.Atoi(number)
+	return inBlock && err == nil && block >= c.Layers && block < c.Blocks
 }

@@ -25,6 +25,9 @@ type SpeedOptions struct {
 	Prompt, Generate, Depth int
 	Runs                    int
 	NoWarmUp                bool
+	// CopyToDepth fills the cache with copies of its first page instead of computing Depth tokens. A step
+	// then reads as much memory and does as much arithmetic, though its logits mean nothing.
+	CopyToDepth bool
 	// Profile also divides each part's time among the operations.
 	Profile bool
 	Session model.SessionOptions
@@ -138,6 +141,9 @@ type timer struct {
 func (t *timer) reachDepth(ctx context.Context) error {
 	if t.Depth == 0 {
 		return nil
+	}
+	if t.CopyToDepth {
+		return t.session.FillForTiming(ctx, t.Depth)
 	}
 	progress := func(done, total int) { t.Progress("filling the context", done, total) }
 	_, err := t.session.Prefill(ctx, model.Request{Prompt: t.tokens(t.Depth), Progress: progress})

@@ -32,6 +32,31 @@ func TestSpeedTimesBothPartsAndLeavesNothingToReuse(t *testing.T) {
 	assert.Zero(t, m.MemoryUsage())
 }
 
+func TestCopyingReachesTheDepthWithoutComputingIt(t *testing.T) {
+	for _, architecture := range []string{"qwen3", "qwen35"} {
+		m := tinyModel(t, architecture)
+		// What the session holds when the timing begins.
+		heldAtDepth := func(copying bool) (held int64, computed bool) {
+			progress := func(task string, _, _ int) {
+				computed = computed || task == "filling the context"
+				if task == "timing prefill" && held == 0 {
+					held = m.MemoryUsage().State
+				}
+			}
+			_, err := Speed(t.Context(), m, SpeedOptions{
+				Prompt: 3, Generate: 2, Depth: 1000, Runs: 2, CopyToDepth: copying, Progress: progress,
+			})
+			require.NoError(t, err)
+			return held, computed
+		}
+		held, computed := heldAtDepth(true)
+		assert.False(t, computed)
+		assert.GreaterOrEqual(t, held, 1000*m.Info().TokenBytes)
+		_, computed = heldAtDepth(false)
+		assert.True(t, computed)
+	}
+}
+
 func callsPerToken(profile []Share) map[string]float64 {
 	calls := map[string]float64{}
 	for _, line := range profile {

@@ -43,7 +43,7 @@ func (e engines) time(ctx context.Context, t trial) (rates, error) {
 }
 
 func prismBench(ctx context.Context, t trial, program string, args []any) (rates, error) {
-	output, _, err := execute(ctx, t, program, append(args, "-d", t.depth, "--json")...)
+	output, _, err := execute(ctx, t, program, append(args, "-d", t.depth, "--fill", "copy", "--json")...)
 	if err != nil {
 		return rates{}, err
 	}
