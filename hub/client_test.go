@@ -145,6 +145,8 @@ func TestRateLimitIsWaitedOut(t *testing.T) {
 				require.NoError(t, err, marker, header)
 				assert.Equal(t, wait+firstPause, time.Since(start), marker, header)
 			})
+			require.Len(t, h.notices, 1)
+			assert.Contains(t, h.notices[0], "trying again in 291 s")
 			require.NotEmpty(t, shown)
 			assert.EqualValues(t, []int64{0, 291}, []int64{shown[0].Done, shown[0].Total})
 		}

@@ -28,7 +28,8 @@ type Options struct {
 	Transport http.RoundTripper
 	// Progress, if set, is called often during slow steps, on the caller's goroutine.
 	Progress func(Progress)
-	// Notice, if set, is told of a failure that was worked around, such as a token that has expired.
+	// Notice, if set, is told of a failure that is being worked around, such as a token that has expired or a
+	// rate limit.
 	Notice func(message string)
 }
 

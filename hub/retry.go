@@ -124,6 +124,7 @@ func (c *client) retry(
 func (c *client) waitVisibly(ctx context.Context, wait time.Duration) error {
 	const tick = 250 * time.Millisecond
 	progress := Progress{Action: RateLimited, Name: c.endpoint.Host, Total: int64(math.Ceil(wait.Seconds()))}
+	c.Notice(fmt.Sprintf("%s is limiting requests; trying again in %d s", progress.Name, progress.Total))
 	end := time.Now().Add(wait)
 	for left := wait; left > 0; left = time.Until(end) {
 		progress.Done = int64((wait - left).Seconds())

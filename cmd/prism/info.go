@@ -9,7 +9,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"prism/hub"
 	"prism/model"
+	"prism/sample"
 )
 
 // typicalContext is the length for which info states the memory needed, unless told another.
@@ -24,89 +26,164 @@ func init() {
 	var c infoCommand
 	cmd := &cobra.Command{
 		Use:   "info MODEL",
-		Short: "Describe a model and what it needs on this machine, without loading it",
+		Short: "Describe a model and what it needs on this machine, without downloading it",
 		Args:  arguments(1, 1),
 		RunE:  func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON")
-	cmd.Flags().IntVarP(&c.model.session.Context, "ctx-size", "c", typicalContext, "state the memory for a context of this many tokens")
+	cmd.Flags().IntVarP(&c.model.session.Context, "ctx-size", "c", typicalContext,
+		"state the memory for a context of this many tokens")
 	c.model.register(cmd)
 	root.AddCommand(cmd)
 }
 
+// A description is all that info prints.
+type description struct {
+	model.Info
+	source hub.Preview
+	// neededBytes is the memory for the model and one session of so many tokens.
+	tokens      int
+	neededBytes int64
+}
+
 func (c *infoCommand) run(ctx context.Context, name string) error {
-	path, err := resolveModel(ctx, name)
+	options, clearBar := hubProgress()
+	source, err := hub.Inspect(ctx, name, options)
+	clearBar()
 	if err != nil {
 		return err
 	}
-	info, err := model.Inspect(path, c.model.options)
+	defer func() { _ = source.File.Close() }()
+	info, err := model.InspectFile(source.File, c.model.options)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", cmp.Or(source.Path, source.Origin), err)
 	}
-	tokens := min(cmp.Or(max(c.model.session.Context, 0), info.Context), info.Context)
-	needed := info.WeightBytes + info.SessionBytes + int64(tokens)*info.TokenBytes
+	d := description{Info: info, source: source, tokens: info.Context}
+	if asked := c.model.session.Context; asked > 0 {
+		d.tokens = min(asked, info.Context)
+	}
+	d.neededBytes = info.WeightBytes + info.SessionBytes + int64(d.tokens)*info.TokenBytes
 	if c.json {
-		return printJSON(infoObject(path, info, needed))
+		return printJSON(d.object())
 	}
 	var r report
-	r.add("file", "%s (%s)", path, byteSize(info.FileBytes))
-	describeShape(&r, info)
-	for _, share := range info.Types {
-		r.add("tensors", "%d of %s, %s", share.Tensors, share.Type, byteSize(share.Bytes))
-	}
-	r.add("memory", "%s with %d tokens of context; %s is available", byteSize(needed), tokens, byteSize(info.MemoryBytes))
-	r.add("", "weights %s, a session %s plus %s a token", byteSize(info.WeightBytes), byteSize(info.SessionBytes), byteSize(info.TokenBytes))
-	r.add("context", "%d tokens; %d fit here", info.Context, info.DefaultContext)
-	sampling := info.Sampling(true)
-	r.add("sampling", "temperature %.3g, top-k %d, top-p %.3g, min-p %.3g", sampling.Temperature, sampling.TopK, sampling.TopP, sampling.MinP)
-	if info.ChatTemplate == "" {
-		r.add("chat", "the file has no chat template; run it with --raw")
-	}
-	r.add("kernels", "%s", describeKernels(info.ISA.String(), info.Threads))
+	d.addSource(&r)
+	d.addShape(&r)
+	d.addUse(&r)
 	return r.print()
 }
 
-func describeShape(r *report, info model.Info) {
-	if info.Name != "" {
-		r.add("name", "%s", info.Name)
+func (d description) addSource(r *report) {
+	source := d.source
+	size := byteSize(d.FileBytes)
+	switch {
+	case source.Path != "":
+		r.add("file", "%s (%s)", source.Path, size)
+	case source.Converts:
+		r.add("source", "%s (safetensors; %s once converted)", source.Origin, size)
+	default:
+		r.add("source", "%s (%s)", source.Origin, size)
 	}
-	architecture := info.Architecture
-	if info.Rotated {
+	if source.DownloadBytes > 0 {
+		r.add("download", "%s, on first use", byteSize(source.DownloadBytes))
+	}
+}
+
+func (d description) addShape(r *report) {
+	if d.Name != "" {
+		r.add("name", "%s", d.Name)
+	}
+	architecture := d.Architecture
+	if d.Rotated {
 		architecture += ", Hadamard-rotated"
 	}
-	if info.Tied {
+	if d.Tied {
 		architecture += ", output tied to the embedding"
 	}
 	r.add("architecture", "%s", architecture)
-	r.add("parameters", "%s", humanize.Comma(info.Parameters))
-	r.add("shape", "%d layers, width %d, feed-forward %d, vocabulary %d", info.Layers, info.Width, info.FeedForward, info.Vocabulary)
-	r.add("attention", "%d layers, %d heads and %d KV heads of %d", info.Layers-info.RecurrentLayers(), info.Heads, info.KVHeads, info.HeadSize)
-	if d := info.DeltaNet; info.RecurrentLayers() > 0 {
-		r.add("recurrent", "%d layers, %d key heads and %d value heads of %d", info.RecurrentLayers(), d.KeyHeads, d.ValueHeads, d.HeadSize)
+	r.add("parameters", "%s", humanize.Comma(d.Parameters))
+	r.add("shape", "%d layers, width %d, feed-forward %d, vocabulary %d",
+		d.Layers, d.Width, d.FeedForward, d.Vocabulary)
+	recurrent := d.RecurrentLayers()
+	r.add("attention", "%d layers, %d heads and %d KV heads of %d",
+		d.Layers-recurrent, d.Heads, d.KVHeads, d.HeadSize)
+	if recurrent > 0 {
+		r.add("recurrent", "%d layers, %d key heads and %d value heads of %d",
+			recurrent, d.DeltaNet.KeyHeads, d.DeltaNet.ValueHeads, d.DeltaNet.HeadSize)
 	}
-	rope := fmt.Sprintf("%d dimensions, base %g", info.RoPE.Dimensions, info.RoPE.Base)
-	if info.RoPE.Factor != 1 {
-		rope += fmt.Sprintf(", %s × %g", info.RoPE.Scaling, info.RoPE.Factor)
+	rope := fmt.Sprintf("%d dimensions, base %g", d.RoPE.Dimensions, d.RoPE.Base)
+	if d.RoPE.Factor != 1 {
+		rope += fmt.Sprintf(", %s × %g", d.RoPE.Scaling, d.RoPE.Factor)
 	}
 	r.add("RoPE", "%s", rope)
+	for _, share := range d.Types {
+		r.add("tensors", "%d of %s, %s", share.Tensors, share.Type, byteSize(share.Bytes))
+	}
+}
+
+// addUse adds what running the model on this machine takes.
+func (d description) addUse(r *report) {
+	r.add("memory", "%s with %d tokens of context; %s is available",
+		byteSize(d.neededBytes), d.tokens, byteSize(d.MemoryBytes))
+	r.add("", "weights %s, a session %s plus %s a token",
+		byteSize(d.WeightBytes), byteSize(d.SessionBytes), byteSize(d.TokenBytes))
+	r.add("context", "%d tokens; %d fit here", d.Context, d.DefaultContext)
+	thinking := describeSampling(d.Sampling(true))
+	r.add("sampling", "%s", thinking)
+	if plain := describeSampling(d.Sampling(false)); plain != thinking {
+		r.add("", "without thinking: %s", plain)
+	}
+	if d.ChatTemplate == "" {
+		r.add("chat", "the file has no chat template; run it with --raw")
+	}
+	r.add("kernels", "%s", describeKernels(d.ISA.String(), d.Threads))
+}
+
+func describeSampling(o sample.Options) string {
+	return fmt.Sprintf("temperature %.3g, top-k %d, top-p %.3g, min-p %.3g",
+		o.Temperature, o.TopK, o.TopP, o.MinP)
 }
 
 func describeKernels(isa string, threads int) string {
 	return isa + ", " + english.Plural(threads, "thread", "")
 }
 
-func infoObject(path string, info model.Info, needed int64) map[string]any {
+// object is the description for --json.
+func (d description) object() map[string]any {
 	types := map[string]any{}
-	for _, share := range info.Types {
+	for _, share := range d.Types {
 		types[share.Type.String()] = map[string]int64{"tensors": int64(share.Tensors), "bytes": share.Bytes}
 	}
 	return map[string]any{
-		"path": path, "file_bytes": info.FileBytes, "name": info.Name, "architecture": info.Architecture,
-		"rotated": info.Rotated, "tied": info.Tied, "parameters": info.Parameters, "types": types,
-		"layers": info.Layers, "recurrent_layers": info.RecurrentLayers(), "width": info.Width, "feed_forward": info.FeedForward,
-		"heads": info.Heads, "kv_heads": info.KVHeads, "head_size": info.HeadSize, "vocabulary": info.Vocabulary,
-		"context": info.Context, "default_context": info.DefaultContext, "chat_template": info.ChatTemplate,
-		"weight_bytes": info.WeightBytes, "session_bytes": info.SessionBytes, "token_bytes": info.TokenBytes,
-		"needed_bytes": needed, "available_bytes": info.MemoryBytes, "kernels": info.ISA.String(), "threads": info.Threads,
+		"path":           d.source.Path,
+		"source":         cmp.Or(d.source.Origin, d.source.Path),
+		"file_bytes":     d.FileBytes,
+		"download_bytes": d.source.DownloadBytes,
+
+		"name":             d.Name,
+		"architecture":     d.Architecture,
+		"rotated":          d.Rotated,
+		"tied":             d.Tied,
+		"parameters":       d.Parameters,
+		"types":            types,
+		"layers":           d.Layers,
+		"recurrent_layers": d.RecurrentLayers(),
+		"width":            d.Width,
+		"feed_forward":     d.FeedForward,
+		"heads":            d.Heads,
+		"kv_heads":         d.KVHeads,
+		"head_size":        d.HeadSize,
+		"vocabulary":       d.Vocabulary,
+		"context":          d.Context,
+		"chat_template":    d.ChatTemplate,
+
+		"default_context": d.DefaultContext,
+		"weight_bytes":    d.WeightBytes,
+		"session_bytes":   d.SessionBytes,
+		"token_bytes":     d.TokenBytes,
+		"needed_bytes":    d.neededBytes,
+		"available_bytes": d.MemoryBytes,
+		"kernels":         d.ISA.String(),
+		"threads":         d.Threads,
 	}
 }

@@ -49,10 +49,11 @@ func hubProgress() (options hub.Options, clearBar func()) {
 	bar := terminal.NewProgress(os.Stderr)
 	options.Progress = func(p hub.Progress) {
 		task := string(p.Action) + " " + p.Name
-		if p.Action == hub.RateLimited {
-			bar.Count(fmt.Sprintf("%s (%d s)", task, p.Total), int(p.Done), int(p.Total))
-		} else {
+		switch {
+		case p.Action != hub.RateLimited:
 			bar.Bytes(task, p.Done, p.Total)
+		case terminal.Is(os.Stderr): // Elsewhere the notice of the wait says it all.
+			bar.Count(task, int(p.Done), int(p.Total))
 		}
 	}
 	options.Notice = func(message string) {
