@@ -10,6 +10,8 @@ import (
 
 	"prism/chat"
 	"prism/internal/chattest"
+	"prism/model"
+	"prism/server/internal/wire"
 )
 
 // The random models' vocabulary has a token for each digit, so a prompt can be guessed a digit at a time.
@@ -145,14 +147,15 @@ func TestFollowUpsReuseTheirHistory(t *testing.T) {
 		var lastChat, lastRaw result
 		for turn := range 5 {
 			messages = append(messages, object{"role": "user", "content": fmt.Sprint("Question ", turn)})
-			body := object{"messages": messages, "guided_regex": "ok", "logit_bias": bias}
+			// Jinja drops the template's last newline, so the reply writes it.
+			body := object{"messages": messages, "guided_regex": "\nok", "logit_bias": bias, "max_tokens": 9}
 			got := s.result(chatPath, body, 200)
 			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastChat.Usage.Prompt+len(lastChat.text()))
-			messages = append(messages, object{"role": "assistant", "content": got.text()})
+			messages = append(messages, object{"role": "assistant", "content": "ok"})
 			lastChat = got
 
 			got = s.result(completionsPath, object{"prompt": prompt, "guided_regex": "ok"}, 200)
-			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastRaw.Usage.Prompt)
+			assert.GreaterOrEqual(t, got.Usage.Details.Cached, lastRaw.Usage.Prompt+len(lastRaw.text()))
 			prompt += got.text() + " And then?"
 			lastRaw = got
 		}
@@ -185,5 +188,24 @@ func TestCachePromptFalseNeitherReadsNorStores(t *testing.T) {
 		assert.Zero(t, s.cached(instructed(system, "Hello", "cache_prompt", true)))
 		assert.Zero(t, s.cached(instructed(system, "Hello", "cache_prompt", false)))
 		assert.Positive(t, s.cached(instructed(system, "Hello")))
+	})
+}
+
+func TestARetryStartsFromTheFinishedPartOfAnAbandonedPrompt(t *testing.T) {
+	onEachKind(t, Options{Session: model.SessionOptions{BatchSize: 16}}, func(t *testing.T, s *testServer) {
+		text := strings.Repeat("x", 200)
+		// HTTP shows no progress, so the first request is made as the server would make it.
+		assistant := s.assistantFor(s.served.Load(), keyDigest{}, &wire.Request{})
+		finished := 0
+		messages := []chat.Message{chat.User(text)}
+		for event, err := range assistant.Reply(t.Context(), messages, chat.Options{}) {
+			require.NoError(t, err)
+			finished = event.(chat.Progress).Done
+			if finished >= 64 {
+				break
+			}
+		}
+		assert.Zero(t, s.cached(say(text[:150]+"y")), "where the reading stopped is no cut point")
+		assert.GreaterOrEqual(t, s.cached(say(text)), finished)
 	})
 }
