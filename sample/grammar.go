@@ -55,6 +55,21 @@ func exprs(parts []*Grammar) []*grammar.Expr {
 	return list
 }
 
+// Matches reports whether text is one of the grammar's texts, spelled without special tokens.
+func (g *Grammar) Matches(text string) bool {
+	if g.compile() != nil {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	position := g.automaton.Start()
+	for _, b := range []byte(text) {
+		g.automaton.Begin(position)
+		position = g.automaton.Step(position, b)
+	}
+	return position.Complete()
+}
+
 func (g *Grammar) compile() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()

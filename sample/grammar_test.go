@@ -99,7 +99,7 @@ func TestClassMatchesExactlyItsRange(t *testing.T) {
 		for _, hi := range edges[i:] {
 			g := &Grammar{expr: grammar.Class(grammar.Range{Lo: lo, Hi: hi})}
 			for _, c := range probes {
-				require.Equal(t, lo <= c && c <= hi, matches(t, g, string(c)), "%U in %U-%U", c, lo, hi)
+				require.Equal(t, lo <= c && c <= hi, g.Matches(string(c)), "%U in %U-%U", c, lo, hi)
 			}
 		}
 	}

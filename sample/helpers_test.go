@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"prism/sample/internal/grammar"
 )
 
 // The test vocabulary has every byte as its own id, then these specials, then words.
@@ -95,21 +93,13 @@ func generate(t testing.TB, g *Grammar, random *rand.Rand, limit int) (text stri
 	return text, false
 }
 
-func matches(t testing.TB, g *Grammar, text string) bool {
-	require.NoError(t, g.compile())
-	a := g.automaton
-	a.Begin(a.Start())
-	state := a.Read(a.Start(), []byte(text))
-	require.NoError(t, a.Err())
-	return state != grammar.Dead && state.Complete()
-}
-
 func requireLanguage(t *testing.T, g *Grammar, good, bad []string) {
 	t.Helper()
+	require.NoError(t, g.compile())
 	for _, text := range good {
-		require.True(t, matches(t, g, text), "should match %q", text)
+		require.True(t, g.Matches(text), "should match %q", text)
 	}
 	for _, text := range bad {
-		require.False(t, matches(t, g, text), "should not match %q", text)
+		require.False(t, g.Matches(text), "should not match %q", text)
 	}
 }

@@ -115,7 +115,7 @@ func TestNumberRangesAreExact(t *testing.T) {
 			map[int]string{1: "integer", 100: "number"}[scale], text(lo), text(hi)))
 		for n := lo - 120; n <= hi+120; n++ {
 			want := lo <= n && n < hi
-			require.Equal(t, want, matches(t, g, text(n)), "%s in [%s, %s)", text(n), text(lo), text(hi))
+			require.Equal(t, want, g.Matches(text(n)), "%s in [%s, %s)", text(n), text(lo), text(hi))
 		}
 	}
 }

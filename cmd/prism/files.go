@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding"
@@ -22,7 +23,8 @@ const stdinPath = "-"
 
 const maxTextBytes = 64 << 20
 
-// readText returns a text file, or standard input for "-", without its byte-order mark. Line endings stay as written.
+// readText returns a text file, or standard input for "-", without its byte-order mark.
+// Line endings stay as written.
 func readText(ctx context.Context, path string) (string, error) {
 	var text string
 	done := make(chan error, 1)
@@ -40,21 +42,25 @@ func readText(ctx context.Context, path string) (string, error) {
 }
 
 func readAll(path string) (string, error) {
-	file := os.Stdin
-	if path != stdinPath {
-		var err error
-		if file, err = os.Open(path); err != nil {
-			return "", err
-		}
-		defer func() { _ = file.Close() }()
+	if path == stdinPath {
+		return decodeText(os.Stdin, fileName(path))
 	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	return decodeText(file, path)
+}
+
+func decodeText(file io.Reader, name string) (string, error) {
 	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, decoder), maxTextBytes+1))
 	switch {
 	case errors.Is(err, encoding.ErrInvalidUTF8):
-		return "", fmt.Errorf("%s is not UTF-8 text at byte %d; save it as UTF-8", fileName(path), len(data))
+		return "", fmt.Errorf("%s is not UTF-8 text at byte %d; save it as UTF-8", name, len(data))
 	case len(data) > maxTextBytes:
-		return "", fmt.Errorf("%s is larger than %s", fileName(path), humanize.IBytes(maxTextBytes))
+		return "", fmt.Errorf("%s is larger than %s", name, humanize.IBytes(maxTextBytes))
 	}
 	return string(data), err
 }
@@ -89,24 +95,43 @@ func readProse(ctx context.Context, paths ...string) (string, error) {
 	return console.Join(texts...), err
 }
 
-// readTokens reads ids that are separated by whitespace or commas, optionally in the brackets of a JSON array.
+// readTokens reads ids that are separated by whitespace or commas, perhaps in the brackets of a JSON array.
 func readTokens(ctx context.Context, path string, vocabulary int) ([]int32, error) {
 	text, err := readText(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
 	var ids []int32
 	for field := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
 		id, err := strconv.ParseInt(field, 10, 32)
 		if err != nil || id < 0 || id >= int64(vocabulary) {
-			return nil, fmt.Errorf("%s: item %d is %.40q, not a token id from 0 to %d", fileName(path), len(ids)+1, field, vocabulary-1)
+			return nil, fmt.Errorf("%s: item %d is %.40q, not a token id from 0 to %d",
+				fileName(path), len(ids)+1, field, vocabulary-1)
 		}
 		ids = append(ids, int32(id))
 	}
 	return ids, nil
+}
+
+// isStdin reports whether a path is standard input, by that name or another.
+func isStdin(path string) bool {
+	stdin, _ := os.Stdin.Stat()
+	file, _ := os.Stat(path)
+	return path == stdinPath || os.SameFile(stdin, file)
+}
+
+// requireUTF8 refuses arguments that are meant as text and are not. Paths may be any bytes.
+func requireUTF8(name string, texts ...string) error {
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("%s is not UTF-8 text; set the terminal or script to UTF-8", name)
+		}
+	}
+	return nil
 }
 
 // fileName is how messages refer to a path given to readText.

@@ -44,7 +44,7 @@ func (c *logitsCommand) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	inputs := slices.Concat(gguf.PartNames(path), c.model.loras, []string{c.tokens})
+	inputs := slices.Concat(gguf.PartNames(path), c.model.adapters.paths, []string{c.tokens})
 	if err := protectInputs(c.output, inputs); err != nil {
 		return err
 	}

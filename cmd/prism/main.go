@@ -1,4 +1,7 @@
 // Command prism runs GGUF language models on the CPU.
+//
+// Each subcommand has a file, which adds it to root. The flags that several share are in model.go,
+// adapters.go and reply.go.
 package main
 
 import (
@@ -34,14 +37,14 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal ends the process without waiting
 	root.SetFlagErrorFunc(usageError)
 	root.SetGlobalNormalizationFunc(resolveAlias)
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
 		fmt.Fprintln(os.Stderr, "prism: interrupted")
 		os.Exit(exitInterrupted)
 	default:
-		fmt.Fprintln(os.Stderr, "prism:", terminal.Line(err.Error()))
+		fmt.Fprintln(os.Stderr, "prism:", terminal.Line(err.Error()+memoryAdvice(cmd, err)))
 		os.Exit(1)
 	}
 }

@@ -13,6 +13,11 @@ import (
 	"prism/internal/npy"
 )
 
+const (
+	denseModel  = "../../testdata/models/llama.Q8_0.gguf"
+	hybridModel = "../../testdata/models/qwen35.Q1_0.gguf"
+)
+
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"prism": main})
 }
@@ -21,12 +26,18 @@ func TestMain(m *testing.M) {
 func TestScripts(t *testing.T) {
 	models, err := filepath.Abs("../../testdata/models")
 	require.NoError(t, err)
+	testdata, err := filepath.Abs("testdata")
+	require.NoError(t, err)
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
-		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"near": near, "unescape": unescape},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"near":     near,
+			"unescape": unescape,
+		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("MODELS", models)
+			env.Setenv("TESTDATA", testdata)
 			env.Setenv("HF_HOME", filepath.Join(env.WorkDir, "cache"))
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			return nil
@@ -46,11 +57,13 @@ func near(ts *testscript.TestScript, _ bool, args []string) {
 	for i, row := range want {
 		var gaps, squares float64
 		for j, value := range row {
-			gaps, squares = gaps+math.Pow(float64(got[i][j]-value), 2), squares+float64(value*value)
+			gap := float64(got[i][j] - value)
+			gaps += gap * gap
+			squares += float64(value * value)
 		}
 		mean += math.Sqrt(gaps/squares) / float64(len(want))
 	}
-	if len(got) != len(want) || !(mean <= limit) {
+	if len(got) != len(want) || math.IsNaN(mean) || mean > limit {
 		ts.Fatalf("%d rows against %d, with an error of %g", len(got), len(want), mean)
 	}
 }

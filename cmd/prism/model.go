@@ -20,7 +20,8 @@ func resolveModel(ctx context.Context, name string) (string, error) {
 	return hub.Resolve(ctx, name, options)
 }
 
-// completeModel offers cached and published models for a command's first argument. Where none matches, the shell offers files.
+// completeModel offers cached and published models for a command's first argument.
+// Where none matches, the shell offers files.
 func completeModel(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -33,18 +34,19 @@ func completeModel(cmd *cobra.Command, args []string, typed string) ([]string, c
 
 // modelFlags are the flags of the commands that run a model.
 type modelFlags struct {
-	options   model.Options
-	session   model.SessionOptions
-	loras     []string
-	loraScale float32
+	options  model.Options
+	session  model.SessionOptions
+	adapters adapterFlags
 }
 
-// register adds the flags that choose the arithmetic.
+// register adds the flags that choose the arithmetic and the resources.
 func (f *modelFlags) register(cmd *cobra.Command) {
 	cmd.ValidArgsFunction = completeModel
 	flags := cmd.Flags()
 	flags.IntVarP(&f.options.Threads, "threads", "t", 0, "number of threads (default: the physical cores)")
-	flags.BoolVar(&f.options.Exact, "exact", false, "compute in float32 throughout: slow, the yardstick for accuracy")
+	flags.BoolVar(&f.options.Exact, "exact", false,
+		"compute in float32 throughout: slow, the yardstick for accuracy")
+	addMemoryFlag(cmd, &f.options.MemoryBytes)
 	cacheTypes := map[string]prism.CacheType{}
 	for _, t := range prism.CacheTypes() {
 		cacheTypes[t.String()] = t
@@ -57,16 +59,17 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 func (f *modelFlags) registerSession(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.IntVarP(&f.session.BatchSize, "batch", "b", 0, "most tokens in one step (default 256)")
-	addChoice(cmd, &f.session.Chunkwise, "gdn", "how recurrent layers read a prompt", map[string]bool{"recurrent": false, "chunkwise": true})
-	flags.StringArrayVar(&f.loras, "lora", nil, "apply the LoRA adapter in this GGUF `FILE`; may be repeated")
-	flags.Float32Var(&f.loraScale, "lora-scale", 1, "strength of the adapters")
+	addChoice(cmd, &f.session.Chunkwise, "gdn", "how recurrent layers read a prompt",
+		map[string]bool{"recurrent": false, "chunkwise": true})
+	f.adapters.register(flags)
 }
 
 // registerGeneration adds all the flags, for a command that generates text.
 func (f *modelFlags) registerGeneration(cmd *cobra.Command) {
 	f.register(cmd)
 	f.registerSession(cmd)
-	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0, "most tokens in the context (default: the model's, cut to fit in memory)")
+	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0,
+		"most tokens in the context (default: the model's, cut to fit in memory)")
 	const usage = "guess tokens from the history and check several in a step; on unless --speculate=false"
 	cmd.Flags().BoolFunc("speculate", usage, func(value string) error {
 		on, err := strconv.ParseBool(value)
@@ -77,6 +80,9 @@ func (f *modelFlags) registerGeneration(cmd *cobra.Command) {
 
 // open loads a MODEL argument.
 func (f *modelFlags) open(ctx context.Context, name string) (*model.Model, error) {
+	if _, err := f.adapters.scaleOfEach(); err != nil { // before a download that may be long
+		return nil, err
+	}
 	path, err := resolveModel(ctx, name)
 	if err != nil {
 		return nil, err
@@ -85,16 +91,10 @@ func (f *modelFlags) open(ctx context.Context, name string) (*model.Model, error
 }
 
 // sessionOptions opens the adapters for a model.
-func (f *modelFlags) sessionOptions(m *model.Model) (model.SessionOptions, error) {
-	options := f.session
-	for _, path := range f.loras {
-		adapter, err := m.OpenAdapter(path)
-		if err != nil {
-			return options, err
-		}
-		options.Adapters = append(options.Adapters, model.ScaledAdapter{Adapter: adapter, Scale: f.loraScale})
-	}
-	return options, nil
+func (f *modelFlags) sessionOptions(m *model.Model) (options model.SessionOptions, err error) {
+	options = f.session
+	options.Adapters, err = f.adapters.open(m)
+	return options, err
 }
 
 // openSession loads a MODEL argument and starts a session, which closing the model ends.
@@ -103,14 +103,18 @@ func (f *modelFlags) openSession(ctx context.Context, name string) (*model.Model
 	if err != nil {
 		return nil, nil, err
 	}
-	var session *model.Session
-	options, err := f.sessionOptions(m)
-	if err == nil {
-		session, err = m.NewSession(options)
-	}
+	session, err := f.newSession(m)
 	if err != nil {
 		_ = m.Close()
 		return nil, nil, err
 	}
 	return m, session, nil
+}
+
+func (f *modelFlags) newSession(m *model.Model) (*model.Session, error) {
+	options, err := f.sessionOptions(m)
+	if err != nil {
+		return nil, err
+	}
+	return m.NewSession(options)
 }

@@ -96,18 +96,21 @@ func (c *perplexityCommand) openReference(
 	ctx context.Context, name string, subject model.Info,
 ) (*model.Model, *model.Session, error) {
 	flags := modelFlags{options: c.exact(), session: model.SessionOptions{NoReuse: true}}
+	subjectBytes := subject.WeightBytes + subject.WorkBytes + subject.SessionBytes +
+		subject.TokenBytes*int64(c.size)
 	if flags.options.MemoryBytes > 0 { // the bound is on both models together
-		subjectBytes := subject.WeightBytes + subject.SessionBytes + subject.TokenBytes*int64(c.size)
 		flags.options.MemoryBytes = max(flags.options.MemoryBytes-subjectBytes, 1)
 	}
 	if c.against == againstExact {
-		flags.loras = c.model.loras
-		flags.loraScale = c.model.loraScale
+		flags.adapters = c.model.adapters
 	} else {
 		name = c.against
 	}
 	m, session, err := flags.openSession(ctx, name)
-	if _, tooLarge := errors.AsType[*model.MemoryError](err); tooLarge {
+	if refusal, tooLarge := errors.AsType[*model.MemoryError](err); tooLarge {
+		if refusal.Total > 0 {
+			refusal.Total += subjectBytes
+		}
 		err = fmt.Errorf("the reference: %w; --against none does without it", err)
 	}
 	return m, session, err

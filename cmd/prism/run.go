@@ -1,27 +1,41 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"prism/chat"
 	"prism/cmd/prism/internal/console"
 	"prism/cmd/prism/internal/terminal"
+	"prism/model"
 	"prism/sample"
 )
 
+// After reading standard input for a while, run says what it is waiting for.
+const (
+	pipePatience = 3 * time.Second
+	pipeNotice   = "Waiting for the end of standard input. If it is not meant for prism, add </dev/null."
+)
+
 type runCommand struct {
-	model           modelFlags
-	reply           replyFlags
-	prompt          console.Prompt
-	file, cache     string
-	schema, grammar string
-	quiet, endless  bool
+	model modelFlags
+	reply replyFlags
+	flags *pflag.FlagSet
+
+	systems, files, stops []string
+	schema, grammar       string
+	cache                 string
+	raw, quiet, ignoreEnd bool
 }
 
 func init() {
@@ -31,92 +45,116 @@ func init() {
 		Short: "Answer a prompt, or chat",
 		Long: `Answer a prompt, or chat if there is none and the input is a terminal.
 
-Piped text comes before PROMPT. The answer goes to standard output; reasoning,
-progress and timings go to standard error.`,
+Files and then piped text come before PROMPT. The answer goes to standard
+output; reasoning, progress and timings go to standard error.`,
 		Example: `  prism run bonsai-8b
   prism run bonsai-8b "What is the capital of France?"
   git diff | prism run bonsai-8b "Describe this change."`,
 		Args: arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c.prompt.Question = strings.Join(args[1:], " ")
-			return c.run(cmd.Context(), args[0])
+			return c.run(cmd.Context(), args[0], strings.Join(args[1:], " "))
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&c.prompt.System, "system", "", "system prompt")
-	flags.StringVarP(&c.file, "file", "f", "", "read text from `FILE` instead of standard input")
-	flags.BoolVar(&c.prompt.Raw, "raw", false, "continue the text as it is, without the chat template")
-	flags.StringVarP(&c.schema, "json-schema", "j", "", "confine the answer to a JSON `SCHEMA`, given inline or as a file")
-	flags.StringVar(&c.grammar, "grammar", "", "confine the answer to a GBNF `GRAMMAR`, given inline or as a file")
-	flags.StringArrayVar(&c.reply.reply.Stop, "stop", nil, "end the answer before this `TEXT`; may be repeated")
-	flags.StringVar(&c.cache, "prompt-cache", "", "keep the prompt's state in `FILE`, so that the next run need not read it again")
-	flags.BoolVar(&c.endless, "ignore-eos", false, "never choose a token that ends the reply")
+	c.flags = flags
+	flags.StringArrayVar(&c.systems, "system", nil, "system prompt; several `TEXT`s are joined")
+	flags.StringArrayVarP(&c.files, "file", "f", nil, "put the text of `FILE` before PROMPT; may be repeated")
+	flags.BoolVar(&c.raw, "raw", false, "continue the text as it is, without the chat template")
+	flags.StringVarP(&c.schema, "json-schema", "j", "",
+		"confine the answer to a JSON `SCHEMA`, given inline or as a file")
+	flags.StringVar(&c.grammar, "grammar", "",
+		"confine the answer to a GBNF `GRAMMAR`, given inline or as a file")
+	flags.StringArrayVar(&c.stops, "stop", nil, "end the answer before this `TEXT`; may be repeated")
+	flags.StringVar(&c.cache, "prompt-cache", "",
+		"keep the prompt's state in `FILE`, so that the next run need not read it again")
+	flags.BoolVar(&c.ignoreEnd, "ignore-eos", false, "never choose a token that ends the reply")
 	flags.BoolVarP(&c.quiet, "quiet", "q", false, "print no reasoning and no timings")
 	c.reply.register(cmd)
 	c.model.registerGeneration(cmd)
 	root.AddCommand(cmd)
 }
 
-func (c *runCommand) run(ctx context.Context, name string) error {
-	options, err := c.reply.options()
+func (c *runCommand) run(ctx context.Context, name, question string) error {
+	// All that can be checked without the model comes first, since it may have to be downloaded.
+	if err := c.checkFlags(question); err != nil {
+		return err
+	}
+	options, err := c.options(ctx)
 	if err != nil {
 		return err
 	}
-	if options.Grammar, err = c.constraint(ctx); err != nil {
-		return err
-	}
-	interactive, err := c.readPrompt(ctx)
+	document, err := c.readDocument(ctx)
 	if err != nil {
 		return err
 	}
+	prompt := console.Prompt{
+		System: console.Join(c.systems...), Document: document, Question: question, Raw: c.raw,
+	}
+	if prompt.Empty() && !c.mayChat() {
+		return errors.New("the prompt is empty; give it after MODEL, or pipe it in")
+	}
+
 	m, err := c.model.open(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	if c.endless {
-		c.reply.ban(m.Tokenizer().Ends())
-	}
-	runner := console.Runner{Model: m, Options: options, CacheFile: c.cache, Printer: console.NewPrinter(os.Stdout, os.Stderr)}
-	runner.Printer.Quiet = c.quiet
-	if runner.Sessions, err = c.model.sessionOptions(m); err != nil {
+	sessions, err := c.model.sessionOptions(m)
+	if err != nil {
 		return err
 	}
-	if interactive {
-		err = runner.Chat(ctx, c.prompt.System)
-	} else {
-		err = runner.Answer(ctx, c.prompt)
+	if c.ignoreEnd {
+		options.Sampling = banning(m.Tokenizer().Ends(), options.Sampling)
 	}
-	if errors.Is(err, chat.ErrNoTemplate) {
-		return fmt.Errorf("%w; use --raw", err)
+	runner := &console.Runner{
+		Model:     m,
+		Sessions:  sessions,
+		Options:   options,
+		Printer:   console.NewPrinter(os.Stdout, os.Stderr),
+		CacheFile: c.cache,
 	}
-	return err
+	runner.Printer.Quiet = c.quiet
+	return c.withAdvice(c.respond(ctx, runner, prompt), m.Info())
 }
 
-// readPrompt completes the prompt, and reports whether there is none because the user wants to chat.
-func (c *runCommand) readPrompt(ctx context.Context) (interactive bool, err error) {
-	if c.prompt.Raw && c.prompt.System != "" {
-		return false, errors.New("--system needs the chat template, which --raw leaves out")
+// checkFlags refuses flags that cannot all be honoured.
+func (c *runCommand) checkFlags(question string) error {
+	hasSchema := c.flags.Changed("json-schema")
+	hasGrammar := c.flags.Changed("grammar")
+	switch {
+	case hasSchema && hasGrammar:
+		return errors.New("give either --json-schema or --grammar")
+	case (hasSchema || hasGrammar) && c.schema+c.grammar == "": // as from an unset shell variable
+		return errors.New("the schema or grammar is empty")
+	case hasSchema && c.reply.wantsNoReply():
+		return errors.New("-n 0 leaves no room for JSON")
+	case c.raw && console.Join(c.systems...) != "":
+		return errors.New("--system needs the chat template, which --raw leaves out")
+	case c.raw && (c.reply.asksForReasoning() || c.reply.budget > 0):
+		return errors.New("reasoning needs the chat template, which --raw leaves out")
+	case c.reply.asksForReasoning() && c.reply.forbidsReasoning():
+		return errors.New("--think, --reasoning-effort and --reasoning-budget turn reasoning both on and off")
 	}
-	if c.file == "" && !terminal.Is(os.Stdin) {
-		c.file = stdinPath
+	return cmp.Or(
+		requireUTF8("PROMPT", question),
+		requireUTF8("--system", c.systems...),
+		requireUTF8("--stop", c.stops...),
+		console.CheckCacheFile(c.cache),
+	)
+}
+
+func (c *runCommand) options(ctx context.Context) (chat.Options, error) {
+	options, err := c.reply.options()
+	if err != nil {
+		return options, err
 	}
-	if c.file != "" {
-		if c.prompt.Document, err = readText(ctx, c.file); err != nil {
-			return false, err
-		}
-	}
-	empty := c.prompt.Document == "" && c.prompt.Question == ""
-	if empty && (c.file != "" || c.prompt.Raw) {
-		return false, errors.New("the prompt is empty; give it after MODEL, or pipe it in")
-	}
-	return empty, nil
+	options.Stop = c.stops
+	options.Grammar, err = c.constraint(ctx)
+	return options, err
 }
 
 func (c *runCommand) constraint(ctx context.Context) (*sample.Grammar, error) {
 	switch {
-	case c.schema != "" && c.grammar != "":
-		return nil, errors.New("give either --json-schema or --grammar")
 	case c.schema != "":
 		source, err := inlineOrFile(ctx, c.schema, "{")
 		if err != nil {
@@ -133,10 +171,75 @@ func (c *runCommand) constraint(ctx context.Context) (*sample.Grammar, error) {
 	return nil, nil
 }
 
-// inlineOrFile returns a flag's value if it contains the sign of its language, and otherwise the file that it names.
+// inlineOrFile returns a flag's value if it contains the sign of its language, and otherwise the file that
+// it names.
 func inlineOrFile(ctx context.Context, value, sign string) (string, error) {
 	if strings.Contains(value, sign) {
 		return value, nil
 	}
 	return readText(ctx, value)
+}
+
+// readDocument joins the files and then any piped text, which one of them may name to put it earlier.
+func (c *runCommand) readDocument(ctx context.Context) (string, error) {
+	paths := c.files
+	if !terminal.Is(os.Stdin) && !slices.ContainsFunc(paths, isStdin) {
+		paths = append(slices.Clone(paths), stdinPath)
+		if !c.quiet { // a script may have handed down a pipe that nobody will close
+			notice := time.AfterFunc(pipePatience, func() { fmt.Fprintln(os.Stderr, pipeNotice) })
+			defer notice.Stop()
+		}
+	}
+	texts, err := readTexts(ctx, paths...)
+	return console.Join(texts...), err
+}
+
+// mayChat reports whether the lack of a prompt means that the user wants to chat.
+func (c *runCommand) mayChat() bool {
+	return terminal.Is(os.Stdin) && len(c.files) == 0 && !c.raw && !c.reply.wantsNoReply()
+}
+
+// banning returns an adjustment of sampling that also rules out some tokens.
+func banning(tokens []int32, adjust func(*sample.Options)) func(*sample.Options) {
+	bans := sample.Overrides{LogitBias: map[int32]float32{}}
+	for _, token := range tokens {
+		bans.LogitBias[token] = float32(math.Inf(-1))
+	}
+	return func(o *sample.Options) {
+		adjust(o)
+		bans.Apply(o)
+	}
+}
+
+func (c *runCommand) respond(ctx context.Context, runner *console.Runner, prompt console.Prompt) error {
+	switch {
+	case prompt.Empty():
+		return runner.Chat(ctx, prompt.System)
+	case c.reply.wantsNoReply():
+		return runner.Read(ctx, prompt)
+	}
+	done, err := runner.Answer(ctx, prompt)
+	switch {
+	case err != nil || done.Finish != chat.FinishLength:
+		return err
+	case c.schema != "": // even if it parses: 12 may be the start of 123
+		return errors.New("the JSON is incomplete; allow more tokens with -n or -c")
+	case c.grammar != "" && !runner.Options.Grammar.Matches(done.Message.Content):
+		return errors.New("the answer is incomplete by its grammar; allow more tokens with -n or -c")
+	}
+	return nil
+}
+
+// withAdvice adds to an error the flag that would mend it.
+func (c *runCommand) withAdvice(err error, info model.Info) error {
+	overflow, overflows := errors.AsType[*model.ContextError](err)
+	switch {
+	case errors.Is(err, chat.ErrNoTemplate):
+		return fmt.Errorf("%w; use --raw", err)
+	case !overflows || overflow.Needed > info.Context:
+		return err
+	case c.model.session.Context == 0:
+		return fmt.Errorf("%w; the context was cut to fit in memory, which --memory sets", err)
+	}
+	return fmt.Errorf("%w; raise -c", err)
 }

@@ -3,60 +3,167 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"slices"
+	"strings"
+	"time"
 
 	"prism/chat"
+	"prism/internal/atomicfile"
 	"prism/model"
 )
 
-// useCache loads the cache file if there is one, reads the prompt, and saves it there. Later sessions find the
-// state in the model's prefix cache. If the question varies, only what precedes it is read and saved.
-func (r *Runner) useCache(ctx context.Context, assistant *chat.Assistant, prompt Prompt, varies bool) error {
-	tokens, err := r.lastingTokens(ctx, assistant, prompt, varies)
+// CheckCacheFile refuses a path, if there is one, that neither holds a file nor can be given one.
+func CheckCacheFile(path string) error {
+	if path == "" {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return checkWritable(path)
+	case err == nil && !info.Mode().IsRegular():
+		return fmt.Errorf("the prompt cache %s is a folder, pipe or device; name a file", path)
+	}
+	return err
+}
+
+// checkWritable begins to write a file and gives up, which leaves it as it was.
+func checkWritable(path string) error {
+	reached := errors.New("the file can be written")
+	err := atomicfile.WritePrivate(path, func(io.Writer) error { return reached })
+	if errors.Is(err, reached) {
+		return nil
+	}
+	return err
+}
+
+// cachePlan is what a run would like the cache file to hold.
+type cachePlan struct {
+	tokens []int32
+	// lasting is how many of them come before the question, and so will serve the next one too.
+	lasting     int
+	hasDocument bool
+}
+
+// planCache takes a prompt and its tokens.
+func (r *Runner) planCache(
+	ctx context.Context, assistant *chat.Assistant, prompt Prompt, tokens []int32,
+) (cachePlan, error) {
+	plan := cachePlan{tokens: tokens, lasting: len(tokens), hasDocument: prompt.Document != ""}
+	if prompt.Question == "" || (prompt.System == "" && prompt.Document == "") {
+		return plan, nil
+	}
+	// Only the template knows where the question begins: there the tokens part from those with another.
+	if strings.HasPrefix(prompt.Question, "~") {
+		prompt.Question = "?"
+	} else {
+		prompt.Question = "~"
+	}
+	other, err := r.prepare(ctx, assistant, prompt)
+	if err != nil {
+		return plan, err
+	}
+	plan.lasting = sharedLength(tokens, other.Tokens())
+	if r.Model.Info().DeltaNet != (model.DeltaNet{}) {
+		// Recurrent state cannot be cut back later, so it is saved where the next question will depart.
+		plan.tokens = tokens[:plan.lasting]
+	}
+	return plan, nil
+}
+
+// cacheSystemPrompt uses the cache file for a chat, whose questions are not known yet.
+func (r *Runner) cacheSystemPrompt(ctx context.Context, assistant *chat.Assistant, system string) error {
+	prompt := Prompt{System: system, Question: "?"}
+	request, err := r.prepare(ctx, assistant, prompt)
 	if err != nil {
 		return err
 	}
+	plan, err := r.planCache(ctx, assistant, prompt, request.Tokens())
+	if err != nil {
+		return err
+	}
+	if system == "" {
+		plan.lasting = 0
+	}
+	plan.tokens = plan.tokens[:plan.lasting]
+	return r.useCache(ctx, plan)
+}
+
+func sharedLength(a, b []int32) int {
+	shared := 0
+	for shared < min(len(a), len(b)) && a[shared] == b[shared] {
+		shared++
+	}
+	return shared
+}
+
+// useCache loads the cache file, and brings it up to the plan unless that would lose a document's state.
+// Later sessions find the state in the model's prefix cache.
+func (r *Runner) useCache(ctx context.Context, plan cachePlan) error {
 	session, err := r.Model.NewSession(r.Sessions)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = session.Close() }()
-	if err := session.Load(ctx, r.CacheFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+
+	started := time.Now()
+	recomputed, err := session.LoadWithProgress(ctx, r.CacheFile, r.Printer.Progress)
+	r.Printer.endLine()
+	_, beyondContext := errors.AsType[*model.ContextError](err) // it is then some other prompt's
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !beyondContext {
 		return err
 	}
-	if len(tokens) == 0 || slices.Equal(session.Tokens(), tokens) {
-		return nil
+	saved := session.Tokens()
+	if recomputed {
+		r.Printer.remark("prompt cache: made with other arithmetic or an earlier release; computed again, %s",
+			describePrompt(len(saved), 0, time.Since(started)))
 	}
-	usage, err := session.Prefill(ctx, model.Request{Prompt: tokens, Boundaries: []int{len(tokens)}, Progress: r.Printer.Progress})
-	if r.Printer.endLine(); err != nil {
+
+	shared := sharedLength(saved, plan.tokens)
+	losesNothing := shared == len(saved) && !beyondContext
+	// Only a dense model's plan goes beyond the lasting part. Writing that again would gain next to nothing.
+	onlyQuestionDiffers := shared >= plan.lasting && len(plan.tokens) > plan.lasting && !losesNothing
+	switch {
+	case len(plan.tokens) == 0 || slices.Equal(saved, plan.tokens) || onlyQuestionDiffers:
+	case losesNothing || plan.hasDocument:
+		return r.saveCache(ctx, session, plan.tokens)
+	default:
+		r.Printer.remark("prompt cache: left as it is; only a run with -f or piped text replaces it")
+	}
+	if recomputed {
+		return r.renewCache(ctx, session)
+	}
+	return nil
+}
+
+func (r *Runner) saveCache(ctx context.Context, session *model.Session, tokens []int32) error {
+	if err := checkWritable(r.CacheFile); err != nil {
+		return err
+	}
+	request := model.Request{Prompt: tokens, Boundaries: []int{len(tokens)}, Progress: r.Printer.Progress}
+	usage, err := session.Prefill(ctx, request)
+	r.Printer.endLine()
+	if err != nil {
 		return err
 	}
 	if err := session.Save(ctx, r.CacheFile); err != nil {
 		return err
 	}
-	if !r.Printer.Quiet {
-		r.Printer.Note("prompt cache: saved %s", describePrompt(usage.PromptTokens, usage.CachedTokens, usage.PrefillTime))
-	}
+	r.Printer.remark("prompt cache: saved %s",
+		describePrompt(usage.PromptTokens, usage.CachedTokens, usage.PrefillTime))
 	return nil
 }
 
-func (r *Runner) lastingTokens(ctx context.Context, assistant *chat.Assistant, prompt Prompt, varies bool) ([]int32, error) {
-	request, err := r.prepare(ctx, assistant, prompt)
-	if err != nil {
-		return nil, err
+// renewCache saves state that had to be computed again, so that the next run need not. A file that may only
+// be read has still served this run.
+func (r *Runner) renewCache(ctx context.Context, session *model.Session) error {
+	if err := checkWritable(r.CacheFile); err != nil {
+		r.Printer.Note("prompt cache: not saved anew: %v", err)
+		return nil
 	}
-	tokens := request.Tokens()
-	if !varies {
-		return tokens, nil
-	}
-	prompt.Question = "~"
-	if request, err = r.prepare(ctx, assistant, prompt); err != nil {
-		return nil, err
-	}
-	other, shared := request.Tokens(), 0
-	for shared < min(len(tokens), len(other)) && tokens[shared] == other[shared] {
-		shared++
-	}
-	return tokens[:shared], nil
+	return session.Save(ctx, r.CacheFile)
 }

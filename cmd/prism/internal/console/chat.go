@@ -28,20 +28,20 @@ var commands = []string{"/undo", "/retry", "/clear", "/help", "/exit"}
 // commandShape tells a command from a message that begins with a path or a comment.
 var commandShape = regexp.MustCompile(`^/[a-z?]+$`)
 
-// Chat converses on the terminal until the user leaves or ctx ends. It takes over Ctrl-C for the rest of the process.
+// Chat converses on the terminal until the user leaves or ctx ends.
+// It takes over Ctrl-C for the rest of the process.
 func (r *Runner) Chat(ctx context.Context, system string) error {
 	assistant, err := chat.New(r.Model, r.Sessions)
 	if err != nil {
 		return err
 	}
-	prompt := Prompt{System: system, Question: "?"}
-	conversation, err := assistant.NewConversation(r.Options, prompt.opening()...)
+	conversation, err := assistant.NewConversation(r.Options, Prompt{System: system}.opening()...)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conversation.Close() }()
 	if r.CacheFile != "" {
-		if err := r.useCache(ctx, assistant, prompt, true); err != nil {
+		if err := r.cacheSystemPrompt(ctx, assistant, system); err != nil {
 			return err
 		}
 	}
@@ -53,25 +53,26 @@ func (r *Runner) Chat(ctx context.Context, system string) error {
 	signal.Reset(os.Interrupt)
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // between replies it does nothing
 	r.Printer.Note("Type a message, or /help.")
-	return session{conversation, r.Printer}.run(ctx, editor.Read)
+	return dialogue{conversation: conversation, printer: r.Printer}.run(ctx, editor.Read)
 }
 
-type session struct {
+// dialogue is a chat in progress.
+type dialogue struct {
 	conversation *chat.Conversation
 	printer      *Printer
 }
 
-func (s session) run(ctx context.Context, read func(context.Context) (string, error)) error {
+func (d dialogue) run(ctx context.Context, read func(context.Context) (string, error)) error {
 	for ctx.Err() == nil {
 		message, err := read(ctx)
 		switch {
 		case errors.Is(err, terminal.ErrInterrupt):
-			s.printer.Note("Ctrl-D or /exit leaves.")
+			d.printer.Note("Ctrl-D or /exit leaves.")
 		case errors.Is(err, io.EOF):
 			return ctx.Err()
 		case err != nil:
 			return err
-		case !s.handle(ctx, message):
+		case !d.handle(ctx, message):
 			return nil
 		}
 	}
@@ -79,53 +80,60 @@ func (s session) run(ctx context.Context, read func(context.Context) (string, er
 }
 
 // handle acts on a message or a command, and reports whether the chat goes on.
-func (s session) handle(ctx context.Context, message string) bool {
+func (d dialogue) handle(ctx context.Context, message string) bool {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	switch command := strings.TrimSpace(message); command {
+	command := strings.TrimSpace(message)
+	switch command {
 	case "":
 	case "/exit", "/bye", "/quit":
 		return false
 	case "/help", "/?":
-		s.printer.Note(help)
+		d.printer.Note(help)
 	case "/undo":
-		if s.conversation.Undo() {
-			s.printer.Note("Forgot the last turn.")
+		if d.conversation.Undo() {
+			d.printer.Note("Forgot the last turn.")
 		} else {
-			s.printer.Note("There is nothing to undo.")
+			d.printer.Note("There is nothing to undo.")
 		}
 	case "/clear":
-		s.conversation.Clear()
-		s.printer.Note("Forgot every turn.")
+		d.conversation.Clear()
+		d.printer.Note("Forgot every turn.")
 	case "/retry":
-		s.reply(ctx, s.conversation.Retry(ctx))
+		d.reply(ctx, d.conversation.Retry(ctx))
 	default:
 		if commandShape.MatchString(command) {
-			s.printer.Note("%s is not a command; see /help.", command)
+			d.printer.Note("%s is not a command; see /help.", command)
 		} else {
-			s.reply(ctx, s.conversation.Send(ctx, message))
+			d.reply(ctx, d.conversation.Send(ctx, message))
 		}
 	}
 	return true
 }
 
-func (s session) reply(ctx context.Context, events iter.Seq2[chat.Event, error]) {
-	if err := s.printer.Reply(events); err != nil && ctx.Err() != nil {
-		s.printer.Note("Stopped.")
-	} else if err != nil {
-		s.printer.Note("Error: %v", err)
+func (d dialogue) reply(ctx context.Context, events iter.Seq2[chat.Event, error]) {
+	_, err := d.printer.Reply(events)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		d.printer.Note("Stopped.")
+	default:
+		d.printer.Note("Error: %v", err)
 	}
-	s.printer.Note("")
-	s.advanceSeed()
+	d.printer.Note("")
+	d.advanceSeed()
 }
 
 // advanceSeed keeps a seeded chat repeatable while letting /retry give another reply.
-func (s session) advanceSeed() {
-	if adjust := s.conversation.Options.Sampling; adjust != nil {
-		s.conversation.Options.Sampling = func(o *sample.Options) {
-			if adjust(o); o.Seed != nil {
-				o.Seed = new(*o.Seed + 1)
-			}
+func (d dialogue) advanceSeed() {
+	adjust := d.conversation.Options.Sampling
+	if adjust == nil {
+		return
+	}
+	d.conversation.Options.Sampling = func(o *sample.Options) {
+		adjust(o)
+		if o.Seed != nil {
+			o.Seed = new(*o.Seed + 1)
 		}
 	}
 }

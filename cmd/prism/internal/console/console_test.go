@@ -16,24 +16,32 @@ import (
 	"prism/sample"
 )
 
+const hybridModel = "../../../../testdata/models/qwen35.Q1_0.gguf"
+
 func TestAnswersAndReasoningGoToTheirOwnStreams(t *testing.T) {
 	var answers, notes strings.Builder
 	printer := NewPrinter(&answers, &notes)
 	printer.dim = true
-	usage := chat.Usage{PromptTokens: 30, CachedTokens: 10, Prefill: time.Second, CompletionTokens: 5, Decode: time.Second}
-	require.NoError(t, printer.Reply(func(yield func(chat.Event, error) bool) {
-		for _, event := range []chat.Event{chat.Reasoning("hm\x1b[2J\n"), chat.Text("Par"), chat.Text("is"), chat.Done{Usage: usage}} {
+	want := chat.Done{Usage: chat.Usage{
+		PromptTokens: 30, CachedTokens: 10, Prefill: time.Second, CompletionTokens: 5, Decode: time.Second,
+	}}
+	events := []chat.Event{chat.Reasoning("hm\x1b[2J\n"), chat.Text("Par"), chat.Text("is"), want}
+	done, err := printer.Reply(func(yield func(chat.Event, error) bool) {
+		for _, event := range events {
 			yield(event, nil)
 		}
-	}))
+	})
+	require.NoError(t, err)
+	assert.Equal(t, want, done)
 	assert.Equal(t, "Paris\n", answers.String())
 	assert.Contains(t, notes.String(), "\x1b[2mhm␛[2J\n\x1b[0m")
-	assert.Contains(t, notes.String(), "prompt: 30 tokens, 10 reused, 20.0 tokens/s; reply: 5 tokens, 4.0 tokens/s")
+	assert.Contains(t, notes.String(),
+		"prompt: 30 tokens, 10 reused, 20.0 tokens/s; reply: 5 tokens, 4.0 tokens/s")
 }
 
 // converse types lines into a seeded chat, "^C" standing for Ctrl-C, and returns its messages and notices.
 func converse(t *testing.T, lines ...string) ([]chat.Message, string) {
-	m, err := model.Open(t.Context(), "../../../../testdata/models/qwen35.Q1_0.gguf", model.Options{Threads: 1})
+	m, err := model.Open(t.Context(), hybridModel, model.Options{Threads: 1})
 	require.NoError(t, err)
 	defer func() { _ = m.Close() }()
 	assistant, err := chat.New(m, model.SessionOptions{Context: 128})
@@ -41,16 +49,20 @@ func converse(t *testing.T, lines ...string) ([]chat.Message, string) {
 	options := chat.Options{MaxTokens: 4, Sampling: func(o *sample.Options) { o.Seed = new(uint64(1)) }}
 	conversation, err := assistant.NewConversation(options, chat.System("s"))
 	require.NoError(t, err)
-	var notes strings.Builder
-	require.NoError(t, session{conversation, NewPrinter(io.Discard, &notes)}.run(t.Context(), func(context.Context) (line string, err error) {
+	read := func(context.Context) (string, error) {
 		if len(lines) == 0 {
 			return "", io.EOF
 		}
-		if line, lines = lines[0], lines[1:]; line == "^C" {
+		line := lines[0]
+		lines = lines[1:]
+		if line == "^C" {
 			return "", terminal.ErrInterrupt
 		}
 		return line, nil
-	}))
+	}
+	var notes strings.Builder
+	d := dialogue{conversation: conversation, printer: NewPrinter(io.Discard, &notes)}
+	require.NoError(t, d.run(t.Context(), read))
 	return conversation.Messages(), notes.String()
 }
 
@@ -58,7 +70,7 @@ func TestChatCommands(t *testing.T) {
 	first, _ := converse(t, "a")
 	require.Len(t, first, 3)
 
-	undone, notes := converse(t, "/undo", "a", "^C", " ", "/etc/hosts", "/nope", "/undo", "/exit", "never read")
+	undone, notes := converse(t, "/undo", "a", "^C", " ", "/etc/hosts", "/nope", "/undo", "/exit", "unread")
 	assert.Equal(t, first, undone)
 	assert.Contains(t, notes, "nothing to undo")
 	assert.Contains(t, notes, "/nope is not a command")

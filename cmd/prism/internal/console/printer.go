@@ -15,6 +15,12 @@ import (
 	"prism/cmd/prism/internal/terminal"
 )
 
+// The terminal's codes for how text looks.
+const (
+	dimStyle   = "\x1b[2m"
+	plainStyle = "\x1b[0m"
+)
+
 // Printer streams answers to one writer, and reasoning, progress and notices to another.
 type Printer struct {
 	// Quiet leaves out reasoning and timings.
@@ -29,15 +35,18 @@ type Printer struct {
 // NewPrinter returns a printer for standard output and standard error, or their stand-ins.
 func NewPrinter(answers, notes io.Writer) *Printer {
 	return &Printer{
-		answers: terminal.Guard(answers), notes: notes, progress: terminal.NewProgress(notes),
-		dim: terminal.Is(notes) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+		answers:  terminal.Guard(answers),
+		notes:    notes,
+		progress: terminal.NewProgress(notes),
+		dim:      terminal.Is(notes) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 	}
 }
 
-// Reply prints a reply as it arrives.
-func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) error {
+// Reply prints a reply as it arrives, and returns how it ended.
+func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) (chat.Done, error) {
 	defer p.endLine()
-	reasoned := false
+	var done chat.Done
+	reasoned := false // a blank line then sets the answer apart
 	for event, err := range events {
 		switch event := event.(type) {
 		case chat.Progress:
@@ -45,7 +54,8 @@ func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) error {
 		case chat.Dropped:
 			p.Note("The context is full: forgot %s.", english.Plural(event.Turns, "old turn", "old turns"))
 		case chat.Reasoning:
-			if reasoned = !p.Quiet; reasoned {
+			if !p.Quiet {
+				reasoned = true
 				err = p.stream(p.writeNote, string(event))
 			}
 		case chat.Text:
@@ -55,13 +65,14 @@ func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) error {
 			}
 			err = p.stream(p.writeAnswer, string(event))
 		case chat.Done:
-			p.finish(event)
+			done = event
+			p.finish(done)
 		}
 		if err != nil {
-			return err
+			return done, err
 		}
 	}
-	return nil
+	return done, nil
 }
 
 // Progress shows how much of a long prompt has been read.
@@ -73,16 +84,21 @@ func (p *Printer) Note(format string, args ...any) {
 	_ = p.writeNote(fmt.Sprintf(format, args...) + "\n")
 }
 
+// remark is a Note that Quiet leaves out.
+func (p *Printer) remark(format string, args ...any) {
+	if !p.Quiet {
+		p.Note(format, args...)
+	}
+}
+
 func (p *Printer) finish(done chat.Done) {
 	if done.Finish == chat.FinishLength {
 		p.Note("The reply was cut short by the limit on its length or on the context.")
 	}
-	if p.Quiet {
-		return
-	}
 	u := done.Usage
-	p.Note("prompt: %s; reply: %s%s", describePrompt(u.PromptTokens, u.CachedTokens, u.Prefill),
-		english.Plural(u.CompletionTokens, "token", ""), rate(u.CompletionTokens-1, u.Decode))
+	steps := u.CompletionTokens - 1 // the first token comes from the prompt's last step
+	p.remark("prompt: %s; reply: %s%s", describePrompt(u.PromptTokens, u.CachedTokens, u.Prefill),
+		english.Plural(u.CompletionTokens, "token", ""), rate(steps, u.Decode))
 }
 
 func describePrompt(tokens, reused int, elapsed time.Duration) string {
@@ -102,7 +118,8 @@ func rate(tokens int, elapsed time.Duration) string {
 
 func (p *Printer) stream(write func(string) error, text string) error {
 	p.progress.Clear()
-	if p.unfinished = write; strings.HasSuffix(text, "\n") {
+	p.unfinished = write
+	if strings.HasSuffix(text, "\n") {
 		p.unfinished = nil
 	}
 	return write(text)
@@ -122,8 +139,9 @@ func (p *Printer) writeAnswer(text string) error {
 }
 
 func (p *Printer) writeNote(text string) error {
-	if text = terminal.Printable(text); p.dim {
-		text = "\x1b[2m" + text + "\x1b[0m"
+	text = terminal.Printable(text)
+	if p.dim {
+		text = dimStyle + text + plainStyle
 	}
 	_, err := io.WriteString(p.notes, text)
 	return err
