@@ -119,7 +119,8 @@ func (k *Runner) end() {
 // run calls a kernel between begin and end, growing the scratch space if it asks for more.
 func (k *Runner) run(op abi.Op, args uintptr) {
 	if profile := k.pool.profile; profile != nil {
-		defer profile.add(op, k.targets, time.Now())
+		k.call.BusyPercent = unmeasured
+		defer k.addTo(profile, op, time.Now())
 	}
 	scratch := &k.pool.scratch
 	for k.err == nil {

@@ -22,7 +22,13 @@ type OperationTime struct {
 	Name  string
 	Calls int
 	Time  time.Duration
+	// BusyPercent is how busy the least even of the calls' parallel sections keeps threads of equal speed,
+	// by counting its units of work. It is 0 if every section was too small to be worth sharing among them all.
+	BusyPercent int
 }
+
+// unmeasured asks the kernels to measure a call's balance, and is what they leave if there was none to measure.
+const unmeasured = 101
 
 // profileKey tells products apart by their matrices, since each shape splits among threads in its own way.
 type profileKey struct {
@@ -52,14 +58,16 @@ func (p *Profile) Operations() []OperationTime {
 	})
 }
 
-// add records a call that has just returned. targets matter only if it was a product.
-func (p *Profile) add(op abi.Op, targets []abi.Target, began time.Time) {
+// addTo records a call that has just returned.
+func (k *Runner) addTo(p *Profile, op abi.Op, began time.Time) {
 	elapsed := time.Since(began)
+	busy := k.call.BusyPercent
+	k.call.BusyPercent = 0
 	key := profileKey{op: op}
 	if op == abi.OpMultiply {
-		key.weights = gguf.Type(targets[0].Matrix.Type)
-		key.columns = targets[0].Matrix.Columns
-		for _, target := range targets {
+		key.weights = gguf.Type(k.targets[0].Matrix.Type)
+		key.columns = k.targets[0].Matrix.Columns
+		for _, target := range k.targets {
 			key.rows += target.Matrix.Rows
 		}
 	}
@@ -72,5 +80,8 @@ func (p *Profile) add(op abi.Op, targets []abi.Target, began time.Time) {
 	}
 	total.Calls++
 	total.Time += elapsed
+	if busy != unmeasured {
+		total.BusyPercent = min(busy, cmp.Or(total.BusyPercent, busy))
+	}
 	p.totals[key] = total
 }

@@ -29,6 +29,9 @@
 #define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
 #endif
 
+// A loop that is slower, or much longer to compile, if it is unrolled.
+#define ROLLED_FOR(...) _Pragma("GCC unroll 1") for (__VA_ARGS__)
+
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
@@ -63,11 +66,16 @@ static inline void *thread_scratch(const scratch_space *space, int64_t thread) {
 
 typedef void task_function(const void *job, int64_t begin, int64_t end, int64_t thread);
 
-// Shares the units below count among the threads, in runs of least to most units, and waits for them. Runs
-// shrink toward the end, so that threads of any speed finish together. An abort leaves the remaining runs
-// undone.
-void prism_parallel(const op_context *context, int64_t count, int64_t least, int64_t most,
+// Shares the units below count among the threads, in runs of min_run to max_run units, and waits for them.
+// Runs shrink toward the end, so that threads of any speed finish together. An abort leaves the remaining
+// runs undone.
+void prism_parallel(const op_context *context, int64_t count, int64_t min_run, int64_t max_run,
                     task_function *task, const void *job);
+
+// Whether so many equal units keep the threads nine tenths busy.
+static inline bool shares_evenly(int64_t units, int64_t threads) {
+    return 10 * units >= 9 * ROUND_UP(units, threads);
+}
 
 op_context prism_pool_context(prism_pool *pool, prism_call *call);
 
@@ -90,7 +98,7 @@ INLINE void prefetch_lines(const void *base, int64_t offset, int bytes) {
 
 // Kept as a loop: unrolled, it streams weights up to a fifth slower.
 INLINE void prefetch_range(const void *base, int64_t offset, int64_t bytes) {
-    _Pragma("GCC unroll 1") for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+    ROLLED_FOR (int64_t i = 0; i < bytes; i += CACHE_LINE)
         prefetch_lines(base, offset + i, CACHE_LINE);
 }
 

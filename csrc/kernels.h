@@ -8,6 +8,7 @@
 #include "outliers.h"
 #include "integer_format.h"
 #include "product_integer.h"
+#include "product_output.h"
 
 #include "elementwise.h"
 #include "hadamard.h"
@@ -35,6 +36,7 @@ const kernel_set KERNEL_SET = {
             [PRISM_DELTA] = op_delta,
             [PRISM_READ] = op_read,
         },
+    .write_strip = write_strip,
     .layouts = {FLOAT_LAYOUT(F32, 4), FLOAT_LAYOUT(F16, 2), FLOAT_LAYOUT(BF16, 2), EXACT_LAYOUT,
                 LEVEL_FORMATS(INTEGER_LAYOUT)},
 };

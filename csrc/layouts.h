@@ -107,7 +107,8 @@ typedef struct {
 typedef struct {
     uint8_t *groups;
     group_scale *scales;
-    int64_t tokens;
+    float *row_scales; // one for each token, in a layout that scales_rows
+    int64_t tokens, columns;
 } rounded_input;
 
 // One thread's part of a product: consecutive panels times a block of tokens.
@@ -121,6 +122,15 @@ typedef struct {
     void *scratch;
 } strip;
 
+// A strip's totals, and where in a target's output they belong.
+typedef struct {
+    const prism_target *target;
+    const float *totals;
+    const float *row_scales; // what each token's totals are still to be multiplied by, or null
+    int64_t first_token, tokens;
+    int64_t first_row, panels, panel_rows;
+} finished_strip;
+
 // A matrix is a list of panels: a few rows, interleaved so that each vector lane computes one of them. A
 // row's sum is never split, and is added up in one order, which is why results don't depend on threads or
 // batches.
@@ -129,6 +139,8 @@ typedef struct {
     int block_columns, block_bytes; // of a panel; 0 if it keeps its rows as the file has them
     int group, group_bytes;         // of the rounded input; 0 if the product reads floats
     int scratch_bytes;
+    bool scales_rows; // round sets row_scales, and multiply leaves them out of the totals
+    bool resumes;     // a block is one group, and multiply can add any range of them to a panel's totals
     enum prism_status (*pack)(const source_rows *source, uint8_t *panel);
     void (*round)(const float *row, const rounded_input *out, int64_t token, int64_t first_group,
                   int64_t end_group);
@@ -149,6 +161,7 @@ typedef struct {
 // The kernels of one instruction set. A layout that it lacks has no pack function.
 typedef struct {
     op_function *ops[OP_COUNT];
+    void (*write_strip)(const finished_strip *done);
     weight_layout layouts[LAYOUT_COUNT];
 } kernel_set;
 

@@ -191,6 +191,9 @@ typedef struct {
     void *scratch; // aligned to 64 bytes; its contents don't matter
     int64_t scratch_bytes, scratch_needed;
     int64_t abort; // another thread may store 1 here, atomically, to end the call early
+    // Set above 100 to measure, else 0. Falls to the share of the threads' time that the call's least even
+    // parallel section keeps them busy, by counting its units of work.
+    int64_t busy_percent;
 } prism_call;
 
 typedef struct prism_pool prism_pool;

@@ -1,12 +1,19 @@
 // Low-bit products by table look-up: the loops around one instruction set's steps. table_format.h has the
 // method.
 
-// The tables in use at once should stay in the L2 cache, beside the totals.
-enum { TABLE_CACHE_BYTES = 192 << 10 };
+enum {
+    TABLE_CACHE_BYTES = 192 << 10, // the tables in use at once: they stay in the L2 cache, beside the totals
+    STREAMED_TOKENS = 4,           // up to this many tokens use each step as it is unpacked
+    UNPACKED_GROUPS = 2,           // more tokens share this many unpacked groups, which stay in the L1 cache
+};
 
-INLINE int table_block_bytes(table_format f) { return TABLE_BLOCK_BYTES(f.run, f.steps); }
-INLINE int row_scales_at(table_format f, int vector) {
-    return table_block_bytes(f) - 2 * (BLOCK_ROWS - vector * LANES);
+#define TABLE_BLOCK_BYTES(run, runs, steps, group)                                                           \
+    ((steps)*INDEX_VECTORS / 2 * VECTOR_BYTES + SIGN_BYTES(run, runs, group) + 2 * TABLE_ROWS)
+
+INLINE int table_block_bytes(table_format f) { return TABLE_BLOCK_BYTES(f.run, f.runs, f.steps, f.group); }
+
+INLINE int weight_scales_at(table_format f, int vector) {
+    return table_block_bytes(f) - 2 * (TABLE_ROWS - vector * LANES);
 }
 
 static bool uses_level_three(const lane_span *span) {
@@ -17,184 +24,205 @@ static bool uses_level_three(const lane_span *span) {
 }
 
 INLINE enum prism_status pack_tables(table_format f, const source_rows *source, uint8_t *panel) {
-    lane_span spans[BLOCK_VECTORS];
-    for (int64_t column = 0; column < source->columns; column += SPAN)
-        for (int v = 0; v < TABLE_VECTORS; v++) {
-            for (int i = 0; i < BLOCK_VECTORS; i++) {
-                enum prism_status status =
-                    read_lane_span(source, v * BLOCK_ROWS + i * LANES, column, f.group, &spans[i]);
-                if (status != PRISM_OK) return status;
-                if (is_ternary(f) && uses_level_three(&spans[i])) return PRISM_NEXT_VARIANT;
-            }
-            for (int g = 0; g < MIN(SPAN, source->columns - column) / f.group; g++) {
-                uint8_t *block = panel + ((column / f.group + g) * TABLE_VECTORS + v) * table_block_bytes(f);
-                const vint *levels[BLOCK_VECTORS];
-                for (int i = 0; i < BLOCK_VECTORS; i++) {
-                    levels[i] = &spans[i].levels[g * f.group / 4];
-                    memcpy(block + row_scales_at(f, i), spans[i].scale[g], sizeof spans[i].scale[g]);
-                }
-                pack_table_block(f, levels, block);
-            }
+    const bool holds_level_three = f.run == 2;
+    lane_span spans[ROW_VECTORS];
+    for (int64_t column = 0; column < source->columns; column += SPAN) {
+        for (int v = 0; v < ROW_VECTORS; v++) {
+            enum prism_status status = read_lane_span(source, v * LANES, column, f.group, &spans[v]);
+            if (status != PRISM_OK) return status;
+            if (!holds_level_three && uses_level_three(&spans[v])) return PRISM_NEXT_VARIANT;
         }
+        for (int g = 0; g < MIN(SPAN, source->columns - column) / f.group; g++) {
+            uint8_t *block = panel + (column / f.group + g) * table_block_bytes(f);
+            group_levels levels;
+            for (int v = 0; v < ROW_VECTORS; v++) {
+                levels.words[v] = &spans[v].levels[g * f.group / 4];
+                memcpy(block + weight_scales_at(f, v), spans[v].scale[g], sizeof spans[v].scale[g]);
+            }
+            pack_indices(f, &levels, block);
+        }
+    }
     return PRISM_OK;
 }
 
-// The largest magnitude of any entry of a group's tables.
-INLINE float largest_entry(table_format f, const float *x) {
-    vint top = {0};
-    UNROLLED_FOR (int first = 0; first < f.runs; first += LANES) {
-        vfloat sum = {0};
-        UNROLLED_FOR (int place = 0; place < f.run; place++) {
-            int start = place * f.runs + first, count = MIN(f.runs - first, f.group - start);
-            if (count <= 0) continue;
-            // A whole vector from inside the group, moved down: emulators fault on masked loads beside a
-            // guard page.
-            int early = MAX(start + LANES - f.group, 0);
-            vint inputs = magnitude(load(x + start - early));
-            sum += (vfloat)(shuffle(inputs, inputs, lane_numbers() + early) & (lane_numbers() < count));
-        }
-        top = larger(top, magnitude(sum));
-    }
-    return ((vfloat)largest_lane(top))[0] * (f.run == 2 ? 2 : 1);
-}
+// One token's float sums for the rows of a panel.
+typedef vfloat panel_totals[ROW_VECTORS];
 
-INLINE void round_tables(table_format f, const float *row, const rounded_input *out, int64_t token,
-                         int64_t first_group, int64_t end_group) {
-    for (int64_t g = first_group; g < end_group; g++) {
-        int64_t index = g * out->tokens + token;
-        float largest = largest_entry(f, row + g * f.group);
-        write_tables(f, row + g * f.group, rounding_factor(largest, 127 * 256),
-                     out->groups + index * f.steps * TABLE_BYTES);
-        out->scales[index].scale = largest / 127 * entry_share(f);
-    }
-}
-
-typedef vfloat block_floats[BLOCK_VECTORS];
-typedef block_floats panel_floats[TABLE_VECTORS];
-
-INLINE void add_group(vfloat *restrict totals, vint sum, const vfloat *row_scales, float token_scale) {
-    UNROLLED_FOR (int i = 0; i < BLOCK_VECTORS; i++)
-        totals[i] = fused(to_float(row_sums(sum, i)), row_scales[i] * token_scale, totals[i]);
-}
-
-INLINE void load_row_scales(table_format f, const uint8_t *block, vfloat *scales) {
-    UNROLLED_FOR (int i = 0; i < BLOCK_VECTORS; i++)
-        scales[i] = load_half(block + row_scales_at(f, i));
-}
-
-// A lone token uses each step as it is unpacked.
-INLINE void table_lone(table_format f, const uint8_t *blocks, const uint8_t *tables, float scale,
-                       panel_floats totals) {
-    vint sum[TABLE_VECTORS] = {0}, signs[TABLE_VECTORS] = {0};
-    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-        vint table = load_table(tables + s * TABLE_BYTES);
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
-            table_step step = unpack_table_step(f, blocks + v * table_block_bytes(f), s);
-            sum[v] = add_entries(sum[v], step, table), signs[v] = add_signs(signs[v], step.sign);
-            if (has_signs(f)) KEEP_IN_ORDER(signs[v]);
-        }
-    }
-    UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
-        block_floats row_scales;
-        load_row_scales(f, blocks + v * table_block_bytes(f), row_scales);
-        add_group(totals[v], unbias(sum[v], signs[v]), row_scales, scale);
-    }
-}
-
-// One group of a panel, unpacked once for all tokens.
+// Everything that goes into the product of one group of a panel and a few tokens.
 typedef struct {
-    table_step steps[MAX_TABLE_STEPS][TABLE_VECTORS];
-    vint start[TABLE_VECTORS];
-    panel_floats scales;
+    const uint8_t *block;
+    const uint8_t *tables;
+    const group_scale *input_scales;
+    panel_totals *totals;
+} table_tile;
+
+INLINE void clear_sums(int tokens, vint sums[][SUM_VECTORS]) {
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int v = 0; v < SUM_VECTORS; v++)
+            sums[t][v] = splat_int(0);
+}
+
+INLINE void add_to_totals(table_format f, const table_tile *tile, int tokens, vint sums[][SUM_VECTORS]) {
+    vfloat weight_scales[ROW_VECTORS];
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
+        weight_scales[v] = load_half(tile->block + weight_scales_at(f, v));
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+        const float input_scale = SCALE_PER_GROUP ? tile->input_scales[t].scale : 1;
+        UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
+            vfloat scale = SCALE_PER_GROUP ? weight_scales[v] * input_scale : weight_scales[v];
+            tile->totals[t][v] = fused(to_float(row_sums(sums[t], v)), scale, tile->totals[t][v]);
+        }
+    }
+}
+
+// A few tokens wait for memory, so each step is used as it is unpacked, and a little more is fetched with
+// each: a burst of fetches would stall the arithmetic. `ahead` is the distance to the block to fetch.
+INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int64_t ahead) {
+    const int lines = CEIL_DIV(table_block_bytes(f), CACHE_LINE);
+    vint sums[STREAMED_TOKENS][SUM_VECTORS];
+    clear_sums(tokens, sums);
+    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
+        const int first_line = s * lines / f.steps;
+        const int end_line = (s + 1) * lines / f.steps;
+        prefetch_lines(tile->block, ahead + first_line * CACHE_LINE, (end_line - first_line) * CACHE_LINE);
+        vint indices[INDEX_VECTORS];
+        unpack_step(tile->block, s, indices);
+        add_step(f, tile->block, s, s < signed_steps(f), indices, tile->tables, tokens, sums);
+    }
+    add_to_totals(f, tile, tokens, sums);
+}
+
+INLINE void stream_strip(table_format f, const strip *work, int tokens) {
+    const int64_t groups = work->columns / f.group;
+    const int64_t strip_bytes = work->panels * work->panel_bytes;
+    prefetch_range(work->weights, 0, MIN(STREAM_AHEAD, strip_bytes));
+    for (int64_t panel = 0; panel < work->panels; panel++)
+        for (int64_t g = 0; g < groups; g++) {
+            const int64_t offset = panel * work->panel_bytes + g * table_block_bytes(f);
+            const table_tile tile = {
+                .block = work->weights + offset,
+                .tables = work->rounded.groups + g * tokens * TOKEN_BYTES(f.runs),
+                .input_scales = work->rounded.scales + g * tokens,
+                .totals = (panel_totals *)work->totals + panel * tokens,
+            };
+            // What follows the strip is probably another thread's, and would only cost bandwidth.
+            const int64_t ahead = offset + STREAM_AHEAD < strip_bytes ? STREAM_AHEAD : 0;
+            stream_group(f, &tile, tokens, ahead);
+        }
+}
+
+// The indices of one group of a panel, unpacked once for all tokens.
+typedef struct {
+    vint steps[MAX_TABLE_STEPS][INDEX_VECTORS];
 } unpacked_group;
 
-INLINE void unpack_group(table_format f, const uint8_t *blocks, unpacked_group *restrict out) {
-    UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++) {
-        const uint8_t *block = blocks + v * table_block_bytes(f);
-        vint signs = {0};
-        UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-            table_step step = unpack_table_step(f, block, s);
-            out->steps[s][v].index = step.index, signs = add_signs(signs, step.sign);
-            if (!has_signs(f)) continue;
-            out->steps[s][v].sign = step.sign;
-            KEEP_IN_ORDER(signs);
-        }
-        out->start[v] = unbias((vint){0}, signs);
-        load_row_scales(f, block, out->scales[v]);
-    }
+INLINE void add_unpacked_step(table_format f, const table_tile *tile, const unpacked_group *group, int step,
+                              bool with_signs, int tokens, vint sums[][SUM_VECTORS]) {
+    // Each step fetches its share of the next tile's tables from the L2 cache.
+    const int tile_bytes = tokens * TOKEN_BYTES(f.runs);
+    const int step_bytes = ROUND_UP(CEIL_DIV(tile_bytes, f.steps), CACHE_LINE);
+    prefetch_lines(tile->tables, tile_bytes + step * CEIL_DIV(tile_bytes, f.steps), step_bytes);
+    vint indices[INDEX_VECTORS];
+    UNROLLED_FOR (int v = 0; v < INDEX_VECTORS; v++)
+        indices[v] = group->steps[step][v];
+    add_step(f, tile->block, step, with_signs, indices, tile->tables, tokens, sums);
 }
 
-INLINE void table_tile(table_format f, const unpacked_group *w, const uint8_t *tables,
-                       const group_scale *scales, int tokens, panel_floats *restrict totals) {
-    vint sum[TABLE_TOKENS][TABLE_VECTORS];
-    UNROLLED_FOR (int t = 0; t < tokens; t++)
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
-            sum[t][v] = w->start[v];
-    // Unrolled, this loop is slower.
-    _Pragma("GCC unroll 1") for (int s = 0; s < f.steps; s++) {
-        if (tokens == TABLE_TOKENS)
-            prefetch_lines(tables, (f.steps + s) * tokens * TABLE_BYTES, tokens * TABLE_BYTES);
-        table_step steps[TABLE_VECTORS];
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
-            steps[v] = (table_step){w->steps[s][v].index,
-                                    has_signs(f) ? w->steps[s][v].sign : splat_int(0x01010101)};
-        UNROLLED_FOR (int t = 0; t < tokens; t++) {
-            vint table = load_table(tables + (t * f.steps + s) * TABLE_BYTES);
-            KEEP_IN_ORDER(table); // one load, not one for each vector
-            UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
-                sum[t][v] = add_entries(sum[t][v], steps[v], table);
-        }
-    }
-    UNROLLED_FOR (int t = 0; t < tokens; t++)
-        UNROLLED_FOR (int v = 0; v < TABLE_VECTORS; v++)
-            add_group(totals[t][v], sum[t][v], w->scales[v], scales[t].scale);
+INLINE void multiply_tile(table_format f, const table_tile *tile, const unpacked_group *group, int tokens) {
+    vint sums[MAX_TILE_TOKENS][SUM_VECTORS];
+    clear_sums(tokens, sums);
+    ROLLED_FOR (int s = 0; s < signed_steps(f); s++)
+        add_unpacked_step(f, tile, group, s, true, tokens, sums);
+    ROLLED_FOR (int s = signed_steps(f); s < f.steps; s++)
+        add_unpacked_step(f, tile, group, s, false, tokens, sums);
+    add_to_totals(f, tile, tokens, sums);
 }
 
-// The order in which a strip is multiplied: as many groups as have their tables in the cache, for every
-// panel, and then the next as many.
+// Walks a strip in bands. A band is as many groups as have their tables in the cache, and every panel is
+// multiplied by it before the next band begins.
 typedef struct {
-    int64_t panel, group, first, end;
+    int64_t panel, group;
+    int64_t band_start, band_end;
 } table_cursor;
 
-INLINE void advance(table_cursor *c, int64_t panels, int64_t groups) {
-    if (++c->group < c->end) return;
-    if (++c->panel == panels && c->end < groups)
-        *c = (table_cursor){.first = c->end, .end = MIN(2 * c->end - c->first, groups)};
-    c->group = c->first;
+INLINE int64_t groups_at(const table_cursor *at) { return MIN(UNPACKED_GROUPS, at->band_end - at->group); }
+
+// After the last band, the cursor is left at a panel past the strip's end.
+INLINE void advance(table_cursor *at, int64_t panels, int64_t groups) {
+    at->group += UNPACKED_GROUPS;
+    if (at->group < at->band_end) return;
+    at->panel++;
+    if (at->panel == panels && at->band_end < groups) {
+        int64_t band_groups = at->band_end - at->band_start;
+        at->panel = 0;
+        at->band_start = at->band_end;
+        at->band_end = MIN(at->band_end + band_groups, groups);
+    }
+    at->group = at->band_start;
+}
+
+INLINE int64_t offset_at(table_format f, const strip *work, const table_cursor *at) {
+    return at->panel * work->panel_bytes + at->group * table_block_bytes(f);
+}
+
+// Multiplies the groups at one cursor by every token, and meanwhile fetches those at another.
+INLINE void multiply_groups(table_format f, const strip *work, const table_cursor *at,
+                            const table_cursor *ahead) {
+    const int64_t tokens = work->rounded.tokens;
+    const int64_t groups = groups_at(at);
+    const uint8_t *blocks = work->weights + offset_at(f, work, at);
+    unpacked_group unpacked[UNPACKED_GROUPS];
+    for (int g = 0; g < groups; g++)
+        UNROLLED_FOR (int s = 0; s < f.steps; s++)
+            unpack_step(blocks + g * table_block_bytes(f), s, unpacked[g].steps[s]);
+
+    // Weights are fetched a few lines before each tile, since a burst would stall the arithmetic.
+    const int64_t tiles = CEIL_DIV(tokens, tile_tokens(f));
+    const int64_t fetch_bytes = ROUND_UP(CEIL_DIV(table_block_bytes(f), tiles), CACHE_LINE);
+    int64_t fetch = offset_at(f, work, ahead);
+    const int64_t fetch_end =
+        ahead->panel < work->panels ? fetch + groups_at(ahead) * table_block_bytes(f) : 0;
+
+    for (int64_t token = 0; token < tokens; token += tile_tokens(f))
+        for (int g = 0; g < groups; g++) {
+            prefetch_range(work->weights, fetch, MIN(fetch_bytes, fetch_end - fetch));
+            fetch += fetch_bytes;
+            const int64_t index = (at->group + g) * tokens + token;
+            const table_tile tile = {
+                .block = blocks + g * table_block_bytes(f),
+                .tables = work->rounded.groups + index * TOKEN_BYTES(f.runs),
+                .input_scales = work->rounded.scales + index,
+                .totals = (panel_totals *)work->totals + at->panel * tokens + token,
+            };
+            // A copy of the tile's code for each count of tokens keeps its sums in registers.
+            UNROLLED_FOR (int count = tile_tokens(f); count > 0; count--)
+                if (count == MIN(tokens - token, tile_tokens(f)))
+                    multiply_tile(f, &tile, &unpacked[g], count);
+        }
+}
+
+INLINE void multiply_in_bands(table_format f, const strip *work) {
+    const int64_t groups = work->columns / f.group;
+    const int64_t cached_groups = CEIL_DIV(TABLE_CACHE_BYTES, work->rounded.tokens * TOKEN_BYTES(f.runs));
+    table_cursor at = {.band_end = MIN(MAX(cached_groups / UNPACKED_GROUPS, 1) * UNPACKED_GROUPS, groups)};
+    table_cursor ahead = at;
+    for (int64_t fetched = 0; fetched < STREAM_AHEAD / 2 && ahead.panel < work->panels;) {
+        const int64_t bytes = groups_at(&ahead) * table_block_bytes(f);
+        prefetch_range(work->weights, offset_at(f, work, &ahead), bytes);
+        fetched += bytes;
+        advance(&ahead, work->panels, groups);
+    }
+    while (at.panel < work->panels) {
+        multiply_groups(f, work, &at, &ahead);
+        advance(&at, work->panels, groups);
+        advance(&ahead, work->panels, groups);
+    }
 }
 
 INLINE void multiply_tables(table_format f, const strip *work) {
-    const int group_bytes = TABLE_VECTORS * table_block_bytes(f), table_bytes = f.steps * TABLE_BYTES;
-    const int64_t tokens = work->rounded.tokens, groups = work->columns / f.group, panels = work->panels;
-    // Weights are fetched a few lines before each tile, since a burst would stall the arithmetic.
-    const int64_t fetch_bytes =
-        CEIL_DIV(CEIL_DIV(group_bytes, CACHE_LINE), CEIL_DIV(tokens, TABLE_TOKENS)) * CACHE_LINE;
-    table_cursor at = {.end = MIN(CEIL_DIV(TABLE_CACHE_BYTES, tokens * table_bytes), groups)}, ahead = at;
-    for (int i = 0; i < STREAM_AHEAD && ahead.panel < panels;
-         i += group_bytes, advance(&ahead, panels, groups))
-        prefetch_range(work->weights, ahead.panel * work->panel_bytes + ahead.group * group_bytes,
-                       group_bytes);
-    for (; at.panel < panels; advance(&at, panels, groups), advance(&ahead, panels, groups)) {
-        const uint8_t *blocks = work->weights + at.panel * work->panel_bytes + at.group * group_bytes;
-        const uint8_t *tables = work->rounded.groups + at.group * tokens * table_bytes;
-        const group_scale *scales = work->rounded.scales + at.group * tokens;
-        panel_floats *totals = (panel_floats *)work->totals + at.panel * tokens;
-        int64_t fetch = ahead.panel * work->panel_bytes + ahead.group * group_bytes;
-        int64_t fetch_end = ahead.panel < panels ? fetch + group_bytes : 0;
-        if (tokens == 1) {
-            prefetch_range(work->weights, fetch, fetch_end - fetch);
-            table_lone(f, blocks, tables, scales->scale, *totals);
-            continue;
-        }
-        unpacked_group w;
-        unpack_group(f, blocks, &w);
-        for (int64_t t = 0; t < tokens; t += TABLE_TOKENS, fetch += fetch_bytes) {
-            prefetch_range(work->weights, fetch, MIN(fetch_bytes, fetch_end - fetch));
-            UNROLLED_FOR (int n = TABLE_TOKENS; n > 0; n--)
-                if (n == MIN(tokens - t, TABLE_TOKENS))
-                    table_tile(f, &w, tables + t * table_bytes, scales + t, n, totals + t);
-        }
-    }
+    UNROLLED_FOR (int tokens = 1; tokens <= STREAMED_TOKENS; tokens++)
+        if (tokens == work->rounded.tokens) stream_strip(f, work, tokens);
+    if (work->rounded.tokens > STREAMED_TOKENS) multiply_in_bands(f, work);
 }
 
 #define X(name, ...) LAYOUT_FUNCTIONS(name, tables, ((table_format){__VA_ARGS__}))
@@ -202,11 +230,13 @@ TABLE_FORMATS(X)
 #undef X
 
 #define TABLE_LAYOUT(name, run, runs, steps, size)                                                           \
-    [LAYOUT_##name] = {.panel_rows = TABLE_VECTORS * BLOCK_ROWS,                                             \
+    [LAYOUT_##name] = {.panel_rows = TABLE_ROWS,                                                             \
                        .block_columns = size,                                                                \
-                       .block_bytes = TABLE_VECTORS * TABLE_BLOCK_BYTES(run, steps),                         \
+                       .block_bytes = TABLE_BLOCK_BYTES(run, runs, steps, size),                             \
                        .group = size,                                                                        \
-                       .group_bytes = (steps)*TABLE_BYTES,                                                   \
+                       .group_bytes = TOKEN_BYTES(runs),                                                     \
+                       .scales_rows = !SCALE_PER_GROUP,                                                      \
+                       .resumes = true,                                                                      \
                        .pack = pack_##name,                                                                  \
                        .round = round_##name,                                                                \
                        .multiply = multiply_##name},

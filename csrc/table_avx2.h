@@ -1,127 +1,223 @@
-// Table steps on AVX2. vpshufb has only 16 entries for the two bytes of a row, which vpmaddubsw then sums.
+// Table steps on AVX2. vpshufb has only 16 entries, which hold the sums of four inputs with weights of ±1.
+// vpmaddubsw then multiplies two found bytes and adds them into a row's 16-bit sum.
 //
-// Entries are sums with weights of ±1, the last one positive; a sign gives the other half. For one-bit
-// weights the two bytes look up two runs of four, in eight entries each. Ternary weights are the mean of two
-// sets of ±1, so both bytes look up the same run of five.
+// A ternary weight is the mean of two weights of ±1, so a step looks up one run twice for each row. With
+// one-bit weights, a step looks up two runs, each for all 32 rows at once, and interleaves what it found.
+//
+// Either way, the low word of lane i of sum vector v is row 16v + i, and the high word is eight rows on.
 
 #define TABLE_FORMATS(X)                                                                                     \
-    X(TERNARY_TABLES, 5, 26, 26, 128) X(TERNARY_TABLES_64, 5, 13, 13, 64) X(BINARY_TABLES, 4, 32, 16, 128)
+    X(TERNARY_TABLES, 4, 32, 32, 128)                                                                        \
+    X(TERNARY_TABLES_64, 4, 16, 16, 64)                                                                      \
+    X(BINARY_TABLES, 4, 32, 16, 128)
 
-// Ternary blocks follow the nibbles with a sign bit for each. One-bit ones keep the sign in the nibble.
-#define TABLE_BLOCK_BYTES(run, steps) (NIBBLE_BYTES(steps) + (run) % 2 * (steps)*4 + 2 * BLOCK_ROWS)
+enum { INDEX_VECTORS = 2, SUM_VECTORS = 2, MAX_TABLE_STEPS = 32, MAX_TILE_TOKENS = 5 };
+enum { ENTRIES = 16, MAX_RUN_VECTORS = 4 };
 
-enum { TABLE_BYTES = ENTRIES, TABLE_VECTORS = 2, TABLE_TOKENS = 4, MAX_TABLE_STEPS = 26 };
+// Sums have only 16 bits, so multipliers stay small and each group needs a scale of its own.
+enum { SCALE_PER_GROUP = 1 };
 
-INLINE bool has_signs(table_format f) {
+#define SIGN_BYTES(run, runs, group) 0
+
+// The entries of each run, then a word for each with the multipliers of the step that starts at it.
+#define TOKEN_BYTES(runs) ((runs) * (ENTRIES + 4))
+
+INLINE bool is_ternary(table_format f) { return f.steps == f.runs; }
+INLINE int tile_tokens(table_format f) { return is_ternary(f) ? 5 : 4; }
+
+INLINE int signed_steps(table_format f) {
     (void)f;
-    return true;
+    return 0;
 }
 
-INLINE int signs_at(table_format f, int step) { return NIBBLE_BYTES(f.steps) + 4 * step; }
-
-// The input that a byte of a step's rows multiplies, at some place in its run.
-INLINE int input_of(table_format f, int step, int byte, int place) {
-    return place * f.runs + (is_ternary(f) ? step : 2 * step + byte);
-}
-
-// One level of 16 rows. The low word of lane i is row i and the high word row i + 8.
-INLINE vint level_words(const vint *const levels[BLOCK_VECTORS], int input) {
-    int word = input / 4, shift = input % 4 * 8;
-    return (levels[0][word] >> shift & 3) | (levels[1][word] >> shift & 3) << 16;
-}
-
-// A bit for each positive weight of a step's runs. A zero is +1 in the first byte of a row and -1 in the
-// second.
-static vint positive_bits(table_format f, const vint *const levels[BLOCK_VECTORS], int step) {
-    vint bits = {0};
-    for (int place = 0; place < f.run && input_of(f, step, 0, place) < f.group; place++) {
-        vint first = level_words(levels, input_of(f, step, 0, place));
-        vint second = level_words(levels, input_of(f, step, 1, place));
-        bits |= (((first | first >> 1) & 0x00010001) | (second & 0x00020002) << 7) << place;
+// The indices of four consecutive runs of eight rows, a byte each. A zero weight counts as +1 in a run's
+// first look-up and as -1 in its second.
+INLINE vint indices_of(table_format f, const vint *words, int first_run, bool second_look_up) {
+    vint positive = {0}; // a bit for each place
+    UNROLLED_FOR (int place = 0; place < f.run; place++) {
+        vint levels = words[(place * f.runs + first_run) / 4];
+        vint bits = second_look_up ? levels >> 1 : levels >> 1 | levels;
+        positive |= (bits & 0x01010101) << place;
     }
-    return bits;
+    // The last eight entries are the first eight negated, and negating turns every weight.
+    vint negated = positive >> 3 & 0x01010101;
+    return positive ^ negated * 7;
 }
 
-INLINE void pack_table_block(table_format f, const vint *const levels[BLOCK_VECTORS], uint8_t *block) {
-    vint indices[MAX_TABLE_STEPS];
-    for (int s = 0; s < f.steps; s++) {
-        vint bits = positive_bits(f, levels, s), negative = ~bits >> (f.run - 1) & 0x01010101;
-        // Turning a run's sign turns every bit. Without it, a nibble's top bit is set.
-        indices[s] = (bits ^ negative * (is_ternary(f) ? 15 : 7)) & 0x0f0f0f0f;
-        int32_t signs = sum_int_lanes((vint)((vuint)negative << (vuint)lane_numbers()));
-        if (is_ternary(f)) memcpy(block + signs_at(f, s), &signs, sizeof signs);
-    }
-    pack_nibbles(f, indices, block);
-}
+// Moves one byte of each lane to another position, and clears the rest.
+INLINE vint move_byte(vint v, int from, int to) { return (vint)(((vuint)v >> 8 * from & 0xff) << 8 * to); }
 
-INLINE table_step unpack_table_step(table_format f, const uint8_t *block, int step) {
-    const __m256i plus = _mm256_set1_epi8(1), minus = _mm256_set1_epi8(-1);
-    vuint nibbles = unpack_nibbles(f, block, step);
-    if (!is_ternary(f)) {
-        __m256i positive =
-            (__m256i)((vuint)load_int(block + NIBBLE_BYTES(step / 2 * 2)) << (step % 2 ? 0 : 4));
-        return (table_step){(vint)((nibbles & 0x07070707) | 0x08000800),
-                            (vint)_mm256_blendv_epi8(minus, plus, positive)};
-    }
-    vuint negative = (vuint)splat_int(load_word(block + signs_at(f, step))) << (vuint)(7 - lane_numbers());
-    return (table_step){(vint)(nibbles & 0x0f0f0f0f),
-                        (vint)_mm256_blendv_epi8(plus, minus, (__m256i)negative)};
-}
-
-// One input's weights in the 16 entries of a step: 0 in those of the other run.
-INLINE __m256i entry_weights(table_format f, int byte, int place) {
-    vshort weights = {0};
-    UNROLLED_FOR (int entry = 0; entry < ENTRIES; entry++)
-        if (is_ternary(f) || entry / 8 == byte)
-            weights[entry] = place == f.run - 1 || entry >> place & 1 ? 1 : -1;
-    return (__m256i)weights;
-}
-
-INLINE void write_tables(table_format f, const float *x, float factor, uint8_t *tables) {
-    // Each value twice, so that a plain load broadcasts it to every word.
-    vuint twice[128 / LANES + 1];
-    UNROLLED_FOR (int i = 0; i < f.group / LANES; i++) {
-        vuint fixed = (vuint)_mm256_cvtps_epi32(load(x + i * LANES) * factor);
-        twice[i] = (fixed & 0xffff) | fixed << 16;
-    }
-    twice[f.group / LANES] = (vuint){0};
-    _Pragma("GCC unroll 1") for (int s = 0; s < f.steps; s++) {
-        vushort sums = ENTRY_START;
-        UNROLLED_FOR (int byte = 0; byte < f.runs / f.steps; byte++)
-            UNROLLED_FOR (int place = 0; place < f.run; place++) {
-                vint input = load_inputs((const uint8_t *)twice, input_of(f, s, byte, place));
-                sums += (vushort)_mm256_sign_epi16((__m256i)input, entry_weights(f, byte, place));
-            }
-        __m256i entries = (__m256i)(sums >> 8);
-        _mm_storeu_si128(
-            (void *)(tables + s * TABLE_BYTES),
-            _mm_packus_epi16(_mm256_castsi256_si128(entries), _mm256_extracti128_si256(entries, 1)));
+// Packs the four steps that look up four runs.
+INLINE void pack_ternary_steps(table_format f, const group_levels *levels, int first_run, uint8_t *steps) {
+    vint bytes[4]; // of a lane: both look-ups of one row, then of the row eight on
+    UNROLLED_FOR (int b = 0; b < 4; b++)
+        bytes[b] = join_nibbles(indices_of(f, levels->words[b / 2], first_run, b % 2),
+                                indices_of(f, levels->words[b / 2 + 2], first_run, b % 2));
+    UNROLLED_FOR (int s = 0; s < 4; s++) {
+        vint step = {0};
+        UNROLLED_FOR (int b = 0; b < 4; b++)
+            step |= move_byte(bytes[b], s, b);
+        store_int(steps + s * VECTOR_BYTES, step);
     }
 }
 
-// What a sum of entries is worth, in units of the tables' scale.
-INLINE float entry_share(table_format f) { return is_ternary(f) ? 0.5f : 1; }
-
-INLINE vint load_table(const uint8_t *table) {
-    return (vint)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
+// Packs the two steps that look up four runs.
+INLINE void pack_binary_steps(table_format f, const group_levels *levels, int first_run, uint8_t *steps) {
+    vint pairs[ROW_VECTORS]; // bytes 0 and 2 each hold the nibbles of two runs
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
+        vint indices = indices_of(f, levels->words[v], first_run, false);
+        pairs[v] = indices | indices >> 4;
+    }
+    UNROLLED_FOR (int s = 0; s < 2; s++) {
+        vint first_rows = move_byte(pairs[0], 2 * s, 0) | move_byte(pairs[1], 2 * s, 2);
+        vint last_rows = move_byte(pairs[2], 2 * s, 0) | move_byte(pairs[3], 2 * s, 2);
+        // The interleaving in add_two_runs undoes this.
+        store_int(steps + s * VECTOR_BYTES,
+                  (vint)_mm256_packus_epi16((__m256i)first_rows, (__m256i)last_rows));
+    }
 }
 
-// One statement of assembly, because compilers otherwise regroup the additions and run out of registers.
-INLINE vint add_entries(vint sum, table_step step, vint table) {
+INLINE void pack_indices(table_format f, const group_levels *levels, uint8_t *block) {
+    for (int run = 0; run < f.runs; run += 4) {
+        uint8_t *steps = block + run * f.steps / f.runs * VECTOR_BYTES;
+        if (is_ternary(f)) {
+            pack_ternary_steps(f, levels, run, steps);
+        } else {
+            pack_binary_steps(f, levels, run, steps);
+        }
+    }
+}
+
+INLINE void unpack_step(const uint8_t *block, int step, vint indices[INDEX_VECTORS]) {
+    vint joined = load_int(block + step * VECTOR_BYTES);
+    KEEP_IN_ORDER(joined); // one load, not one for each nibble
+    indices[0] = low_nibbles(joined);
+    indices[1] = high_nibbles(joined);
+}
+
+// A row's sum of entries fits 16 bits as long as the multipliers of its look-ups add up to 256 at most.
+// Rounding a multiplier up adds less than one to it.
+INLINE float mean_multiplier(table_format f) { return (float)(256 / (2 * f.steps) - 1); }
+
+// A group's inputs in fixed point, each divided by its run's multiplier. A word has two places of a run.
+typedef struct {
+    int32_t pairs[2][MAX_RUN_VECTORS * LANES];
+} divided_group;
+
+// Returns what one unit of a sum is worth.
+INLINE float divide_group(table_format f, const float *group, divided_group *out, uint8_t *multiplier_words) {
+    vfloat sizes[MAX_RUN_VECTORS] = {0}; // the magnitude of each run's largest entry
+    vfloat total = {0};
+    UNROLLED_FOR (int v = 0; v < f.runs / LANES; v++) {
+        UNROLLED_FOR (int place = 0; place < f.run; place++)
+            sizes[v] += (vfloat)magnitude(load(group + place * f.runs + v * LANES));
+        total += sizes[v];
+    }
+    const float all_sizes = sum_lanes(total);
+    const float all_multipliers = mean_multiplier(f) * (float)f.runs;
+    const float factor = rounding_factor(all_sizes, all_multipliers);
+    UNROLLED_FOR (int v = 0; v < f.runs / LANES; v++) {
+        vint multipliers = multipliers_for(sizes[v] * factor);
+        vint partners = is_ternary(f) ? multipliers : swap_lanes(multipliers, 1);
+        vuint both = (vuint)(multipliers | partners << 8);
+        store_int(multiplier_words + v * VECTOR_BYTES, (vint)(both | both << 16));
+
+        vfloat to_entries = entry_factors(f, multipliers);
+        vuint fixed[4];
+        UNROLLED_FOR (int place = 0; place < 4; place++)
+            fixed[place] =
+                (vuint)_mm256_cvtps_epi32(load(group + place * f.runs + v * LANES) * factor * to_entries);
+        UNROLLED_FOR (int pair = 0; pair < 2; pair++)
+            store_int(&out->pairs[pair][v * LANES],
+                      (vint)((fixed[2 * pair] & 0xffff) | fixed[2 * pair + 1] << 16));
+    }
+    const float look_ups_per_run = is_ternary(f) ? 2 : 1;
+    return all_sizes / (all_multipliers * top_entry(f) * look_ups_per_run);
+}
+
+// The first eight entries of a run, a lane each. Bit p of an entry's number makes the weight at place p +1.
+INLINE __m256i first_entries(const divided_group *group, int run) {
+    const __m256i first_places = _mm256_setr_epi16(-1, -1, 1, -1, -1, 1, 1, 1, -1, -1, 1, -1, -1, 1, 1, 1);
+    const __m256i last_places = _mm256_setr_epi16(-1, -1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, 1, -1, 1, -1);
+    vint first = (vint)_mm256_madd_epi16(_mm256_set1_epi32(group->pairs[0][run]), first_places);
+    vint last = (vint)_mm256_madd_epi16(_mm256_set1_epi32(group->pairs[1][run]), last_places);
+    return (__m256i)((first + last + ENTRY_HALF) >> FRACTION_BITS);
+}
+
+// The tables of two runs. Negating after rounding makes the two look-ups of all-zero weights cancel exactly.
+INLINE vint two_tables(const divided_group *group, int run) {
+    __m256i words = _mm256_packs_epi32(first_entries(group, run), first_entries(group, run + 1));
+    __m256i bytes = _mm256_packs_epi16(words, (__m256i) - (vshort)words);
+    // Packing works within each half of a vector, which leaves the entries scattered in fours.
+    return (vint)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 2, 6, 1, 5, 3, 7));
+}
+
+INLINE void round_tables(table_format f, const float *row, const rounded_input *out, int64_t token,
+                         int64_t first_group, int64_t end_group) {
+    for (int64_t g = first_group; g < end_group; g++) {
+        int64_t index = g * out->tokens + token;
+        uint8_t *tables = out->groups + index * TOKEN_BYTES(f.runs);
+        divided_group divided;
+        out->scales[index].scale = divide_group(f, row + g * f.group, &divided, tables + f.runs * ENTRIES);
+        ROLLED_FOR (int run = 0; run < f.runs; run += 2)
+            store_int(tables + run * ENTRIES, two_tables(&divided, run));
+    }
+}
+
+INLINE vint load_table(const uint8_t *tables, int run) {
+    return (vint)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(tables + run * ENTRIES)));
+}
+
+// Each is one statement of assembly, because compilers otherwise reorder them and run out of registers.
+INLINE vint add_run_twice(vint sum, vint indices, vint table, vint multipliers) {
     vint found;
-    __asm__("vpshufb %3, %2, %1\n\tvpmaddubsw %4, %1, %1\n\tvpaddw %1, %0, %0"
-            : "+x"(sum), "=&x"(found)
-            : "x"(table), "x"(step.index), "x"(step.sign));
+    __asm__ volatile("vpshufb %2, %3, %1\n\t"
+                     "vpmaddubsw %1, %4, %1\n\t"
+                     "vpaddw %1, %0, %0"
+                     : "+x"(sum), "=&x"(found)
+                     : "x"(indices), "x"(table), "x"(multipliers));
     return sum;
 }
 
-INLINE vint add_signs(vint total, vint sign) { return (vint)_mm256_add_epi8((__m256i)total, (__m256i)sign); }
-
-// Takes the 128 out of every entry of a sum, given the total of their signs.
-INLINE vint unbias(vint sum, vint signs) {
-    return (vint)((vshort)sum - (vshort)_mm256_maddubs_epi16((__m256i)ENTRY_START, (__m256i)signs));
+INLINE void add_two_runs(vint sums[SUM_VECTORS], const vint indices[INDEX_VECTORS], vint first, vint second,
+                         vint multipliers) {
+    vint spare;
+    __asm__ volatile(
+        "vpshufb %[first_indices], %[first], %[first]\n\t"
+        "vpshufb %[second_indices], %[second], %[second]\n\t"
+        "vpunpcklbw %[second], %[first], %[spare]\n\t"
+        "vpunpckhbw %[second], %[first], %[first]\n\t"
+        "vpmaddubsw %[spare], %[multipliers], %[spare]\n\t"
+        "vpmaddubsw %[first], %[multipliers], %[first]\n\t"
+        "vpaddw %[spare], %[first_rows], %[first_rows]\n\t"
+        "vpaddw %[first], %[last_rows], %[last_rows]"
+        : [first_rows] "+x"(sums[0]), [last_rows] "+x"(sums[1]), [first] "+&x"(first), [second] "+&x"(second),
+          [spare] "=&x"(spare)
+        : [first_indices] "x"(indices[0]), [second_indices] "x"(indices[1]), [multipliers] "x"(multipliers));
 }
 
-INLINE vint row_sums(vint sum, int vector) {
-    return vector ? sum >> 16 : (vint)_mm256_madd_epi16((__m256i)sum, _mm256_set1_epi32(1));
+// Adds one step of a block to the sums of a few tokens, whose tables lie end to end.
+INLINE void add_step(table_format f, const uint8_t *block, int step, bool with_signs,
+                     const vint indices[INDEX_VECTORS], const uint8_t *tables, int tokens,
+                     vint sums[][SUM_VECTORS]) {
+    (void)block;
+    (void)with_signs;
+    const int run = is_ternary(f) ? step : 2 * step;
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+        const uint8_t *own = tables + t * TOKEN_BYTES(f.runs);
+        vint table = load_table(own, run);
+        vint multipliers = splat_int(load_word(own + f.runs * ENTRIES + 4 * run));
+        if (is_ternary(f)) {
+            UNROLLED_FOR (int v = 0; v < SUM_VECTORS; v++)
+                sums[t][v] = add_run_twice(sums[t][v], indices[v], table, multipliers);
+        } else {
+            add_two_runs(sums[t], indices, table, load_table(own, run + 1), multipliers);
+        }
+    }
+}
+
+INLINE vint row_sums(const vint sums[SUM_VECTORS], int vector) {
+    vint words = sums[vector / 2];
+    if (vector % 2) return words >> 16;
+    return (vint)_mm256_madd_epi16((__m256i)words, _mm256_set1_epi32(1)); // extends the low word's sign
 }

@@ -1,6 +1,9 @@
-// Table steps on AVX-512 VBMI. vpermb looks up four runs for a row, each in its own 16 entries, and vpdpbusd
-// sums them. Ternary runs are triples: 27 sums, or 14 and a sign. One-bit runs are four inputs and need no
-// sign, and neither do the pairs that serve two-bit weights with the level +2.
+// Table steps on AVX-512 VBMI. vpermb looks up four runs for each of 16 rows, each run in its own 16 entries,
+// and vpdpbusd multiplies and sums the four.
+//
+// Ternary runs are triples, whose 27 sums are 14 entries and a sign. A group's last runs are only pairs,
+// whose nine sums need no sign. Neither do one-bit runs of four, or the pairs that serve weights with the
+// level +2.
 
 #define TABLE_FORMATS(X)                                                                                     \
     X(TERNARY_TABLES, 3, 44, 11, 128)                                                                        \
@@ -8,100 +11,207 @@
     X(BINARY_TABLES, 4, 32, 8, 128)                                                                          \
     X(PAIR_TABLES, 2, 32, 8, 64)
 
-// Ternary blocks follow the nibbles with a sign bit for each.
-#define TABLE_BLOCK_BYTES(run, steps) (NIBBLE_BYTES(steps) + (run) % 2 * (steps)*8 + 2 * BLOCK_ROWS)
+enum { INDEX_VECTORS = ROW_VECTORS, SUM_VECTORS = ROW_VECTORS, MAX_TABLE_STEPS = 11, MAX_TILE_TOKENS = 5 };
+enum { ENTRIES = 16, STEP_RUNS = 4, MAX_RUN_VECTORS = 3 };
 
-enum { TABLE_BYTES = 64, TABLE_VECTORS = 4, TABLE_TOKENS = 4, MAX_TABLE_STEPS = 11 };
+// Sums have 32 bits, so multipliers may fill their byte. That is range enough for a whole row of inputs.
+enum { SCALE_PER_GROUP = 0, MAX_MULTIPLIER = 255 };
 
-INLINE bool has_signs(table_format f) { return is_ternary(f); }
-INLINE int signs_at(table_format f, int step) { return NIBBLE_BYTES(f.steps) + 8 * step; }
+#define SIGNED_STEPS(run, runs, group) ((run) == 3 ? ((group)-2 * (runs)) / STEP_RUNS : 0)
+#define SIGN_BYTES(run, runs, group) (SIGNED_STEPS(run, runs, group) * ROW_VECTORS * (int)sizeof(__mmask64))
 
-// The weight that an entry gives to one input of its run.
-INLINE int entry_weight(table_format f, int entry, int input) {
-    if (f.run == 4) return 2 * (entry >> input & 1) - 1;
-    if (f.run == 2) return (entry >> 2 * input & 3) - 1;
-    int digits = MIN(entry, 13) + 13;
-    return (input == 0 ? digits : input == 1 ? digits / 3 : digits / 9) % 3 - 1;
+// A vector of tables for each step, then one with a multiplier for each run.
+#define TOKEN_BYTES(runs) (((runs) / STEP_RUNS + 1) * VECTOR_BYTES)
+
+INLINE int signed_steps(table_format f) { return SIGNED_STEPS(f.run, f.runs, f.group); }
+
+// Signs are loaded once for a tile, so they favour a long one.
+INLINE int tile_tokens(table_format f) { return signed_steps(f) ? 5 : 4; }
+
+INLINE int indices_at(int step, int vector) { return (step * INDEX_VECTORS + vector) / 2 * VECTOR_BYTES; }
+
+INLINE int signs_at(table_format f, int step, int vector) {
+    return indices_at(f.steps, 0) + (step * ROW_VECTORS + vector) * (int)sizeof(__mmask64);
 }
 
-// The inverse of entry_weight, for a step. A negative result stands for an entry with its sign turned.
-INLINE __m512i entries_of(table_format f, const vint *levels, int step) {
+// An index is a run's levels read as the digits of a number, less this. For triples that puts all-zero
+// weights at 0, so that opposite weights have opposite indices. In a ternary pair, it drops the missing third
+// level.
+INLINE int index_offset(table_format f, int step) {
+    if (f.run != 3) return 0;
+    return step < signed_steps(f) ? 13 : 9;
+}
+
+// The weight that an entry gives to the input at some place in its run.
+INLINE int entry_weight(table_format f, int step, int entry, int place) {
+    if (f.run == 4) return 2 * (entry >> place & 1) - 1;
+    if (f.run == 2) return (entry >> 2 * place & 3) - 1;
+    const int place_values[] = {1, 3, 9};
+    int digits = entry + index_offset(f, step);
+    return digits / place_values[place] % 3 - 1;
+}
+
+// The inverse of entry_weight, for a step of 16 rows. A negative index stands for an entry negated.
+INLINE __m512i indices_of(table_format f, const vint *words, int step) {
+    const vint zero_weights = splat_int(0x01010101);
     vint digits = {0};
-    UNROLLED_FOR (int input = f.run - 1; input >= 0; input--) {
-        int word = input * f.steps + step;
-        vint level = word < f.group / 4 ? levels[word] : splat_int(0x01010101);
-        digits = f.run == 4 ? digits * 2 + (level >> 1) : digits * (f.run == 3 ? 3 : 4) + level;
+    UNROLLED_FOR (int place = f.run - 1; place >= 0; place--) {
+        int word = place * f.steps + step;
+        vint levels = word < f.group / 4 ? words[word] : zero_weights;
+        if (f.run == 4) {
+            digits = digits * 2 + (levels >> 1); // one-bit levels are 0 and 2
+        } else {
+            digits = digits * (f.run == 3 ? 3 : 4) + levels;
+        }
     }
-    return _mm512_sub_epi8((__m512i)digits, _mm512_set1_epi8(has_signs(f) ? 13 : 0));
+    return _mm512_sub_epi8((__m512i)digits, _mm512_set1_epi8((char)index_offset(f, step)));
 }
 
-INLINE void pack_table_block(table_format f, const vint *const levels[BLOCK_VECTORS], uint8_t *block) {
-    vint indices[MAX_TABLE_STEPS];
+INLINE void pack_indices(table_format f, const group_levels *levels, uint8_t *block) {
     UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-        __m512i entries = entries_of(f, levels[0], s);
-        uint64_t signs = _mm512_movepi8_mask(entries);
-        if (has_signs(f)) memcpy(block + signs_at(f, s), &signs, sizeof signs);
-        indices[s] = (vint)_mm512_abs_epi8(entries);
+        vint entries[ROW_VECTORS];
+        UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
+            __m512i indices = indices_of(f, levels->words[v], s);
+            __mmask64 negative = _mm512_movepi8_mask(indices);
+            if (s < signed_steps(f)) memcpy(block + signs_at(f, s, v), &negative, sizeof negative);
+            entries[v] = (vint)_mm512_abs_epi8(indices);
+        }
+        UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v += 2)
+            store_int(block + indices_at(s, v), join_nibbles(entries[v], entries[v + 1]));
     }
-    pack_nibbles(f, indices, block);
 }
 
-INLINE table_step unpack_table_step(table_format f, const uint8_t *block, int step) {
-    uint64_t negative = 0;
-    if (has_signs(f)) memcpy(&negative, block + signs_at(f, step), sizeof negative);
-    __m512i sign = _mm512_set1_epi8(1);
-    if (has_signs(f)) sign = _mm512_mask_blend_epi8(negative, sign, _mm512_set1_epi8(-1));
-    return (table_step){(vint)((unpack_nibbles(f, block, step) & 0x0f0f0f0f) | 0x30201000), (vint)sign};
+INLINE void unpack_step(const uint8_t *block, int step, vint indices[INDEX_VECTORS]) {
+    const int32_t table_starts = 0x30201000; // where the entries of each of a row's four runs begin
+    UNROLLED_FOR (int v = 0; v < INDEX_VECTORS; v += 2) {
+        vint joined = load_int(block + indices_at(step, v));
+        KEEP_IN_ORDER(joined); // one load, not one for each nibble
+        indices[v] = low_nibbles(joined) | table_starts;
+        indices[v + 1] = high_nibbles(joined) | table_starts;
+    }
 }
 
-// One input's weights for the even or the odd entries, repeated for the four runs of a step.
-INLINE vushort entry_weights(table_format f, int input, int odd) {
+// The inputs at one place of the 16 runs from `first` on.
+INLINE vfloat run_inputs(table_format f, const float *group, int first, int place) {
+    int start = place * f.runs + first;
+    int count = MIN(f.runs - first, f.group - start);
+    if (count <= 0) return splat(0);
+    if (count >= LANES) return load(group + start);
+    return _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), group + start);
+}
+
+// The magnitude of the largest entry of each of the 16 runs from `first` on.
+INLINE vfloat run_sizes(table_format f, const float *group, int first) {
+    vfloat sizes = (vfloat)magnitude(run_inputs(f, group, first, 0));
+    UNROLLED_FOR (int place = 1; place < f.run; place++)
+        sizes += (vfloat)magnitude(run_inputs(f, group, first, place));
+    return f.run == 2 ? 2 * sizes : sizes; // for the level +2
+}
+
+INLINE float largest_run(table_format f, const float *row, int64_t columns) {
+    vint top = {0};
+    for (int64_t column = 0; column < columns; column += f.group)
+        UNROLLED_FOR (int first = 0; first < f.runs; first += LANES)
+            top = larger(top, magnitude(run_sizes(f, row + column, first)));
+    return ((vfloat)largest_lane(top))[0];
+}
+
+// A group's inputs in fixed point, each divided by its run's multiplier.
+typedef struct {
+    int16_t inputs[4][MAX_RUN_VECTORS * LANES]; // [place][run]
+} divided_group;
+
+// factor brings the row's largest run to the largest multiplier.
+INLINE void divide_group(table_format f, const float *group, float factor, divided_group *out,
+                         uint8_t *multiplier_bytes) {
+    UNROLLED_FOR (int first = 0; first < f.runs; first += LANES) {
+        vint multipliers = multipliers_for(run_sizes(f, group, first) * factor);
+        store_bytes(multiplier_bytes + first, multipliers);
+        vfloat to_entries = entry_factors(f, multipliers);
+        UNROLLED_FOR (int place = 0; place < f.run; place++) {
+            __m512i fixed = _mm512_cvtps_epi32(run_inputs(f, group, first, place) * factor * to_entries);
+            _mm256_storeu_si256((void *)&out->inputs[place][first], _mm512_cvtepi32_epi16(fixed));
+        }
+    }
+    // Read back from memory, a broadcast costs no shuffle.
+    __asm__("" : "+m"(*out));
+}
+
+// The weights at one place of the even or the odd entries, repeated for the four runs of a step.
+INLINE vushort entry_weights(table_format f, int step, int place, int odd) {
     vushort weights = {0};
     UNROLLED_FOR (int i = 0; i < 2 * LANES; i++)
-        weights[i] = (uint16_t)entry_weight(f, 2 * i % ENTRIES + odd, input);
+        weights[i] = (uint16_t)entry_weight(f, step, 2 * i % ENTRIES + odd, place);
     return weights;
 }
 
-INLINE void write_tables(table_format f, const float *x, float factor, uint8_t *tables) {
-    int16_t fixed[128];
-    UNROLLED_FOR (int i = 0; i < f.group; i += LANES)
-        _mm256_storeu_si256((void *)(fixed + i),
-                            _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(load(x + i) * factor)));
-    // Through memory, where a broadcast costs no shuffle.
-    __asm__("" : "+m"(fixed));
+INLINE vint step_tables(table_format f, const divided_group *group, int step) {
+    // Fills each quarter of a vector with the input of that quarter's run.
     const __m512i own_input = (__m512i)((lane_numbers() >> 2) * 0x02020202 + 0x01000100);
-    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-        vushort even = ENTRY_START, odd = ENTRY_START;
-        UNROLLED_FOR (int input = 0; input < f.run; input++) {
-            int first = input * f.runs + 4 * s;
-            if (first >= f.group) continue;
-            int64_t four;
-            memcpy(&four, fixed + first, sizeof four);
-            vushort inputs = (vushort)_mm512_shuffle_epi8(_mm512_set1_epi64(four), own_input);
-            even += inputs * entry_weights(f, input, 0), odd += inputs * entry_weights(f, input, 1);
-        }
-        store_int(tables + s * TABLE_BYTES, (vint)(even >> 8 | (odd & 0xff00)));
+    vushort even = (vushort){0} + ENTRY_HALF;
+    vushort odd = even;
+    UNROLLED_FOR (int place = 0; place < f.run; place++) {
+        if (place * f.runs + STEP_RUNS * step >= f.group) continue;
+        int64_t four;
+        memcpy(&four, &group->inputs[place][STEP_RUNS * step], sizeof four);
+        vushort inputs = (vushort)_mm512_shuffle_epi8(_mm512_set1_epi64(four), own_input);
+        even += inputs * entry_weights(f, step, place, 0);
+        odd += inputs * entry_weights(f, step, place, 1);
+    }
+    return (vint)(even >> FRACTION_BITS | (odd & 0xff00));
+}
+
+INLINE void round_tables(table_format f, const float *row, const rounded_input *out, int64_t token,
+                         int64_t first_group, int64_t end_group) {
+    // Threads that share a row each find this, which is quicker than waiting for one of them.
+    float largest = largest_run(f, row, out->columns);
+    float factor = rounding_factor(largest, MAX_MULTIPLIER);
+    if (first_group == 0) out->row_scales[token] = largest / (MAX_MULTIPLIER * top_entry(f));
+    for (int64_t g = first_group; g < end_group; g++) {
+        uint8_t *tables = out->groups + (g * out->tokens + token) * TOKEN_BYTES(f.runs);
+        divided_group divided;
+        divide_group(f, row + g * f.group, factor, &divided, tables + f.steps * VECTOR_BYTES);
+        UNROLLED_FOR (int s = 0; s < f.steps; s++)
+            store_int(tables + s * VECTOR_BYTES, step_tables(f, &divided, s));
     }
 }
 
-// What a sum of entries is worth, in units of the tables' scale.
-INLINE float entry_share(table_format f) {
-    (void)f;
-    return 1;
-}
-
-INLINE vint load_table(const uint8_t *table) { return load_int(table); }
-
-INLINE vint add_entries(vint sum, table_step step, vint table) {
-    return dot4(sum, (vint)_mm512_permutexvar_epi8((__m512i)step.index, (__m512i)table), step.sign, 0);
-}
-
-INLINE vint add_signs(vint total, vint sign) { return (vint)_mm512_add_epi8((__m512i)total, (__m512i)sign); }
-
-// Takes the 128 out of every entry of a sum, given the total of their signs.
-INLINE vint unbias(vint sum, vint signs) { return sum - dot4((vint){0}, (vint)ENTRY_START, signs, 0); }
-
-INLINE vint row_sums(vint sum, int vector) {
-    (void)vector;
+// Each is one statement of assembly, because compilers otherwise reorder them and run out of registers.
+INLINE vint add_entries(vint sum, vint indices, vint table, vint multipliers) {
+    vint found;
+    __asm__ volatile("vpermb %3, %2, %1\n\t"
+                     "vpdpbusd %1, %4, %0"
+                     : "+v"(sum), "=&v"(found)
+                     : "v"(indices), "v"(table), "v"(multipliers));
     return sum;
 }
+
+INLINE vint add_signed_entries(vint sum, vint indices, vint table, vint multipliers, __mmask64 negative) {
+    vint found;
+    __asm__ volatile("vpermb %3, %2, %1\n\t"
+                     "vpsubb %1, %6, %1%{%5%}\n\t"
+                     "vpdpbusd %1, %4, %0"
+                     : "+v"(sum), "=&v"(found)
+                     : "v"(indices), "v"(table), "v"(multipliers), "Yk"(negative), "v"((vint){0}));
+    return sum;
+}
+
+// Adds one step of a block to the sums of a few tokens, whose tables lie end to end.
+INLINE void add_step(table_format f, const uint8_t *block, int step, bool with_signs,
+                     const vint indices[INDEX_VECTORS], const uint8_t *tables, int tokens,
+                     vint sums[][SUM_VECTORS]) {
+    __mmask64 negative[ROW_VECTORS] = {0};
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
+        if (with_signs) memcpy(&negative[v], block + signs_at(f, step, v), sizeof negative[v]);
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+        const uint8_t *own = tables + t * TOKEN_BYTES(f.runs);
+        vint table = load_int(own + step * VECTOR_BYTES);
+        vint multipliers = splat_int(load_word(own + f.steps * VECTOR_BYTES + step * STEP_RUNS));
+        UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
+            sums[t][v] = with_signs
+                             ? add_signed_entries(sums[t][v], indices[v], table, multipliers, negative[v])
+                             : add_entries(sums[t][v], indices[v], table, multipliers);
+    }
+}
+
+INLINE vint row_sums(const vint sums[SUM_VECTORS], int vector) { return sums[vector]; }

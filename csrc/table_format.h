@@ -1,54 +1,60 @@
-// Low-bit products by table look-up: what the instruction sets share about the tables.
+// Low-bit products by table look-up: what the instruction sets share. docs/architecture.md has a worked
+// example.
 //
 // A run of a few inputs has only a few possible weighted sums. They are computed once for each token and
-// rounded to bytes, and the weights become indices into that table. One byte shuffle then looks up a step, a
-// few runs for each of 16 rows, and one multiply-add applies the signs and sums them.
+// rounded to bytes, and the weights become indices into that table. In a step, a byte shuffle looks up a few
+// runs for each row of a panel, and a multiply-add sums what it found.
 //
-// Run j of a group takes inputs j, j + runs, j + 2 · runs and so on, so that whole vectors can be combined
-// when tables are scaled. Inputs past the group's end count as zero.
+// The multiply-add's other operand is a small integer for each run, its multiplier, by which the run's table
+// was divided. Every table therefore fills its bytes, and an outlier coarsens only its own run.
 //
-// A table_*.h adds the steps of one instruction set, and product_table.h the loops around them:
+// Run j of a group takes inputs j, j + runs, j + 2 · runs and so on, so that a vector of consecutive inputs
+// belongs to consecutive runs. Inputs past the group's end count as zero.
 //
-//   TABLE_FORMATS, TABLE_BLOCK_BYTES   the formats, and the size of a block: one group of 16 rows, then their
-//   scales TABLE_BYTES                        the tables of one step TABLE_VECTORS × TABLE_TOKENS       the
-//   register tile; a panel is TABLE_VECTORS blocks high pack_table_block, unpack_table_step, write_tables,
-//   load_table, add_entries, add_signs, unbias, row_sums
+// A block is one group of a panel: the indices of each step, any signs, and each row's scale as a half. A
+// table_*.h supplies the following for one instruction set, and product_table.h puts the loops around it:
+//
+//   TABLE_FORMATS                 a name and a table_format for each layout
+//   INDEX_VECTORS, SUM_VECTORS    the vectors that a step's indices unpack to, and that hold a token's sums
+//   SIGN_BYTES, TOKEN_BYTES       the size of a block's signs, and of one token's tables for a group
+//   SCALE_PER_GROUP               whether each group of inputs has a float scale, or only the whole row
+//   tile_tokens, signed_steps     how many tokens fit the registers; how many steps, the first, have signs
+//   pack_indices, unpack_step, round_tables, add_step, row_sums
 
 typedef struct {
-    int run, runs, steps, group;
+    int run;   // the most inputs in a run
+    int runs;  // in a group
+    int steps; // that look all of them up
+    int group; // the weights of a row that share a scale
 } table_format;
 
-enum { BLOCK_ROWS = 16, BLOCK_VECTORS = BLOCK_ROWS / LANES, ENTRIES = 16 };
+enum { ROW_VECTORS = 4, TABLE_ROWS = ROW_VECTORS * LANES };
 
-// One step of a block: where each byte looks, and whether it adds or subtracts what it finds.
+// The levels of one group of a panel. Each word has four consecutive levels of one row in each lane.
 typedef struct {
-    vint index, sign;
-} table_step;
+    const vint *words[ROW_VECTORS];
+} group_levels;
 
-// Entries are summed in 16-bit lanes with eight bits of fraction. Starting from this rounds the high byte and
-// adds 128 to it, since the multiply-adds want one unsigned operand.
-#define ENTRY_START ((vushort)splat_int((int32_t)0x80808080))
+// Entries are first summed with eight bits of fraction, so that each is rounded only once.
+enum { FRACTION_BITS = 8, ENTRY_ONE = 1 << FRACTION_BITS, ENTRY_HALF = ENTRY_ONE / 2 };
 
-INLINE bool is_ternary(table_format f) { return f.run % 2; }
+// The size of the largest entry. It is just under 127 so that inputs of equal size, which `prism verify`
+// uses, give whole entries.
+INLINE float top_entry(table_format f) { return f.run == 2 ? 124 : 126; }
 
-// Indices are stored as nibbles, two steps in a vector and an odd last step in half of one.
-#define NIBBLE_BYTES(steps) ((steps)*VECTOR_BYTES / 2)
-
-INLINE void pack_nibbles(table_format f, const vint *indices, uint8_t *block) {
-    for (int s = 0; s + 1 < f.steps; s += 2)
-        store_int(block + NIBBLE_BYTES(s), indices[s] | (vint)((vuint)indices[s + 1] << 4));
-    if (f.steps % 2) {
-        vint last = indices[f.steps - 1], folded = last | (vint)((vuint)swap_lanes(last, LANES / 2) << 4);
-        memcpy(block + NIBBLE_BYTES(f.steps - 1), &folded, VECTOR_BYTES / 2);
-    }
+// The smallest multipliers, from 1 to 255, that cover runs of these sizes. A size may pass its multiplier by
+// a rounding error, for which top_entry leaves room.
+INLINE vint multipliers_for(vfloat sizes) {
+    vint covering = nearest_int(sizes + 0.499f);
+    return larger(covering & 255, splat_int(1));
 }
 
-// Returns a step's nibbles in the low half of each byte, under junk.
-INLINE vuint unpack_nibbles(table_format f, const uint8_t *block, int step) {
-    const uint8_t *nibbles = block + NIBBLE_BYTES(step / 2 * 2);
-    if (f.steps % 2 == 0 || step < f.steps - 1) return (vuint)load_int(nibbles) >> step % 2 * 4;
-    // The load runs on into the block's signs and scales; only its first half is used.
-    vint half = load_int(nibbles);
-    return (vuint)shuffle(half, half, lane_numbers() % (LANES / 2)) >>
-           (vuint)(lane_numbers() / (LANES / 2) * 4);
+// What turns inputs, in the units of their sizes, into fixed-point parts of entries.
+INLINE vfloat entry_factors(table_format f, vint multipliers) {
+    return top_entry(f) * ENTRY_ONE / to_float(multipliers);
 }
+
+// Two vectors of indices share one of bytes, a nibble each.
+INLINE vint join_nibbles(vint low, vint high) { return low | (vint)((vuint)high << 4); }
+INLINE vint low_nibbles(vint joined) { return joined & 0x0f0f0f0f; }
+INLINE vint high_nibbles(vint joined) { return (vint)((vuint)joined >> 4) & 0x0f0f0f0f; }

@@ -3,6 +3,7 @@
 #define PRISM_THREADS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -15,8 +16,23 @@ typedef struct {
 #define THREAD_RESULT DWORD WINAPI
 
 static inline bool thread_start(thread_handle *thread, LPTHREAD_START_ROUTINE body, void *arg) {
-    return (*thread = CreateThread(NULL, 0, body, arg, 0, NULL)) != NULL;
+    *thread = CreateThread(NULL, 0, body, arg, 0, NULL);
+    return *thread != NULL;
 }
+
+// Processors come in groups of at most 64, and before Windows 11 a thread stays in the group of its process.
+// This deals a pool's threads among the groups, starting from the caller's. If it fails they only run slower.
+static inline void thread_spread(thread_handle thread, int64_t index) {
+    const WORD groups = GetActiveProcessorGroupCount();
+    GROUP_AFFINITY own;
+    if (groups < 2 || !GetThreadGroupAffinity(GetCurrentThread(), &own)) return;
+    const WORD group = (WORD)((own.Group + index) % groups);
+    const DWORD processors = GetActiveProcessorCount(group);
+    if (processors == 0) return;
+    GROUP_AFFINITY affinity = {.Mask = ~(KAFFINITY)0 >> (8 * sizeof(KAFFINITY) - processors), .Group = group};
+    SetThreadGroupAffinity(thread, &affinity, NULL);
+}
+
 static inline void thread_join(thread_handle thread) {
     WaitForSingleObject(thread, INFINITE);
     CloseHandle(thread);
@@ -43,6 +59,13 @@ typedef struct {
 static inline bool thread_start(thread_handle *thread, void *(*body)(void *), void *arg) {
     return pthread_create(thread, NULL, body, arg) == 0;
 }
+
+// The system moves threads to any idle core by itself.
+static inline void thread_spread(thread_handle thread, int64_t index) {
+    (void)thread;
+    (void)index;
+}
+
 static inline void thread_join(thread_handle thread) { pthread_join(thread, NULL); }
 static inline void thread_yield(void) { sched_yield(); }
 static inline void monitor_init(monitor *m) {

@@ -205,6 +205,7 @@ type Call struct {
 	Scratch                     uintptr
 	ScratchBytes, ScratchNeeded int
 	Abort                       atomic.Int64
+	BusyPercent                 int
 }
 
 // Flag is a bool as the kernels take it.

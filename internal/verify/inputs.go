@@ -7,18 +7,20 @@ import (
 
 // This file is the kernels' contract on rounding: what it may cost, and which inputs it leaves as they are.
 //
-// Quantised products round inputs to bytes, with a scale for each 32 or fewer. Low-bit ones have a scale for each 64
-// or 128, and may round instead the weighted sum of each run of up to four inputs, a multiple of four apart, or of
-// five, a multiple of 13 apart, or of two or four consecutive ones. They may round more finely than that.
+// Quantised products round inputs to bytes, with a scale for each 32 or fewer. Low-bit ones may round instead
+// the weighted sum of each run of up to four inputs, which are consecutive or at least 16 apart. A run is
+// rounded as finely as the largest in its group of 128 allows, give or take a step that a whole row shares.
 
 const (
 	byteGroup   = 32
 	lowBitGroup = 128
 	topLevel    = 127
-	longestRun  = 5
-	longStride  = 13
-	window      = longStride - 1
-	windowRows  = lowBitGroup/window + 2
+	// A table's largest entry is at least lowestTop, and is multiplied by at most topMultiplier.
+	lowestTop     = 124
+	topMultiplier = 255
+	longestRun    = 4
+	window        = 16
+	windowRows    = lowBitGroup / window
 	// negligible is the size below which a group of inputs counts as zeros.
 	negligible = 1e-33
 )
@@ -40,13 +42,14 @@ func exactBytes(d *draw, _ int, values []float32) {
 // too short for a run with a stride to meet it twice, and made of whole runs of consecutive inputs. Any
 // windowRows successive rows leave no weight without an input.
 func exactRuns(d *draw) filler {
-	shift := 4 * d.IntN(lowBitGroup/4)
+	shift := window * d.IntN(windowRows)
 	return func(d *draw, row int, values []float32) {
 		clear(values)
 		first := shift + row*window
 		for group := range slices.Chunk(values, lowBitGroup) {
-			magnitude := topLevel * pick[float32](d, 0x1p-4, 0x1p-5)
-			start := min(first%len(group), len(group)-window)
+			// A third of topMultiplier is whole, so both magnitudes suit a scale that the row shares.
+			magnitude := topLevel * pick[float32](d, 0x1p-5, 0x3p-5)
+			start := first % len(group)
 			for i := range window {
 				group[start+i] = d.sign() * magnitude
 			}
@@ -122,37 +125,56 @@ func (r rounding) slack(x, noise []float64) []float64 {
 }
 
 func (r rounding) addRounding(slack, x []float64) {
-	size := byteGroup
-	if r.lowBit {
-		size = lowBitGroup
+	if r.exact {
+		return
 	}
-	for first := 0; first < len(x); first += size {
-		group, slack := x[first:min(first+size, len(x))], slack[first:]
-		var largest, total float64
-		var active [longStride]bool // a run of five rounds even the inputs that its zero weights meet
-		for i, value := range group {
-			largest, total = max(largest, math.Abs(value)+slack[i]), total+math.Abs(value)+slack[i]
-			active[i%longStride] = active[i%longStride] || r.lowBit && value != 0
-		}
-		halfStep := r.halfStep(largest, total)
-		for i, value := range group {
-			switch {
-			case !r.exact && (value != 0 || slack[i] != 0 || active[i%longStride]):
-				slack[i] += halfStep + negligible
-			case r.code3 && math.Abs(value) == largest:
-				slack[i] += largest / topLevel // an odd number, in a table whose step is two
+	sizes := make([]float64, len(x)) // how large each input may be
+	for i, value := range x {
+		sizes[i] = math.Abs(value) + slack[i]
+	}
+	groupSize := byteGroup
+	if r.lowBit {
+		groupSize = lowBitGroup
+	}
+	rowLargest := slices.Max(sizes)
+	for first := 0; first < len(x); first += groupSize {
+		group := sizes[first:min(first+groupSize, len(x))]
+		halfStep := r.halfStep(group, rowLargest)
+		for i, size := range group {
+			if size != 0 || r.sharesRun(group, i) {
+				slack[first+i] += halfStep + negligible
 			}
 		}
 	}
 }
 
-// halfStep bounds the rounding of one input or run, given the largest and the sum of its group's magnitudes.
-func (r rounding) halfStep(largest, total float64) float64 {
+// sharesRun reports whether an input may be in a run with one that is not zero. AVX2 looks a zero weight up
+// as +1 and -1, so there a run's rounding can show even if only zero weights meet its inputs.
+func (r rounding) sharesRun(group []float64, input int) bool {
+	for mate := input % window; r.lowBit && mate < len(group); mate += window {
+		if group[mate] != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// halfStep bounds the rounding of one input or run, given the sizes of its group's inputs.
+func (r rounding) halfStep(group []float64, rowLargest float64) float64 {
+	largest := slices.Max(group)
 	if !r.lowBit {
 		return 0.5001 * largest / topLevel
+	}
+	total := 0.0
+	for _, size := range group {
+		total += size
 	}
 	if r.code3 {
 		total *= 2
 	}
-	return 0.51 * min(longestRun*largest, total) / topLevel // sums are taken with eight bits of fraction
+	largestEntry := min(longestRun*largest, total)
+	// Rounding a run's multiplier up adds at most the unit of multipliers, which the row or the group sets.
+	multiplierUnit := max(longestRun*rowLargest/topMultiplier, total/96)
+	// Entries are summed with eight bits of fraction before they are rounded.
+	return 0.51 * (largestEntry + multiplierUnit) / lowestTop
 }
