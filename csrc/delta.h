@@ -1,175 +1,117 @@
-// The gated delta rule, a head at a time so that its state stays in the cache.
-//
-// The state is stored transposed, as slabs [key dimension][value dimension]. Its columns are then
-// independent, and S·k is a sum of rows that needs no reduction across lanes.
-
-enum { CHUNK = SLAB };
-
-// Up to CHUNK tokens of one head.
-typedef struct {
-    int64_t tokens, size;
-    float *queries, *keys; // normalised, [token][dimension]
-    float *keys_across;    // for the chunkwise form, [dimension][token]
-    float decay[CHUNK], rate[CHUNK];
-    _Alignas(CACHE_LINE) float values[CHUNK][SLAB]; // one slab's; the updates u replace them
-    float outputs[CHUNK][SLAB];
-    // For the chunkwise form: token t's weights on the updates before it, and on those up to it.
-    float solve[CHUNK][CHUNK], attend[CHUNK][CHUNK], read[CHUNK][SLAB];
-    float from_start[CHUNK], to_end[CHUNK];
-    float rest[];
-} delta_chunk;
-
-enum { STATE_VECTORS = 4 };
-
-// One token for some columns of a slab. `read` holds S·k on entry, and on return the same for the next key.
-INLINE void delta_step(delta_chunk *c, int64_t t, const float *before, float *after, int column,
-                       vfloat *read) {
-    const float *key = c->keys + t * c->size, *query = c->queries + t * c->size;
-    const float *next_key = t + 1 < c->tokens ? key + c->size : key;
-    vfloat decay = splat(c->decay[t]), update[STATE_VECTORS], out[STATE_VECTORS];
-    UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++) {
-        update[v] = (load(&c->values[t][column + v * LANES]) - decay * read[v]) * c->rate[t];
-        out[v] = read[v] = splat(0);
-    }
-    for (int64_t d = 0, size = c->size; d < size; d++) {
-        vfloat k = splat(key[d]), q = splat(query[d]), next = splat(next_key[d]);
-        UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++) {
-            vfloat state = fused(k, update[v], decay * load(before + d * SLAB + column + v * LANES));
-            store(after + d * SLAB + column + v * LANES, state);
-            out[v] = fused(q, state, out[v]), read[v] = fused(next, state, read[v]);
-        }
-    }
-    UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++)
-        store(&c->outputs[t][column + v * LANES], out[v]);
-}
-
-// Mixes the rows of a slab by `rows` rows of weights, into out.
-static void mix_new(float *out, const float *weights, int64_t rows, int64_t depth, const float *slab,
-                    const float *next) {
-    mix(ELEMENT_F32, &(mix_args){out, weights, depth, rows, depth, slab, .overwrite = true, .next = next});
-}
-
-static void delta_recurrent(delta_chunk *c, const float *before, float *after) {
-    mix_new(c->read[0], c->keys, 1, c->size, before, before + c->size * SLAB);
-    for (int column = 0; column < SLAB; column += STATE_VECTORS * LANES) {
-        vfloat read[STATE_VECTORS];
-        UNROLLED_FOR (int v = 0; v < STATE_VECTORS; v++)
-            read[v] = load(&c->read[0][column + v * LANES]);
-        for (int64_t t = 0; t < c->tokens; t++)
-            delta_step(c, t, t == 0 ? before : after, after, column, read);
-    }
-}
-
-// The part of the chunkwise form that all slabs share. Decays between tokens are built as products, which
-// neither overflow nor cancel as sums of logarithms would.
-static void prepare_chunk(delta_chunk *c) {
-    for (int64_t d = 0; d < c->size; d++)
-        for (int64_t t = 0; t < CHUNK; t++)
-            c->keys_across[d * CHUNK + t] = t < c->tokens ? c->keys[t * c->size + d] : 0;
-    mix_new(c->solve[0], c->keys, c->tokens, c->size, c->keys_across, NULL);
-    mix_new(c->attend[0], c->queries, c->tokens, c->size, c->keys_across, NULL);
-    float *between = memset(c->to_end, 0, sizeof c->to_end), from_start = 1;
-    for (int64_t t = 0; t < c->tokens; t++) {
-        c->from_start[t] = from_start *= c->decay[t];
-        for (int s = 0; s < CHUNK; s += LANES) {
-            vfloat decay =
-                choose(lane_numbers() + s == (int32_t)t, splat(1), load(between + s) * c->decay[t]);
-            store(between + s, decay);
-            store(&c->solve[t][s], load(&c->solve[t][s]) * decay * -c->rate[t]);
-            store(&c->attend[t][s], load(&c->attend[t][s]) * decay);
-        }
-    }
-    for (int64_t d = 0; d < c->size; d++)
-        for (int s = 0; s < CHUNK; s += LANES)
-            store(c->keys_across + d * CHUNK + s, load(c->keys_across + d * CHUNK + s) * load(c->to_end + s));
-}
-
-// Adds, to `rows` rows of out from `first` on, their weights on the updates from `from` up to `to`.
-static void mix_updates(delta_chunk *c, float out[][SLAB], float weights[][CHUNK], int64_t first,
-                        int64_t rows, int64_t from, int64_t to, const float *keep) {
-    mix(ELEMENT_F32, &(mix_args){out[first], &weights[first][from], CHUNK, rows, to - from, c->values[from],
-                                 .keep = keep});
-}
-
-static void delta_chunkwise(delta_chunk *c, const float *before, float *after) {
-    mix_new(c->read[0], c->keys, c->tokens, c->size, before, NULL);
-    mix_new(c->outputs[0], c->queries, c->tokens, c->size, before, NULL);
-    for (int64_t t = 0; t < c->tokens; t++)
-        for (int i = 0; i < SLAB; i += LANES)
-            store(&c->values[t][i],
-                  (load(&c->values[t][i]) - load(&c->read[t][i]) * c->from_start[t]) * c->rate[t]);
-    // Forward substitution, a register tile of rows at a time.
-    for (int64_t first = 0; first < c->tokens; first += MIX_ROWS) {
-        int64_t rows = MIN(MIX_ROWS, c->tokens - first);
-        mix_updates(c, c->values, c->solve, first, rows, 0, first, NULL);
-        for (int64_t t = first + 1; t < first + rows; t++)
-            mix_updates(c, c->values, c->solve, t, 1, first, t, NULL);
-        mix_updates(c, c->outputs, c->attend, first, rows, 0, first + rows, c->from_start + first);
-    }
-    scale_values(after, before, c->from_start[c->tokens - 1], c->size * SLAB);
-    mix_updates(c, (void *)after, (void *)c->keys_across, 0, c->size, 0, c->tokens, NULL);
-}
-
-static void normalise(float *out, const float *in, int64_t size, float epsilon, float length) {
-    float squares = dot_product(in, in, size);
-    scale_values(out, in, isinf(squares) ? NAN : length / sqrtf(squares + epsilon), size);
-}
-
-static void load_chunk(const prism_delta_args *a, int64_t head, int64_t first_row, delta_chunk *c) {
-    int64_t key_head = head % a->keys.heads;
-    for (int64_t t = 0; t < c->tokens; t++) {
-        int64_t row = first_row + t;
-        normalise(c->keys + t * c->size, head_at(&a->keys, row, key_head), c->size, (float)a->epsilon, 1);
-        normalise(c->queries + t * c->size, head_at(&a->queries, row, key_head), c->size, (float)a->epsilon,
-                  1 / sqrtf((float)c->size));
-        float alpha = row_at(&a->alpha, row)[head] + a->decay_bias[head], beta = row_at(&a->beta, row)[head];
-        c->decay[t] = expf(a->decay_rate[head] * (alpha > 20 ? alpha : log1pf(expf(alpha))));
-        c->rate[t] = isfinite(alpha) && isfinite(beta) ? 1 / (1 + expf(-beta)) : NAN;
-    }
-}
-
-static void delta_head(const prism_delta_args *a, const prism_recurrence *s, int64_t head, delta_chunk *c) {
-    int64_t size = a->keys.width, width = a->values.width, state_floats = size * ROUND_UP(width, SLAB);
-    float *after = s->after + head * state_floats;
-    const float *before =
-        s->before ? s->before + head * state_floats : memset(after, 0, state_floats * sizeof *after);
-    if (s->row_count == 0) memmove(after, before, state_floats * sizeof *after);
-    c->size = size, c->queries = c->rest, c->keys = c->queries + CHUNK * size,
-    c->keys_across = c->keys + CHUNK * size;
-    for (int64_t row = s->first_row, end = row + s->row_count; row < end; row += CHUNK, before = after) {
-        c->tokens = MIN(CHUNK, end - row);
-        // A lone token has nothing to solve.
-        bool chunkwise = a->chunkwise && c->tokens > 1;
-        load_chunk(a, head, row, c);
-        if (chunkwise) prepare_chunk(c);
-        for (int64_t first = 0; first < width; first += SLAB) {
-            int64_t count = MIN(SLAB, width - first);
-            if (count < SLAB) memset(c->values, 0, sizeof c->values);
-            for (int64_t t = 0; t < c->tokens; t++)
-                scale_values(c->values[t], head_at(&a->values, row + t, head) + first, 1, count);
-            (chunkwise ? delta_chunkwise : delta_recurrent)(c, before + first * size, after + first * size);
-            for (int64_t t = 0; t < c->tokens; t++)
-                scale_values(head_at(&a->output, row + t, head) + first, c->outputs[t], 1, count);
-        }
-    }
-}
+// Shares out the gated delta rule. A unit is some value columns of one head of one sequence, whose part of
+// the state stays in the cache while all the sequence's tokens pass.
+#include "delta_chunk.h"
+#include "delta_recurrent.h"
+#include "delta_chunkwise.h"
 
 typedef struct {
     const prism_delta_args *args;
+    int64_t state_columns; // of a head: its value columns, padded to whole slabs
+    int64_t unit_columns;
     scratch_space space;
 } delta_job;
 
-static void delta_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
-    const delta_job *j = job;
-    int64_t heads = j->args->values.heads;
-    for (int64_t unit = begin; unit < end; unit++)
-        delta_head(j->args, &j->args->sequences[unit / heads], unit % heads,
-                   thread_scratch(&j->space, thread));
+// One head's columns from `first` up to `end`, which lie in one slab.
+typedef struct {
+    int64_t head, first, end;
+} delta_part;
+
+static int64_t slab_offset(const delta_job *job, const delta_part *part) {
+    const int64_t columns_before = part->head * job->state_columns + part->first / SLAB * SLAB;
+    return columns_before * job->args->keys.width;
 }
 
-static void op_delta(const op_context *context, void *args) {
-    delta_job job = {.args = args};
-    int64_t bytes = sizeof(delta_chunk) + 3 * CHUNK * job.args->keys.width * sizeof(float);
-    if (!prism_reserve_scratch(context, 0, bytes, &job.space)) return;
-    prism_parallel(context, job.args->sequence_count * job.args->values.heads, 1, 8, delta_task, &job);
+// Copies a part of the state, or clears it if `before` is null.
+static void copy_part(const delta_job *job, const delta_part *part, const float *before, float *after) {
+    const size_t bytes = (part->end - part->first) * sizeof *after;
+    for (int64_t d = 0; d < job->args->keys.width; d++) {
+        const int64_t at = slab_offset(job, part) + d * SLAB + part->first % SLAB;
+        if (before) {
+            memmove(after + at, before + at, bytes);
+        } else {
+            memset(after + at, 0, bytes);
+        }
+    }
+}
+
+// A lone token has nothing to solve.
+static bool is_chunkwise(const delta_job *job, const delta_chunk *chunk) {
+    return job->args->chunkwise && chunk->tokens > 1;
+}
+
+static void advance_part(const delta_job *job, const delta_part *part, delta_chunk *chunk, int64_t first_row,
+                         const float *before, float *after) {
+    const prism_delta_args *args = job->args;
+    const int column = part->first % SLAB;
+    const int64_t columns = part->end - part->first;
+    const int64_t values = MAX(MIN(columns, args->values.width - part->first), 0); // the rest is padding
+    if (values < columns) memset(chunk->values, 0, sizeof chunk->values);
+    for (int64_t t = 0; values > 0 && t < chunk->tokens; t++) {
+        const float *in = head_at(&args->values, first_row + t, part->head) + part->first;
+        scale_values(&chunk->values[t][column], in, 1, values);
+    }
+
+    const int64_t slab = slab_offset(job, part);
+    if (is_chunkwise(job, chunk)) {
+        delta_chunkwise(chunk, before + slab, after + slab);
+    } else {
+        const state_columns state = {.before = before + slab, .after = after + slab, .column = column};
+        delta_recurrent(chunk, state, column + (int)columns);
+    }
+
+    for (int64_t t = 0; values > 0 && t < chunk->tokens; t++) {
+        float *out = head_at(&args->output, first_row + t, part->head) + part->first;
+        scale_values(out, &chunk->outputs[t][column], 1, values);
+    }
+}
+
+static void delta_unit(const delta_job *job, const prism_recurrence *sequence, int64_t head, int64_t first,
+                       delta_chunk *chunk) {
+    const int64_t end = first + job->unit_columns;
+    const int64_t part_columns = MIN(job->unit_columns, SLAB);
+    const float *before = sequence->before;
+    if (!before || sequence->row_count == 0) {
+        for (int64_t column = first; column < end; column += part_columns)
+            copy_part(job, &(delta_part){head, column, column + part_columns}, before, sequence->after);
+        before = sequence->after;
+    }
+    for (int64_t done = 0; done < sequence->row_count; done += CHUNK) {
+        const int64_t row = sequence->first_row + done;
+        chunk->tokens = MIN(CHUNK, sequence->row_count - done);
+        load_chunk(job->args, head, row, chunk);
+        if (is_chunkwise(job, chunk)) prepare_chunkwise(chunk);
+        for (int64_t column = first; column < end; column += part_columns) {
+            const delta_part part = {.head = head, .first = column, .end = column + part_columns};
+            advance_part(job, &part, chunk, row, before, sequence->after);
+        }
+        before = sequence->after;
+    }
+}
+
+static void delta_task(const void *argument, int64_t begin, int64_t end, int64_t thread) {
+    const delta_job *job = argument;
+    const int64_t heads = job->args->values.heads;
+    const int64_t head_units = job->state_columns / job->unit_columns;
+    delta_chunk *chunk = place_chunk(thread_scratch(&job->space, thread), job->args->keys.width);
+    for (int64_t unit = begin; unit < end; unit++) {
+        const int64_t head_number = unit / head_units; // over all sequences
+        const prism_recurrence *sequence = &job->args->sequences[head_number / heads];
+        delta_unit(job, sequence, head_number % heads, unit % head_units * job->unit_columns, chunk);
+    }
+}
+
+// Each unit normalises its own keys and queries, so a head is cut only if threads would otherwise be idle.
+static int64_t delta_unit_columns(const delta_job *job, int64_t heads, int64_t threads) {
+    if (shares_evenly(heads, threads)) return job->state_columns;
+    const bool slabs_do = shares_evenly(heads * job->state_columns / SLAB, threads);
+    return slabs_do || job->args->chunkwise ? SLAB : SLAB / 2;
+}
+
+static void op_delta(const op_context *context, void *arguments) {
+    const prism_delta_args *args = arguments;
+    const int64_t heads = args->sequence_count * args->values.heads;
+    delta_job job = {.args = args, .state_columns = ROUND_UP(args->values.width, SLAB)};
+    job.unit_columns = delta_unit_columns(&job, heads, context->threads);
+    if (!prism_reserve_scratch(context, 0, delta_chunk_bytes(args->keys.width), &job.space)) return;
+    prism_parallel(context, heads * job.state_columns / job.unit_columns, 1, 8, delta_task, &job);
 }
