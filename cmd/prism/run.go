@@ -191,12 +191,19 @@ func (c *runCommand) readDocument(ctx context.Context) (string, error) {
 		}
 	}
 	texts, err := readTexts(ctx, paths...)
-	return console.Join(texts...), err
+	if err != nil {
+		return "", err
+	}
+	document := console.Join(texts...)
+	if document == "" && len(c.files) > 0 { // the model would answer about a text that it never saw
+		return "", fmt.Errorf("%s is empty", fileName(c.files[0]))
+	}
+	return document, nil
 }
 
 // mayChat reports whether the lack of a prompt means that the user wants to chat.
 func (c *runCommand) mayChat() bool {
-	return terminal.Is(os.Stdin) && len(c.files) == 0 && !c.raw && !c.reply.wantsNoReply()
+	return terminal.Is(os.Stdin) && !c.raw && !c.reply.wantsNoReply()
 }
 
 // banning returns an adjustment of sampling that also rules out some tokens.

@@ -44,6 +44,7 @@ func init() {
 		"fail unless this instruction `set` runs; may be repeated")
 	flags.StringVar(&c.replay, "replay", "", "run the case in a failure's `file` again")
 	flags.BoolVar(&c.json, "json", false, "print every result as JSON")
+	addMemoryFlag(cmd, &c.options.MemoryBytes)
 	flags.StringVar(&c.watch, "watch", "", "name the case in this `file` if it outlasts standard input")
 	flags.Lookup("watch").Hidden = true
 	cmd.MarkFlagsMutuallyExclusive("replay", "kernel")

@@ -29,6 +29,8 @@ type modelFile struct {
 	path     string
 	file     *gguf.File
 	matrices []gguf.Tensor
+
+	memoryBytes int64
 }
 
 func openModel(path string) (*modelFile, error) {
@@ -44,7 +46,7 @@ func openModel(path string) (*modelFile, error) {
 		return nil, err
 	}
 	matrices := slices.DeleteFunc(slices.Clone(file.Tensors), func(t gguf.Tensor) bool { return len(t.Shape) < 2 })
-	return &modelFile{path, file, matrices}, nil
+	return &modelFile{path: path, file: file, matrices: matrices}, nil
 }
 
 func (m *modelFile) close() { _ = m.file.Close() }
@@ -112,7 +114,8 @@ func (m *modelFile) divergence(*draw) *problem {
 
 // logits loads the model, runs the text and unloads it, so that only one copy is ever in memory.
 func (m *modelFile) logits(t *trial, exact bool) (logits [][]float32, err error) {
-	loaded, err := model.Open(t.ctx, m.path, model.Options{Threads: t.threads, ISA: t.isa, Exact: exact})
+	options := model.Options{Threads: t.threads, ISA: t.isa, Exact: exact, MemoryBytes: m.memoryBytes}
+	loaded, err := model.Open(t.ctx, m.path, options)
 	if err != nil {
 		return nil, setupError{err}
 	}

@@ -24,6 +24,8 @@ import (
 type Options struct {
 	// Model is the path of a GGUF file to check as well.
 	Model string
+	// MemoryBytes is the memory with which to load it, or 0 for what is available.
+	MemoryBytes int64
 	// Kernel is a glob that kernel names must match.
 	Kernel string
 	Seed   uint64
@@ -53,6 +55,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 			return nil, err
 		}
 		defer file.close()
+		file.memoryBytes = options.MemoryBytes
 		kernels = append(kernels, file.kernels()...)
 	}
 	return run(ctx, options, kernels)
