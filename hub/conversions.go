@@ -19,7 +19,7 @@ import (
 
 // A conversion is a GGUF file made from safetensors, or the temporary file of one that is under way or was
 // killed. It lies in its store's own folder as FINGERPRINT[@REVISION]/NAME-TYPE.gguf. A newer converter
-// replaces it in place, so a path that a user has noted stays valid.
+// replaces it in place, so a path that a user has noted stays valid as long as the safetensors do.
 type conversion struct {
 	path        string
 	fingerprint string // of the safetensors

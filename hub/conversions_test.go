@@ -172,6 +172,29 @@ func TestOutdatedConversionServesUntilItCanBeRedone(t *testing.T) {
 	assert.Equal(t, 1, *conversions)
 }
 
+func TestConversionServesWhileItsSuccessorFails(t *testing.T) {
+	h := newHub(t, safetensorsFiles(t))
+	path := h.resolve(testRepo)
+	h.files["model-00001-of-00003.safetensors"] = []byte("not weights")
+	_, err := Pull(t.Context(), testRepo, h.options)
+	require.Error(t, err)
+	assert.Equal(t, path, h.resolve(testRepo))
+	h.options.Offline = true
+	assert.Equal(t, path, h.resolve(testRepo))
+	assert.Len(t, h.notices, 2)
+}
+
+func TestHugeSettingsAreNotDownloaded(t *testing.T) {
+	h := newHub(t, safetensorsFiles(t))
+	h.tamper = func(_ *string, entries []map[string]any) {
+		for _, entry := range entries {
+			entry["size"] = 1 << 40
+		}
+	}
+	require.ErrorContains(t, h.failure(testRepo), "over the limit")
+	assert.Empty(t, h.downloads)
+}
+
 func TestInterruptedRedoLosesNothing(t *testing.T) {
 	h := newHub(t, nil)
 	path := h.resolve(safetensorsDir)

@@ -51,7 +51,7 @@ func (s *store) fetchSafetensors(ctx context.Context, l *listing) (string, error
 	})
 }
 
-// update runs fetch under the lock, and if it succeeds makes the listing the revision's current one.
+// update runs fetch under the lock, and if it succeeds notes what the listing said.
 func (s *store) update(ctx context.Context, l *listing, fetch func() error) error {
 	unlock, err := s.lock(ctx)
 	if err != nil {
@@ -67,7 +67,7 @@ func (s *store) update(ctx context.Context, l *listing, fetch func() error) erro
 	if err := fetch(); err != nil {
 		return err
 	}
-	if err := s.repo.setCommit(s.refName(), l.commit); err != nil {
+	if err := s.repo.setCommit(l.revision, l.commit); err != nil {
 		return err
 	}
 	return s.updateView(func(v *view) { v.Models = modelsAmong(l.names()) })

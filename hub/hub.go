@@ -62,9 +62,9 @@ func Resolve(ctx context.Context, name string, options Options) (string, error) 
 		return "", err
 	}
 	path, err := s.obtain(ctx, at)
-	if err != nil && at.outdated != "" && ctx.Err() == nil {
-		s.noticeOutdated(err)
-		return at.outdated, nil
+	if err != nil && at.fallback != "" && ctx.Err() == nil {
+		s.noticeFallback(err)
+		return at.fallback, nil
 	}
 	return path, err
 }

@@ -43,8 +43,8 @@ func Inspect(ctx context.Context, name string, options Options) (Preview, error)
 	}
 	var p Preview
 	switch {
-	case at.path != "" || at.outdated != "":
-		p.Path = cmp.Or(at.path, at.outdated)
+	case at.path != "" || at.fallback != "":
+		p.Path = cmp.Or(at.path, at.fallback)
 		p.File, err = gguf.Open(p.Path)
 	case at.model != "":
 		remote := s.newRemoteFiles(ctx, at.listing)

@@ -14,19 +14,24 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"prism/internal/convert"
 )
 
 const (
 	listingTimeout  = 20 * time.Second
 	maxListingBytes = 16 << 20 // of one page
 	maxListingPages = 100
+	// maxSettingsBytes spares the download of a file that the converter would refuse.
+	maxSettingsBytes = 64 << 20
 )
 
 // A listing is the files of a repository at one commit.
 type listing struct {
 	*client
-	commit string
-	files  map[string]remoteFile
+	// revision is the branch, tag or commit that was asked for.
+	revision, commit string
+	files            map[string]remoteFile
 }
 
 // A remoteFile is an entry of a repository's tree.
@@ -53,7 +58,7 @@ func (s *store) listAt(ctx context.Context, revision string) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{client: c, commit: commit, files: map[string]remoteFile{}}
+	l := &listing{client: c, revision: revision, commit: commit, files: map[string]remoteFile{}}
 	query := "?recursive=true"
 	for range maxListingPages {
 		var page []remoteFile
@@ -144,6 +149,8 @@ func (l *listing) file(name string) (remoteFile, error) {
 		return f, l.gatedError()
 	case !isHash(f.Hash):
 		return f, fmt.Errorf("%s gave the invalid hash %.80q for %s", l.endpoint.Host, f.Hash, name)
+	case f.Size > maxSettingsBytes && slices.Contains(convert.SettingsFiles(), name):
+		return f, fmt.Errorf("%s of %s is over the limit of %d MiB", name, l.repo, maxSettingsBytes>>20)
 	}
 	return f, nil
 }

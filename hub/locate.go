@@ -27,8 +27,8 @@ type location struct {
 
 	// kind is the type that safetensors are converted to.
 	kind gguf.Type
-	// outdated, if set, is a conversion of the same model that works but should be made again.
-	outdated string
+	// fallback, if set, is an earlier conversion of the same model, for when a new one cannot be made.
+	fallback string
 }
 
 // obtain returns the path of a model's GGUF file, after downloading and converting it as needed.
@@ -55,40 +55,49 @@ func (s *store) locate(ctx context.Context, want selector) (location, error) {
 	}
 	seen := s.view()
 	cached := wholeModels(s.snapshots())
-	cachedNames := slices.Sorted(maps.Keys(cached))
 
 	// Without a tag, the choice depends on all that the repository has, not on what happens to be cached.
 	known := modelsAmong(seen.Models)
 	if len(known) == 0 && want.isExact() {
-		known = cachedNames
+		known = slices.Sorted(maps.Keys(cached))
 	}
 	known = want.filter(known)
 	if model, err := choose(s.source, known, want.tag); err == nil && cached[model] != "" {
 		return location{path: cached[model]}, nil
 	}
-	// Any other conversion was made without the hub, and may lack what an uncached file would have added.
 	converted, isConverted := s.findConversion(want)
+	// Any other conversion was made without the hub, and may lack what an uncached file would have added.
 	if isConverted && len(known) == 0 && converted.fingerprint == seen.Fetched {
 		return s.locateConverted(ctx, converted)
 	}
 
-	l, listErr := s.list(ctx)
-	if listErr == nil {
-		return s.locateInListing(l, want)
+	var at location
+	l, err := s.list(ctx)
+	switch {
+	case err == nil:
+		at, err = s.locateInListing(l, want)
+	case ctx.Err() == nil:
+		at, err = s.locateWithoutHub(want, cached, err)
 	}
-	if ctx.Err() != nil {
-		return location{}, listErr
+	if at.path == "" && at.model == "" {
+		at.fallback = converted.path
 	}
-	if model, err := choose(s.source, want.filter(cachedNames), want.tag); err == nil {
+	return at, err
+}
+
+// locateWithoutHub settles for what is cached. If that is nothing, it returns hubErr.
+func (s *store) locateWithoutHub(want selector, cached map[string]string, hubErr error) (location, error) {
+	names := want.filter(slices.Sorted(maps.Keys(cached)))
+	if model, err := choose(s.source, names, want.tag); err == nil {
 		return location{path: cached[model]}, nil
 	}
 	if dir, ok := s.cachedSafetensors(); ok && want.allowsSafetensors() {
 		return s.safetensorsIn(dir, want)
 	}
-	if isConverted {
-		return s.keepConversion(converted, listErr), nil
+	if converted, ok := s.findConversion(want); ok {
+		return s.keepConversion(converted, hubErr), nil
 	}
-	return location{}, listErr
+	return location{}, hubErr
 }
 
 // locateConverted returns a conversion, or its safetensors if a newer converter should make it again.
@@ -96,7 +105,7 @@ func (s *store) locateConverted(ctx context.Context, c conversion) (location, er
 	if s.isCurrent(c) {
 		return location{path: c.path}, nil
 	}
-	at := location{kind: c.kind, outdated: c.path}
+	at := location{kind: c.kind, fallback: c.path}
 	if dir, ok := s.cachedSafetensors(); ok && fingerprint(dir) == c.fingerprint {
 		at.dir = dir
 		return at, nil
@@ -114,13 +123,13 @@ func (s *store) locateConverted(ctx context.Context, c conversion) (location, er
 // keepConversion settles for a conversion whose safetensors cannot be had, for the given cause.
 func (s *store) keepConversion(c conversion, cause error) location {
 	if !s.isCurrent(c) {
-		s.noticeOutdated(cause)
+		s.noticeFallback(cause)
 	}
 	return location{path: c.path}
 }
 
-func (s *store) noticeOutdated(cause error) {
-	s.Notice(fmt.Sprintf("using an earlier version's conversion of %s, which cannot be made again now: %v",
+func (s *store) noticeFallback(cause error) {
+	s.Notice(fmt.Sprintf("using an earlier conversion of %s, since a new one cannot be made now: %v",
 		s.name(), cause))
 }
 
@@ -170,7 +179,7 @@ func (s *store) safetensorsIn(dir string, want selector) (location, error) {
 	case !c.isWhole():
 		return location{dir: dir, kind: kind}, nil
 	case !s.isCurrent(c):
-		return location{dir: dir, kind: kind, outdated: c.path}, nil
+		return location{dir: dir, kind: kind, fallback: c.path}, nil
 	}
 	return location{path: c.path}, nil
 }
