@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,8 +16,8 @@ import (
 	"prism/sample"
 )
 
-// The benchmarks run on the model that $PRISM_BENCH_MODEL names. Those that report a ratio alternate its two sides and
-// compare medians. Choose the number of rounds with -benchtime Nx.
+// The benchmarks run on the model that $PRISM_BENCH_MODEL names. Those that report a ratio alternate its two
+// sides and compare medians. Choose the number of rounds with -benchtime Nx.
 var loadBenchModel = sync.OnceValues(func() (*Model, error) {
 	return Open(context.Background(), os.Getenv("PRISM_BENCH_MODEL"), Options{})
 })
@@ -84,10 +83,13 @@ func BenchmarkStepSize(b *testing.B) {
 	}
 }
 
-// BenchmarkFollowUp times the first token of 20 new tokens after 1,000 old ones, as a server's new session sees it.
+// BenchmarkFollowUp times the first token of 20 new tokens after 1,000 old ones, as a server's new session
+// sees it.
 func BenchmarkFollowUp(b *testing.B) {
-	m, past := benchModel(b), randomTokens(0, 1000)
-	_, err := newSession(b, m, SessionOptions{}).Prefill(b.Context(), Request{Prompt: past, Boundaries: []int{len(past)}})
+	m := benchModel(b)
+	past := randomTokens(0, 1000)
+	request := Request{Prompt: past, Boundaries: []int{len(past)}}
+	_, err := newSession(b, m, SessionOptions{}).Prefill(b.Context(), request)
 	require.NoError(b, err)
 	firstToken := func(t *timings, prompt []int32) {
 		s := newSession(b, m, SessionOptions{})
@@ -103,8 +105,8 @@ func BenchmarkFollowUp(b *testing.B) {
 	b.ReportMetric(followUp.median()/fresh.median(), "follow-up/fresh")
 }
 
-// BenchmarkRollbackSnapshot compares a request of one token, which has to keep the state before it, with a step
-// inside a generation, which does not.
+// BenchmarkRollbackSnapshot compares a request of one token, which has to keep the state before it, with a
+// step inside a generation, which does not.
 func BenchmarkRollbackSnapshot(b *testing.B) {
 	s := newSession(b, benchModel(b), plainSession)
 	var steps, requests timings
@@ -141,16 +143,21 @@ func BenchmarkFourSessions(b *testing.B) {
 	b.ReportMetric(4*one.median()/four.median(), "four/one")
 }
 
-// BenchmarkRankOneAdapter adapts the matrices that write to the residual stream, as is usual at rank one, or all.
+// BenchmarkRankOneAdapter adapts the matrices that write to the residual stream, as is usual at rank one, or
+// all.
 func BenchmarkRankOneAdapter(b *testing.B) {
 	m := benchModel(b)
-	for name, kinds := range map[string][]string{"outputs": {"ffn_down", "attn_output", "ssm_out"}, "all": {"blk."}} {
+	adapted := map[string][]string{"outputs": {"ffn_down", "attn_output", "ssm_out"}, "all": {"blk."}}
+	for name, kinds := range adapted {
 		b.Run(name, func(b *testing.B) {
 			draft := &draftFile{data: map[string][]byte{}, metadata: gguf.Metadata{
-				"general.architecture": m.info.Architecture, "general.type": "adapter", "adapter.type": "lora",
+				"general.architecture": m.info.Architecture,
+				"general.type":         "adapter",
+				"adapter.type":         "lora",
 			}}
 			for name, matrix := range matricesOf(m) {
-				if slices.ContainsFunc(kinds, func(kind string) bool { return strings.Contains(name, kind) }) {
+				isOfKind := func(kind string) bool { return strings.Contains(name, kind) }
+				if slices.ContainsFunc(kinds, isOfKind) {
 					draft.set(name+".lora_a", []int{matrix.Columns(), 1}, 0.001)
 					draft.set(name+".lora_b", []int{1, matrix.Rows()}, 0.001)
 				}
@@ -160,8 +167,10 @@ func BenchmarkRankOneAdapter(b *testing.B) {
 			var steps, prefills [2]timings
 			for s := newSession(b, m, plainSession); b.Loop(); {
 				for scale := range 2 {
-					require.NoError(b, cmp.Or(s.Reset(), s.SetAdapters(ScaledAdapter{adapter, float32(scale)})))
-					prefills[scale].time(func() { require.NoError(b, s.Feed(b.Context(), randomTokens(0, 64)...)) })
+					require.NoError(b, s.Reset())
+					require.NoError(b, s.SetAdapters(ScaledAdapter{adapter, float32(scale)}))
+					prompt := randomTokens(0, 64)
+					prefills[scale].time(func() { require.NoError(b, s.Feed(b.Context(), prompt...)) })
 					steps[scale].everyStep(b, s, s.Tokens(), 16)
 				}
 			}
@@ -186,26 +195,31 @@ func BenchmarkCancellation(b *testing.B) {
 
 // BenchmarkSpeculation needs a real model that speaks ChatML.
 func BenchmarkSpeculation(b *testing.B) {
-	const passage = "The lighthouse on the northern cape was built over three summers by masons who lived in tents on the rock. " +
-		"Its lamp first burned whale oil, then kerosene, and was wired for electricity only after a cable had been laid across the sound. " +
-		"Each keeper wrote the weather in a green ledger every four hours, along with the ships that passed and the birds that struck the glass. " +
-		"When the light was automated the last of them rowed the ledgers ashore, and they now fill two shelves of the village library, " +
+	const passage = "The lighthouse on the northern cape was built over three summers by masons who lived " +
+		"in tents on the rock. Its lamp first burned whale oil, then kerosene, and was wired for " +
+		"electricity only after a cable had been laid across the sound. Each keeper wrote the weather in a " +
+		"green ledger every four hours, along with the ships that passed and the birds that struck the " +
+		"glass. When the light was automated the last of them rowed the ledgers ashore, and they now fill " +
+		"two shelves of the village library, " +
 		"where students of the climate come to copy out a century of wind."
 	m := benchModel(b)
+	const reply = "<|im_end|>\n<|im_start|>assistant\n"
 	for name, question := range map[string]string{
-		"copy":  "Repeat this text word for word.\n\n" + passage + "<|im_end|>\n<|im_start|>assistant\nThe lighthouse on",
-		"prose": "Write a long story about a fox who learns to sail.<|im_end|>\n<|im_start|>assistant\n",
-		"code":  "Write a Python class for a linked list, with five methods.<|im_end|>\n<|im_start|>assistant\n",
+		"copy":  "Repeat this text word for word.\n\n" + passage + reply + "The lighthouse on",
+		"prose": "Write a long story about a fox who learns to sail." + reply,
+		"code":  "Write a Python class for a linked list, with five methods." + reply,
 	} {
 		b.Run(name, func(b *testing.B) {
-			r := Request{Prompt: m.Tokenizer().EncodeSpecial("<|im_start|>user\n" + question), MaxTokens: 256, Sampling: &sample.Options{}}
+			prompt := m.Tokenizer().EncodeSpecial("<|im_start|>user\n" + question)
+			r := Request{Prompt: prompt, MaxTokens: 256, Sampling: &sample.Options{}}
 			if name != "copy" {
 				r.Sampling = seeded(nil, 0, 1).Sampling
 			}
 			var without, with timings
 			var usage Usage
 			for b.Loop() {
-				want, got := plainReply(b, m, r), generate(b, newSession(b, m, SessionOptions{NoReuse: true}), r)
+				want := plainReply(b, m, r)
+				got := generate(b, newSession(b, m, SessionOptions{NoReuse: true}), r)
 				require.Equal(b, want.tokens, got.tokens)
 				without = append(without, want.Usage.DecodeTime)
 				with = append(with, got.Usage.DecodeTime)

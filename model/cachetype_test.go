@@ -43,7 +43,8 @@ func TestALargeKeyBiasCostsNoAccuracy(t *testing.T) {
 }
 
 func TestEveryCacheTypeGivesTheSameBitsAfterARewind(t *testing.T) {
-	tokens, others := randomTokens(1, 270), randomTokens(2, 90)
+	tokens := randomTokens(1, 270)
+	others := randomTokens(2, 90)
 	for _, kv := range prism.CacheTypes() {
 		want := freshLogits(t, open(t, denseModel, Options{KV: kv}), tokens)
 		m := open(t, denseModel, Options{KV: kv, Threads: 3})

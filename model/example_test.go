@@ -47,7 +47,8 @@ func sameLogits(a, b *model.Session) bool {
 
 // reply generates 24 tokens greedily.
 func reply(s *model.Session, prompt []int32) (tokens []int32) {
-	for piece, err := range s.Generate(ctx, model.Request{Prompt: prompt, MaxTokens: 24, IgnoreEnd: true, Sampling: &sample.Options{}}) {
+	request := model.Request{Prompt: prompt, MaxTokens: 24, IgnoreEnd: true, Sampling: &sample.Options{}}
+	for piece, err := range s.Generate(ctx, request) {
 		check(err)
 		tokens = append(tokens, piece.Token)
 	}
@@ -64,7 +65,8 @@ func Example() {
 
 	sampling := m.Info().Sampling(false)
 	sampling.Grammar = sample.Text("Paris") // a trained model needs no such help
-	for piece, err := range s.Generate(ctx, model.Request{Prompt: m.Tokenizer().Encode("The capital of France is "), Sampling: &sampling}) {
+	prompt := m.Tokenizer().Encode("The capital of France is ")
+	for piece, err := range s.Generate(ctx, model.Request{Prompt: prompt, Sampling: &sampling}) {
 		check(err)
 		fmt.Print(piece.Text)
 	}
@@ -77,8 +79,10 @@ func ExampleSession_Generate_rollback() {
 	s := fed(m, "abc")
 
 	for _, keep := range []bool{false, true} {
-		for piece, err := range s.Generate(ctx, model.Request{Append: true, IgnoreEnd: true, KeepPartial: keep}) {
-			if check(err); piece.Usage.GeneratedTokens == 4 {
+		request := model.Request{Append: true, IgnoreEnd: true, KeepPartial: keep}
+		for piece, err := range s.Generate(ctx, request) {
+			check(err)
+			if piece.Usage.GeneratedTokens == 4 {
 				break
 			}
 		}
@@ -108,7 +112,8 @@ func ExampleSession_Generate_speculation() {
 	defer m.Close()
 
 	prompt := m.Tokenizer().Encode("tick tock tick tock tick")
-	speculating, plain := must(m.NewSession(model.SessionOptions{})), must(m.NewSession(model.SessionOptions{NoSpeculation: true}))
+	speculating := must(m.NewSession(model.SessionOptions{}))
+	plain := must(m.NewSession(model.SessionOptions{NoSpeculation: true}))
 	fmt.Println(slices.Equal(reply(speculating, prompt), reply(plain, prompt)))
 	// Output: true
 }
@@ -162,7 +167,8 @@ func ExampleSession_Save() {
 	folder := must(os.MkdirTemp("", "prism"))
 	defer os.RemoveAll(folder)
 
-	path, s := filepath.Join(folder, "session"), fed(m, "")
+	path := filepath.Join(folder, "session")
+	s := fed(m, "")
 	check(fed(m, "abc").Save(ctx, path))
 	check(s.Load(ctx, path))
 	fmt.Println(sameLogits(s, fed(m, "abc")))
@@ -175,7 +181,8 @@ func ExampleSession_Save() {
 func ExampleSession_SetAdapters() {
 	m := must(model.Open(ctx, modelPath, model.Options{}))
 	defer m.Close()
-	adapter, s := must(m.OpenAdapter(adapterPath)), fed(m, "abc")
+	adapter := must(m.OpenAdapter(adapterPath))
+	s := fed(m, "abc")
 
 	for _, scale := range []float32{1, 0} {
 		check(s.SetAdapters(model.ScaledAdapter{Adapter: adapter, Scale: scale}))

@@ -64,7 +64,8 @@ func FuzzOpen(f *testing.F) {
 
 func FuzzOpenAdapter(f *testing.F) {
 	m := open(f, smallModel(f, "llama"), Options{})
-	f.Add(readFile(f, changed(f, denseAdapter, key("general.architecture", "llama"), func(d *draftFile) { d.tensors = nil },
+	noTensors := func(d *draftFile) { d.tensors = nil }
+	f.Add(readFile(f, changed(f, denseAdapter, key("general.architecture", "llama"), noTensors,
 		tensor("blk.0.attn_k.weight.lora_a", 0.1, 32, 2), tensor("blk.0.attn_k.weight.lora_b", 0.1, 2, 16),
 		tensor("token_embd.weight.lora_a", 0.1, 1, 271), tensor("token_embd.weight.lora_b", 0.1, 1, 32))))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -73,7 +74,8 @@ func FuzzOpenAdapter(f *testing.F) {
 			return
 		}
 		if adapter, err := m.readAdapter(file); err == nil {
-			trySession(t, newSession(t, m, SessionOptions{NoReuse: true, Adapters: []ScaledAdapter{{adapter, 1}}}))
+			options := SessionOptions{NoReuse: true, Adapters: []ScaledAdapter{{adapter, 1}}}
+			trySession(t, newSession(t, m, options))
 		}
 	})
 }
@@ -88,7 +90,8 @@ func FuzzLoadSession(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		// An attacker can compute a checksum too.
-		data := binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
+		checksum := crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli))
+		data := binary.LittleEndian.AppendUint32(slices.Clone(body), checksum)
 		s := newSession(t, m, SessionOptions{})
 		if s.Load(t.Context(), writeFile(t, data)) == nil {
 			require.NoError(t, s.Rewind(s.Len()-s.Len()/4))

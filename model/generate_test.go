@@ -46,14 +46,16 @@ func TestFinishReasonsAndText(t *testing.T) {
 		tokens int
 	}{
 		{func(*Request) {}, "a🌳 b<c<d", FinishEnd, 12},
-		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c<d", FinishEnd, 12}, // the grammar is not complete there
+		// The grammar is not complete before this stop string, so it does not count.
+		{func(r *Request) { r.Stop = []string{"<d"} }, "a🌳 b<c<d", FinishEnd, 12},
 		{func(r *Request) { *r = stuttering("xxx", 0) }, "", FinishStopString, 3},
 		{func(r *Request) { *r = stuttering("xxx", 2) }, "xx", FinishMaxTokens, 2},
 		{func(r *Request) { r.StopTokens = []int32{'b'} }, "a🌳 ", FinishStopToken, 7},
 		{func(r *Request) { r.MaxTokens = 2 }, "a\uFFFD", FinishMaxTokens, 2},
 		{func(r *Request) { r.Prompt = make([]int32, 14) }, "a🌳 ", FinishContext, 6},
 	} {
-		r, s := saying("a🌳 b<c<d"), newSession(t, m, SessionOptions{Context: 20})
+		r := saying("a🌳 b<c<d")
+		s := newSession(t, m, SessionOptions{Context: 20})
 		c.adjust(&r)
 		var text string
 		var last Piece
@@ -75,7 +77,8 @@ func TestFinishReasonsAndText(t *testing.T) {
 }
 
 func TestLogProbsAndProgress(t *testing.T) {
-	m, prompt := open(t, denseModel, Options{}), randomTokens(1, 25)
+	m := open(t, denseModel, Options{})
+	prompt := randomTokens(1, 25)
 	var progress []int
 	result := generate(t, newSession(t, m, SessionOptions{BatchSize: 10}), Request{
 		Prompt: prompt, MaxTokens: 1, TopLogProbs: 1000, Sampling: &sample.Options{},
@@ -83,7 +86,8 @@ func TestLogProbsAndProgress(t *testing.T) {
 	})
 	assert.Equal(t, []int{0, 25, 9, 25, 17, 25, 25, 25}, progress)
 	logits := freshLogits(t, m, prompt)
-	assert.Equal(t, sample.LogProb{Token: int32(slices.Index(logits, slices.Max(logits))), LogProb: result.LogProb}, result.Top[0])
+	best := int32(slices.Index(logits, slices.Max(logits)))
+	assert.Equal(t, sample.LogProb{Token: best, LogProb: result.LogProb}, result.Top[0])
 	total := 0.0
 	for _, top := range result.Top {
 		total += math.Exp(float64(top.LogProb))
@@ -97,7 +101,8 @@ func TestSpeculationChangesNoToken(t *testing.T) {
 		r.LogProbs = true
 		s := newSession(t, m, SessionOptions{})
 		s.drafts.Charge(0, math.MaxInt64/2) // so that drafts look free, however the machine is loaded
-		got, want := generate(t, s, r), plainReply(t, m, r)
+		got := generate(t, s, r)
+		want := plainReply(t, m, r)
 		assert.Equal(t, want.tokens, got.tokens)
 		assert.Equal(t, want.LogProb, got.LogProb)
 		assert.Positive(t, got.Usage.AcceptedTokens)
@@ -118,6 +123,7 @@ func TestSteadyDecodingAllocatesNothing(t *testing.T) {
 				}
 			}
 		}
-		assert.Zero(t, testing.AllocsPerRun(30, tenTokens), "all that remains is a page's record every 64 tokens")
+		// All that remains is a page's record every 64 tokens.
+		assert.Zero(t, testing.AllocsPerRun(30, tenTokens))
 	})
 }

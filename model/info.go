@@ -28,8 +28,9 @@ type Options struct {
 
 	// MemoryBytes is the memory to plan with, by default what the system and any cgroup have available.
 	MemoryBytes int64
-	// StateBytes is the size of the one pool that holds sessions, checkpoints and the prefix cache. By default
-	// it is what the weights leave of MemoryBytes, or three quarters of what they leave of the system's memory.
+	// StateBytes is the size of the one pool that holds sessions, checkpoints and the prefix cache. By
+	// default it is what the weights leave of MemoryBytes, or three quarters of what they leave of the
+	// system's memory.
 	StateBytes int64
 	// CacheBytes bounds the prefix cache's share of that pool, by default to 8 GiB or to one full context if
 	// that is more. The cache gives way whenever a session needs the memory. Negative disables it.

@@ -48,7 +48,8 @@ func (m *Model) planMemory() error {
 	info.SessionBytes = layout.SequenceBytes(0)
 	info.StateBytes = cmp.Or(m.options.StateBytes, m.defaultStateBytes())
 	info.DefaultContext = layout.TokensWithin(info.StateBytes, info.Context)
-	cacheBytes := cmp.Or(m.options.CacheBytes, max(defaultCacheBytes, layout.SequenceBytes(info.DefaultContext)))
+	oneContext := layout.SequenceBytes(info.DefaultContext)
+	cacheBytes := cmp.Or(m.options.CacheBytes, max(defaultCacheBytes, oneContext))
 	info.CacheBytes = min(max(cacheBytes, 0), info.StateBytes)
 	return nil
 }

@@ -54,12 +54,15 @@ func changed(t testing.TB, path string, changes ...change) string {
 }
 
 func TestOpenNamesTheFault(t *testing.T) {
-	nan, ones := float32(math.NaN()), func(n int) []int32 { return slices.Repeat([]int32{1}, n) }
+	nan := float32(math.NaN())
+	ones := func(n int) []int32 { return slices.Repeat([]int32{1}, n) }
 	for want, changes := range map[string][]change{
-		`architecture is "mamba"`:           {key("general.architecture", "mamba")},
-		"vision projector":                  {key("general.architecture", "clip")},
-		"it is a drafter":                   {key("general.architecture", "dspark")},
-		"cannot run alone":                  {key("qwen35.nextn_predict_layers", uint32(1)), noTensor("blk.0.attn_norm.weight")},
+		`architecture is "mamba"`: {key("general.architecture", "mamba")},
+		"vision projector":        {key("general.architecture", "clip")},
+		"it is a drafter":         {key("general.architecture", "dspark")},
+		"cannot run alone": {
+			key("qwen35.nextn_predict_layers", uint32(1)), noTensor("blk.0.attn_norm.weight"),
+		},
 		"it is an adapter":                  {key("general.type", "adapter")},
 		"mixture of experts":                {key("qwen35.expert_count", uint32(8))},
 		"missing metadata key qwen35.embe":  {key("qwen35.embedding_length", nil)},
@@ -87,21 +90,29 @@ func TestOpenNamesTheFault(t *testing.T) {
 		`axis is "rows"`:                    {rotationKey("axis", "rows")},
 		`sign_mode is "random"`:             {rotationKey("sign_mode", "random")},
 		"disagrees with version 1":          {rotationKey("tied_output", true)},
-		"must be 2 exactly when":            {rotationKey("version", uint32(2)), rotationKey("tied_output", true)},
-		"is also the output head":           {noTensor(arch.HeadName), rotationKey("weight_names", []string{"blk.0.ffn_up.weight"})},
-		"sign_widths is empty":              {rotationKey("sign_widths", []int32{})},
-		"holds 100, not a multiple":         {rotationKey("sign_widths", []int32{100})},
-		"repeats 256":                       {rotationKey("sign_widths", []int32{256, 256})},
-		"other than 1 and -1":               {rotationKey("sign_values", make([]int32, 1536))},
-		"is shorter than":                   {rotationKey("sign_values", ones(1535))},
-		"is longer than":                    {rotationKey("sign_values", ones(1537))},
-		"lacks the 768 columns":             {rotationKey("sign_widths", []int32{256, 512}), rotationKey("sign_values", ones(768))},
-		"does not divide the 256 columns":   {rotationKey("sign_mode", "identity"), rotationKey("block_size", uint32(512))},
-		"weight_names is empty":             {rotationKey("weight_names", []string{})},
-		"which the file lacks":              {alsoRotated("blk.0.attn_q.weight")},
-		`repeats "output.weight"`:           {alsoRotated(arch.HeadName)},
-		"which cannot be rotated":           {alsoRotated("blk.0.ssm_alpha.weight")},
-		"which is not the embedding":        {rotationKey("inverse_weight_names", []string{"blk.0.ffn_up.weight"})},
+		"must be 2 exactly when": {
+			rotationKey("version", uint32(2)), rotationKey("tied_output", true),
+		},
+		"is also the output head": {
+			noTensor(arch.HeadName), rotationKey("weight_names", []string{"blk.0.ffn_up.weight"}),
+		},
+		"sign_widths is empty":      {rotationKey("sign_widths", []int32{})},
+		"holds 100, not a multiple": {rotationKey("sign_widths", []int32{100})},
+		"repeats 256":               {rotationKey("sign_widths", []int32{256, 256})},
+		"other than 1 and -1":       {rotationKey("sign_values", make([]int32, 1536))},
+		"is shorter than":           {rotationKey("sign_values", ones(1535))},
+		"is longer than":            {rotationKey("sign_values", ones(1537))},
+		"lacks the 768 columns": {
+			rotationKey("sign_widths", []int32{256, 512}), rotationKey("sign_values", ones(768)),
+		},
+		"does not divide the 256 columns": {
+			rotationKey("sign_mode", "identity"), rotationKey("block_size", uint32(512)),
+		},
+		"weight_names is empty":      {rotationKey("weight_names", []string{})},
+		"which the file lacks":       {alsoRotated("blk.0.attn_q.weight")},
+		`repeats "output.weight"`:    {alsoRotated(arch.HeadName)},
+		"which cannot be rotated":    {alsoRotated("blk.0.ssm_alpha.weight")},
+		"which is not the embedding": {rotationKey("inverse_weight_names", []string{"blk.0.ffn_up.weight"})},
 	} {
 		_, err := Open(t.Context(), changed(t, hybridModel, changes...), Options{})
 		if assert.ErrorContains(t, err, want) {
@@ -110,26 +121,34 @@ func TestOpenNamesTheFault(t *testing.T) {
 	}
 }
 
+func someLogits(t *testing.T, path string) []float32 {
+	return freshLogits(t, open(t, path, Options{}), randomTokens(1, 9))
+}
+
 func TestDraftBlockChangesNothing(t *testing.T) {
-	path := changed(t, hybridModel, key("qwen35.block_count", uint32(5)), key("qwen35.nextn_predict_layers", uint32(1)),
-		tensor("blk.4.nextn.eh_proj.weight", 1, 512, 256), tensor("blk.4.ffn_up.weight", 1, 256, 512), alsoRotated("blk.4.ffn_up.weight"))
-	tokens := randomTokens(1, 5)
-	assert.Equal(t, freshLogits(t, open(t, hybridModel, Options{}), tokens), freshLogits(t, open(t, path, Options{}), tokens))
+	path := changed(t, hybridModel,
+		key("qwen35.block_count", uint32(5)),
+		key("qwen35.nextn_predict_layers", uint32(1)),
+		tensor("blk.4.nextn.eh_proj.weight", 1, 512, 256),
+		tensor("blk.4.ffn_up.weight", 1, 256, 512),
+		alsoRotated("blk.4.ffn_up.weight"))
+	assert.Equal(t, someLogits(t, hybridModel), someLogits(t, path))
 }
 
 func TestTiedRotatedHeadEqualsACopyOfTheEmbedding(t *testing.T) {
-	copied := changed(t, hybridModel, func(d *draftFile) { d.data[arch.HeadName] = d.data[arch.EmbeddingName] })
-	tied := changed(t, hybridModel, noTensor(arch.HeadName), rotationKey("version", uint32(2)), rotationKey("tied_output", true), func(d *draftFile) {
+	copyEmbedding := func(d *draftFile) { d.data[arch.HeadName] = d.data[arch.EmbeddingName] }
+	copied := changed(t, hybridModel, copyEmbedding)
+	unlistHead := func(d *draftFile) {
 		rotationKey("weight_names", d.metadata[rotationPrefix+"weight_names"].([]string)[1:])(d)
-	})
-	tokens := randomTokens(1, 5)
-	assert.Equal(t, freshLogits(t, open(t, copied, Options{}), tokens), freshLogits(t, open(t, tied, Options{}), tokens))
+	}
+	tied := changed(t, hybridModel,
+		noTensor(arch.HeadName), unlistHead,
+		rotationKey("version", uint32(2)), rotationKey("tied_output", true))
+	assert.Equal(t, someLogits(t, copied), someLogits(t, tied))
 }
 
 func TestRoPEScalingsReachThePass(t *testing.T) {
-	logits := func(changes ...change) []float32 {
-		return freshLogits(t, open(t, changed(t, denseModel, changes...), Options{}), randomTokens(1, 9))
-	}
+	logits := func(changes ...change) []float32 { return someLogits(t, changed(t, denseModel, changes...)) }
 	halve := key("qwen3.rope.scaling.factor", float32(2))
 	assert.NotEqual(t, logits(), logits(halve))
 	assert.Equal(t, logits(halve), logits(tensor("rope_freqs.weight", 2, 64)))
@@ -144,8 +163,10 @@ func TestSamplingDefaults(t *testing.T) {
 	}
 	assert.Equal(t, sample.Defaults(), sampling(true, fixtures+"llama.Q8_0.gguf"))
 	assert.Equal(t, sample.Options{Temperature: 0.5, TopP: 0.85, TopK: 20}, sampling(true, denseModel))
-	assert.Equal(t, sample.Options{Temperature: 0.25, TopP: 0.85, TopK: 20}, sampling(true, denseModel, key("general.sampling.temp", float32(0.25))))
-	assert.Equal(t, sample.Options{Temperature: 0.7, TopP: 0.8, TopK: 20, PresencePenalty: 1.5}, sampling(false, hybridModel))
+	cool := key("general.sampling.temp", float32(0.25))
+	assert.Equal(t, sample.Options{Temperature: 0.25, TopP: 0.85, TopK: 20}, sampling(true, denseModel, cool))
+	notThinking := sample.Options{Temperature: 0.7, TopP: 0.8, TopK: 20, PresencePenalty: 1.5}
+	assert.Equal(t, notThinking, sampling(false, hybridModel))
 
 	// Bonsai 2 27B and 2.5 store the values for thinking.
 	stored := []change{
@@ -154,8 +175,7 @@ func TestSamplingDefaults(t *testing.T) {
 	}
 	assert.Equal(t, sampling(false, hybridModel), sampling(false, hybridModel, stored...))
 	assert.InDelta(t, 0.05, sampling(true, hybridModel, stored...).MinP, 1e-6)
-	own := key("general.sampling.temp", float32(0.25))
-	assert.Equal(t, 0.25, sampling(false, hybridModel, own).Temperature, "a value that is nobody's advice")
+	assert.Equal(t, 0.25, sampling(false, hybridModel, cool).Temperature, "a value that is nobody's advice")
 }
 
 func TestInspectAgreesWithOpen(t *testing.T) {
@@ -232,12 +252,14 @@ func TestOpenAdapterNamesTheFault(t *testing.T) {
 	m := open(t, hybridModel, Options{})
 	const down = "blk.0.ffn_down.weight"
 	for want, changes := range map[string][]change{
-		"not a LoRA adapter":  {key("general.type", "model")},
-		`for "llama" models`:  {key("general.architecture", "llama")},
-		"activated LoRA":      {key("adapter.alora.invocation_tokens", []uint32{1})},
-		"other half":          {noTensor(down + ".lora_b")},
-		"no part of a LoRA":   {tensor(down, 1, 4)},
-		"has no matrix":       {tensor("blk.9.x.weight.lora_a", 1, 4, 1), tensor("blk.9.x.weight.lora_b", 1, 1, 4)},
+		"not a LoRA adapter": {key("general.type", "model")},
+		`for "llama" models`: {key("general.architecture", "llama")},
+		"activated LoRA":     {key("adapter.alora.invocation_tokens", []uint32{1})},
+		"other half":         {noTensor(down + ".lora_b")},
+		"no part of a LoRA":  {tensor(down, 1, 4)},
+		"has no matrix": {
+			tensor("blk.9.x.weight.lora_a", 1, 4, 1), tensor("blk.9.x.weight.lora_b", 1, 1, 4),
+		},
 		"this model needs":    {tensor(down+".lora_a", 1, 512, 2)},
 		"a value is infinite": {tensor(down+".lora_a", float32(math.Inf(1)), 512, 1)},
 		"no LoRA tensors":     {func(d *draftFile) { d.tensors = nil }},
@@ -266,7 +288,8 @@ func TestAwkwardNumbersNeverCrash(t *testing.T) {
 }
 
 func TestClaimedHeadsTakeNoMemory(t *testing.T) {
-	path := changed(t, hybridModel, rotationKey("gdn_v_grouped", true), key("qwen35.ssm.state_size", uint32(1)),
+	path := changed(t, hybridModel,
+		rotationKey("gdn_v_grouped", true), key("qwen35.ssm.state_size", uint32(1)),
 		key("qwen35.ssm.time_step_rank", uint32(1<<24)), key("qwen35.ssm.inner_size", uint32(1<<24)))
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

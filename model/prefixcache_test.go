@@ -9,14 +9,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// cachedTokens answers a prompt in a session of its own, as a server does, and checks the reply against a cold run.
+// cachedTokens answers a prompt in a session of its own, as a server does, and checks the reply against a
+// cold run.
 func cachedTokens(t *testing.T, m *Model, prompt []int32, boundaries ...int) int {
 	t.Helper()
-	s, r := newSession(t, m, SessionOptions{}), seeded(prompt, 6, 1)
+	s := newSession(t, m, SessionOptions{})
+	r := seeded(prompt, 6, 1)
 	defer func() { _ = s.Close() }()
 	r.Boundaries = boundaries
 	r.LogProbs = true
-	got, want := generate(t, s, r), plainReply(t, m, r)
+	got := generate(t, s, r)
+	want := plainReply(t, m, r)
 	require.Equal(t, want.tokens, got.tokens)
 	require.Equal(t, want.LogProb, got.LogProb)
 	return got.Usage.CachedTokens
@@ -24,23 +27,28 @@ func cachedTokens(t *testing.T, m *Model, prompt []int32, boundaries ...int) int
 
 func TestPromptsReuseTheirLongestPrefix(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
-		system, thinking := randomTokens(1, 70), []int32{290, 291, 292}
+		system := randomTokens(1, 70)
+		thinking := []int32{290, 291, 292}
 		first := slices.Concat(system, randomTokens(2, 20))
 		second := slices.Concat(first, randomTokens(3, 25))
 		assert.Zero(t, cachedTokens(t, m, slices.Concat(first, thinking), 70, 90))
 		assert.Zero(t, cachedTokens(t, m, randomTokens(4, 30)), "an unrelated request")
-		assert.Equal(t, 90, cachedTokens(t, m, slices.Concat(second, thinking), 70, 90, 115), "the next turn, without the reasoning")
-		assert.Equal(t, 70, cachedTokens(t, m, slices.Concat(system, randomTokens(5, 9)), 70), "another question")
+		nextTurn := slices.Concat(second, thinking) // without the first reasoning
+		assert.Equal(t, 90, cachedTokens(t, m, nextTurn, 70, 90, 115))
+		anotherQuestion := slices.Concat(system, randomTokens(5, 9))
+		assert.Equal(t, 70, cachedTokens(t, m, anotherQuestion, 70))
 		assert.GreaterOrEqual(t, cachedTokens(t, m, randomTokens(4, 30)), 29, "the same prompt again")
 
-		continued := slices.Concat(randomTokens(4, 30), plainReply(t, m, seeded(randomTokens(4, 30), 6, 1)).tokens, thinking)
+		answer := plainReply(t, m, seeded(randomTokens(4, 30), 6, 1)).tokens
+		continued := slices.Concat(randomTokens(4, 30), answer, thinking)
 		assert.Equal(t, 35, cachedTokens(t, m, continued), "a prompt that includes the reply")
 	})
 }
 
 func TestCancelledPrefillIsKept(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
-		s, prompt := newSession(t, m, SessionOptions{BatchSize: 25}), randomTokens(6, 100)
+		s := newSession(t, m, SessionOptions{BatchSize: 25})
+		prompt := randomTokens(6, 100)
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		_, err := s.Prefill(ctx, Request{Prompt: prompt, Progress: func(done, _ int) {
@@ -57,10 +65,12 @@ func TestCancelledPrefillIsKept(t *testing.T) {
 func TestPrefixCacheLevelsOffAtItsBudget(t *testing.T) {
 	for _, path := range []string{denseModel, hybridModel} {
 		const budget = 4 << 20
-		m, system := open(t, path, Options{CacheBytes: budget}), randomTokens(7, 10)
+		m := open(t, path, Options{CacheBytes: budget})
+		system := randomTokens(7, 10)
 		for i := range 200 {
 			s := newSession(t, m, SessionOptions{})
-			usage, err := s.Prefill(t.Context(), Request{Prompt: append(slices.Clone(system), int32(i), 1), Boundaries: []int{10}})
+			request := Request{Prompt: append(slices.Clone(system), int32(i), 1), Boundaries: []int{10}}
+			usage, err := s.Prefill(t.Context(), request)
 			require.NoError(t, err)
 			require.NoError(t, s.Close())
 			require.Equal(t, min(i, 1)*10, usage.CachedTokens, "the system prompt outlives the questions")
@@ -78,7 +88,9 @@ func TestShortMemoryKeepsTheLastBoundary(t *testing.T) {
 		"a cache of two snapshots": {CacheBytes: 2 * l.SnapshotBytes(128)},
 		"state for one session":    {StateBytes: l.SequenceBytes(128)},
 	} {
-		m, chat, want := open(t, hybridModel, options), randomTokens(1, 100), 0
+		m := open(t, hybridModel, options)
+		chat := randomTokens(1, 100)
+		want := 0
 		for _, end := range []int{70, 85, 100} {
 			s := newSession(t, m, SessionOptions{})
 			r := seeded(slices.Concat(chat[:end], []int32{290, 291}), 6, 1)

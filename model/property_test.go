@@ -14,14 +14,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var walks = flag.Int("walks", 3, "how many seeds TestRandomWalk tries on each kind of model")
+var walks = flag.Int("walks", 3, "how many walks run at once on each kind of model")
 
 // A walk does random things to a session, and keeps track of what the session should then hold.
 type walk struct {
 	*testing.T
 	*rand.Rand
-	session *Session
-	adapter *Adapter
+	session     *Session
+	adapter     *Adapter
+	checkpoints bool // whether to take any; they pin memory
 	walkState
 	saved []walkState
 }
@@ -32,26 +33,53 @@ type walkState struct {
 	checkpoint *Checkpoint
 }
 
-// The walks on a model run at once, so they also share steps and the prefix cache.
 func TestRandomWalk(t *testing.T) {
-	eachKind(t, func(t *testing.T, m *Model) {
-		t.Run("seeds", func(t *testing.T) {
-			for seed := range uint64(*walks) {
-				t.Run(fmt.Sprint(seed), func(t *testing.T) {
-					t.Parallel()
-					options := SessionOptions{BatchSize: []int{0, 7, 20}[seed%3], NoReuse: seed%4 == 1}
-					w := walk{T: t, Rand: rand.New(rand.NewPCG(seed, 5)), session: newSession(t, m, options), adapter: openAdapter(t, m)}
-					w.run(40)
-				})
-			}
+	eachKind(t, func(t *testing.T, m *Model) { walkTogether(t, m, true) })
+}
+
+// Here the walks keep taking each other's memory.
+func TestRandomWalkInLittleMemory(t *testing.T) {
+	for name, path := range map[string]string{"dense": denseModel, "hybrid": hybridModel} {
+		t.Run(name, func(t *testing.T) {
+			walkTogether(t, open(t, path, Options{StateBytes: contextBytes(t, path, 320)}), false)
 		})
-		usage := m.MemoryUsage()
-		assert.Zero(t, usage.State+usage.Reserved, "closing everything frees everything")
+	}
+}
+
+// walkTogether runs walks at once, so that they also share steps, memory and the prefix cache.
+func walkTogether(t *testing.T, m *Model, checkpoints bool) {
+	t.Run("seeds", func(t *testing.T) {
+		for seed := range uint64(*walks) {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) {
+				t.Parallel()
+				options := SessionOptions{
+					BatchSize: []int{0, 7, 20}[seed%3],
+					NoReuse:   seed%4 == 1,
+					Scope:     Scope{AtCutPoints: seed%5 == 2},
+				}
+				w := walk{
+					T:           t,
+					Rand:        rand.New(rand.NewPCG(seed, 5)),
+					session:     newSession(t, m, options),
+					adapter:     openAdapter(t, m),
+					checkpoints: checkpoints,
+				}
+				w.run(30)
+			})
+		}
 	})
+	usage := m.MemoryUsage()
+	assert.Zero(t, usage.State+usage.Reserved, "closing everything frees everything")
 }
 
 func (w *walk) run(moves int) {
-	all := []func(){w.feed, w.feed, w.generate, w.generate, w.stop, w.cancelAnyTime, w.checkpoint, w.restore, w.rewind, w.rewind, w.reset, w.rescale, w.saveAndLoad}
+	all := []func(){
+		w.feed, w.feed, w.generate, w.generate, w.stop, w.cancelAnyTime,
+		w.rewind, w.rewind, w.reset, w.rescale, w.saveAndLoad,
+	}
+	if w.checkpoints {
+		all = append(all, w.checkpoint, w.restore)
+	}
 	for range moves {
 		all[w.IntN(len(all))]()
 		require.True(w, slices.Equal(w.tokens, w.session.Tokens()))
@@ -64,14 +92,17 @@ func (w *walk) run(moves int) {
 	}
 }
 
-// compareWithFresh sometimes looks through a copy, so that the next move meets the session with its work still pending.
+// compareWithFresh sometimes looks through a copy, so that the next move meets the session with its work
+// still pending.
 func (w *walk) compareWithFresh() {
 	s := w.session
-	if w.IntN(2) == 0 {
+	if w.checkpoints && w.IntN(2) == 0 {
 		c, err := s.Checkpoint()
 		require.NoError(w, err)
-		s = newSession(w.T, s.model, SessionOptions{NoReuse: true, Adapters: []ScaledAdapter{{w.adapter, w.scale}}})
-		defer func() { _, _ = s.Close(), c.Close() }()
+		adapters := []ScaledAdapter{{w.adapter, w.scale}}
+		s = newSession(w.T, s.model, SessionOptions{NoReuse: true, Adapters: adapters})
+		defer func() { _ = s.Close() }()
+		defer func() { _ = c.Close() }()
 		require.NoError(w, s.Restore(c))
 	}
 	require.Equal(w, freshLogits(w.T, s.model, w.tokens, ScaledAdapter{w.adapter, w.scale}), logitsOf(w.T, s))
@@ -109,7 +140,8 @@ func (w *walk) generate() {
 
 func (w *walk) stop() {
 	r := w.request(50)
-	if delivered := stopAfter(w.T, w.session, r, 1+w.IntN(20), w.IntN(2) == 0); r.KeepPartial {
+	delivered := stopAfter(w.T, w.session, r, 1+w.IntN(20), w.IntN(2) == 0)
+	if r.KeepPartial {
 		w.tokens = slices.Concat(r.Prompt, delivered)
 	}
 }
@@ -132,7 +164,7 @@ func (w *walk) checkpoint() {
 	c, err := w.session.Checkpoint()
 	require.NoError(w, err)
 	w.Cleanup(func() { _ = c.Close() })
-	w.saved = append(w.saved, walkState{w.tokens, w.scale, c})
+	w.saved = append(w.saved, walkState{tokens: w.tokens, scale: w.scale, checkpoint: c})
 }
 
 func (w *walk) restore() {

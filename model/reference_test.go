@@ -71,7 +71,8 @@ func TestReferenceLogits(t *testing.T) {
 			want, err := npy.ReadFile(fixtures + c.Logits)
 			require.NoError(t, err)
 			for exact, tolerance := range map[bool]float64{true: 1e-4, false: 0.08} {
-				m, options := open(t, fixtures+c.Model, Options{ISA: isa, Exact: exact}), SessionOptions{}
+				m := open(t, fixtures+c.Model, Options{ISA: isa, Exact: exact})
+				options := SessionOptions{}
 				if c.Lora != "" {
 					options.Adapters = []ScaledAdapter{{openAdapter(t, m), c.Scale}}
 				}
@@ -86,10 +87,12 @@ func TestReferenceLogits(t *testing.T) {
 func TestLogitsDoNotDependOnThreadsOrBatches(t *testing.T) {
 	tokens := referenceTokens(t)[:70]
 	eachISA(t, func(t *testing.T, isa prism.ISA) {
-		for _, path := range []string{hybridModel, fixtures + "qwen3-yarn.Q1_0.gguf", fixtures + "llama.Q8_0.gguf"} {
+		paths := []string{hybridModel, fixtures + "qwen3-yarn.Q1_0.gguf", fixtures + "llama.Q8_0.gguf"}
+		for _, path := range paths {
 			want := allLogits(t, open(t, path, Options{ISA: isa}), SessionOptions{BatchSize: 512}, tokens)
 			for _, c := range []struct{ threads, batch int }{{1, 1}, {2, 7}, {5, 512}} {
-				got := allLogits(t, open(t, path, Options{ISA: isa, Threads: c.threads}), SessionOptions{BatchSize: c.batch}, tokens)
+				m := open(t, path, Options{ISA: isa, Threads: c.threads})
+				got := allLogits(t, m, SessionOptions{BatchSize: c.batch}, tokens)
 				require.Equal(t, want, got, "%s %+v", path, c)
 			}
 		}
@@ -104,14 +107,17 @@ func TestEveryTypeAndArchitectureRuns(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "model.gguf")
 			require.NoError(t, randommodel.WriteFile(path, randommodel.Tiny(architecture), kind))
 			exact := allLogits(t, open(t, path, Options{Exact: true}), SessionOptions{}, tokens)
-			assert.Less(t, relativeError(exact, allLogits(t, open(t, path, Options{}), SessionOptions{}, tokens)), 0.08)
+			fast := allLogits(t, open(t, path, Options{}), SessionOptions{}, tokens)
+			assert.Less(t, relativeError(exact, fast), 0.08)
 		})
 	}
 }
 
 func TestChunkwiseAgreesWithRecurrent(t *testing.T) {
-	m, tokens := open(t, hybridModel, Options{Exact: true}), referenceTokens(t)
-	recurrent, chunkwise := allLogits(t, m, SessionOptions{}, tokens), allLogits(t, m, SessionOptions{Chunkwise: true}, tokens)
+	m := open(t, hybridModel, Options{Exact: true})
+	tokens := referenceTokens(t)
+	recurrent := allLogits(t, m, SessionOptions{}, tokens)
+	chunkwise := allLogits(t, m, SessionOptions{Chunkwise: true}, tokens)
 	assert.NotEqual(t, recurrent, chunkwise)
 	assert.Less(t, relativeError(recurrent, chunkwise), 1e-4)
 
@@ -135,10 +141,12 @@ func TestEightBitCacheIsCloseAtHalfTheSize(t *testing.T) {
 
 func TestSplitLayersEqualOnePass(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
-		tokens, layers := randomTokens(2, 40), m.Info().Layers
+		tokens := randomTokens(2, 40)
+		layers := m.Info().Layers
 		want := allLogits(t, m, SessionOptions{}, tokens)
 		for k := range layers + 1 {
-			hidden, _ := evaluate(t, newSession(t, m, SessionOptions{Layers: &LayerRange{0, k}}), Pass{Tokens: tokens})
+			front := newSession(t, m, SessionOptions{Layers: &LayerRange{To: k}})
+			hidden, _ := evaluate(t, front, Pass{Tokens: tokens})
 			rest := newSession(t, m, SessionOptions{Layers: &LayerRange{k, layers}, BatchSize: 9})
 			_, got := evaluate(t, rest, Pass{Rows: hidden, Logits: true})
 			require.Equal(t, want, got, "split at %d", k)
@@ -151,14 +159,16 @@ func TestSplitLayersEqualOnePass(t *testing.T) {
 func TestHiddenRowsStandForTokens(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
 		tokens := randomTokens(3, 9)
-		rows, _ := evaluate(t, newSession(t, m, SessionOptions{Layers: &LayerRange{}}), Pass{Tokens: tokens[4:6]})
+		noLayers := newSession(t, m, SessionOptions{Layers: &LayerRange{}})
+		rows, _ := evaluate(t, noLayers, Pass{Tokens: tokens[4:6]})
 		s := newSession(t, m, SessionOptions{})
 		evaluate(t, s, Pass{Tokens: tokens[:4], Rows: rows})
 		require.NoError(t, s.Feed(t.Context(), tokens[6:]...))
 		assert.Equal(t, slices.Concat(tokens[:4], []int32{HiddenRow, HiddenRow}, tokens[6:]), s.Tokens())
 		assert.Equal(t, freshLogits(t, m, tokens), logitsOf(t, s))
 
-		path, loaded := filepath.Join(t.TempDir(), "session"), newSession(t, m, SessionOptions{})
+		path := filepath.Join(t.TempDir(), "session")
+		loaded := newSession(t, m, SessionOptions{})
 		require.NoError(t, s.Save(t.Context(), path))
 		require.NoError(t, loaded.Load(t.Context(), path))
 		require.NoError(t, loaded.Rewind(5))
@@ -178,7 +188,8 @@ func matricesOf(m *Model) map[string]gguf.Tensor {
 }
 
 func TestObserverSeesWhatMatricesMultiply(t *testing.T) {
-	m, seen := open(t, hybridModel, Options{Exact: true}), map[string][]float32{}
+	m := open(t, hybridModel, Options{Exact: true})
+	seen := map[string][]float32{}
 	observe := func(names []string, inputs []float32) {
 		for _, name := range names {
 			seen[name] = slices.Clone(inputs)
@@ -199,7 +210,8 @@ func TestObserverSeesWhatMatricesMultiply(t *testing.T) {
 
 func TestVariantEqualsAFileWithThoseEncodings(t *testing.T) {
 	const tied = fixtures + "qwen3-yarn.Q1_0.gguf"
-	base, draft := open(t, tied, Options{}), readDraft(t, tied)
+	base := open(t, tied, Options{})
+	draft := readDraft(t, tied)
 	replacements := map[string]Encoding{}
 	for _, name := range []string{arch.EmbeddingName, "blk.1.attn_k.weight"} {
 		draft.set(name, matricesOf(base)[name].Shape, 0.1, -0.2, 0.05, 0, 0.3, -0.1, -0.15)
@@ -212,5 +224,6 @@ func TestVariantEqualsAFileWithThoseEncodings(t *testing.T) {
 	defer func() { _ = variant.Close() }()
 	require.NoError(t, base.Close())
 	tokens := randomTokens(4, 10)
-	assert.Equal(t, freshLogits(t, open(t, draft.write(t), Options{}), tokens), freshLogits(t, variant, tokens))
+	want := freshLogits(t, open(t, draft.write(t), Options{}), tokens)
+	assert.Equal(t, want, freshLogits(t, variant, tokens))
 }

@@ -103,7 +103,8 @@ func (r *Request) checkLengths() error {
 	}
 	for _, length := range slices.Concat(r.Boundaries, r.CutPoints) {
 		if length < 0 || length > len(r.Prompt) {
-			return invalid("the boundary or cut point %d is outside a prompt of %d tokens", length, len(r.Prompt))
+			return invalid("the boundary or cut point %d is outside a prompt of %d tokens",
+				length, len(r.Prompt))
 		}
 	}
 	return nil

@@ -44,7 +44,8 @@ func TestSavedFileHoldsNothingOfOtherSessions(t *testing.T) {
 }
 
 func TestLoadRefusesAndChangesNothing(t *testing.T) {
-	m, tokens := open(t, hybridModel, Options{}), randomTokens(3, 5)
+	m := open(t, hybridModel, Options{})
+	tokens := randomTokens(3, 5)
 	s := newSession(t, m, SessionOptions{}, tokens...)
 	good := saved(t, s)
 	flipped := func(at int) []byte {
@@ -56,8 +57,10 @@ func TestLoadRefusesAndChangesNothing(t *testing.T) {
 	fineTune := changed(t, hybridModel, func(d *draftFile) { d.data["blk.2.ffn_up.weight"][5000] ^= 1 })
 	for want, files := range map[error][][]byte{
 		ErrDamaged: {
-			nil, []byte("notes"), readFile(t, denseModel), good[:40], good[:len(good)-1], append(slices.Clone(good), 0),
-			flipped(len(good) / 2), flipped(len(good) - 1), flipped(76), flipped(84), flipped(92), flipped(96),
+			nil, []byte("notes"), readFile(t, denseModel),
+			good[:40], good[:len(good)-1], append(slices.Clone(good), 0),
+			flipped(len(good) / 2), flipped(len(good) - 1),
+			flipped(76), flipped(84), flipped(92), flipped(96), // kernels, length, revision, a token
 		},
 		ErrMismatch: {
 			flipped(8), // a later version
@@ -67,7 +70,8 @@ func TestLoadRefusesAndChangesNothing(t *testing.T) {
 		},
 	} {
 		for i, data := range files {
-			path, before := writeFile(t, data), m.MemoryUsage()
+			path := writeFile(t, data)
+			before := m.MemoryUsage()
 			assert.ErrorIs(t, s.Load(t.Context(), path), want, "file %d", i)
 			assert.True(t, slices.Equal(data, readFile(t, path)))
 			assert.LessOrEqual(t, m.MemoryUsage().State, before.State)
@@ -128,7 +132,9 @@ func TestSessionsOfVersion1Load(t *testing.T) {
 		prefix := "testdata/v1/" + name
 		// These options are the ones that the q8 file was saved with, on a CPU that has them.
 		options := Options{KV: prism.CacheQ8}
-		if supported, _ := prism.SupportedISAs(); slices.Contains(supported, prism.AVX2) {
+		supported, err := prism.SupportedISAs()
+		require.NoError(t, err)
+		if slices.Contains(supported, prism.AVX2) {
 			options.ISA = prism.AVX2
 		}
 		m := open(t, prefix+".gguf", options)

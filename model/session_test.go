@@ -36,7 +36,8 @@ func stopAfter(t testing.TB, s *Session, r Request, n int, abandon bool) (tokens
 
 func TestRollbackRestoresTheGenerator(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
-		s, twin := newSession(t, m, SessionOptions{}), newSession(t, m, SessionOptions{})
+		s := newSession(t, m, SessionOptions{})
+		twin := newSession(t, m, SessionOptions{})
 		start := seeded(randomTokens(1, 60), 3, 7)
 		generate(t, s, start)
 		generate(t, twin, start)
@@ -57,7 +58,8 @@ func TestRollbackRestoresTheGenerator(t *testing.T) {
 
 		rest := generate(t, s, onward).tokens
 		assert.Equal(t, generate(t, twin, onward).tokens, rest)
-		assert.Equal(t, plainReply(t, m, seeded(start.Prompt, 15, 7)).tokens[3:], rest, "two requests continue like one")
+		whole := plainReply(t, m, seeded(start.Prompt, 15, 7)).tokens
+		assert.Equal(t, whole[3:], rest, "two requests continue like one")
 	})
 }
 
@@ -103,7 +105,9 @@ func TestNonFiniteActivationIsAnError(t *testing.T) {
 func TestRecentRewindComputesNothing(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
 		for name, fill := range map[string]func(*Session){
-			"prefill":     func(s *Session) { require.NoError(t, s.Feed(t.Context(), randomTokens(7, 131)...)) },
+			"prefill": func(s *Session) {
+				require.NoError(t, s.Feed(t.Context(), randomTokens(7, 131)...))
+			},
 			"decode":      func(s *Session) { generate(t, s, seeded(randomTokens(7, 20), 47, 1)) },
 			"speculation": func(s *Session) { generate(t, s, repetitive(45)) },
 			"rollback": func(s *Session) {
@@ -169,7 +173,8 @@ func TestCheckpointsShareAndAreChecked(t *testing.T) {
 
 func TestAdapterScales(t *testing.T) {
 	eachKind(t, func(t *testing.T, m *Model) {
-		tokens, adapter := randomTokens(9, 20), openAdapter(t, m)
+		tokens := randomTokens(9, 20)
+		adapter := openAdapter(t, m)
 		s := newSession(t, m, SessionOptions{NoReuse: true}, tokens...)
 		plain := logitsOf(t, s)
 		for _, c := range []struct {
@@ -182,13 +187,16 @@ func TestAdapterScales(t *testing.T) {
 			requireHolds(t, s, tokens, ScaledAdapter{adapter, c.scale})
 		}
 	})
-	m, tokens := open(t, hybridModel, Options{Exact: true}), randomTokens(9, 5)
+	m := open(t, hybridModel, Options{Exact: true})
+	tokens := randomTokens(9, 5)
 	half := ScaledAdapter{openAdapter(t, m), 0.5}
-	assert.InDeltaSlice(t, freshLogits(t, m, tokens, ScaledAdapter{half.Adapter, 1}), freshLogits(t, m, tokens, half, half), 1e-3)
+	whole := ScaledAdapter{half.Adapter, 1}
+	assert.InDeltaSlice(t, freshLogits(t, m, tokens, whole), freshLogits(t, m, tokens, half, half), 1e-3)
 }
 
 func TestMisuseIsAnError(t *testing.T) {
-	m, tokens := open(t, hybridModel, Options{}), randomTokens(12, 8)
+	m := open(t, hybridModel, Options{})
+	tokens := randomTokens(12, 8)
 	s := newSession(t, m, SessionOptions{Context: 12}, tokens...)
 	for _, r := range []Request{
 		{}, {Prompt: []int32{vocabulary}}, {Prompt: []int32{-1}}, {Prompt: tokens, MaxTokens: -1},
@@ -198,7 +206,8 @@ func TestMisuseIsAnError(t *testing.T) {
 		assert.ErrorIs(t, collect(t.Context(), s, r).err, ErrInvalid, "%+v", r)
 		assert.ErrorIs(t, m.CheckRequest(r, s.Context()), ErrInvalid, "%+v", r)
 	}
-	biased := Request{Prompt: []int32{1}, Sampling: &sample.Options{LogitBias: map[int32]float32{vocabulary: 1}}}
+	outside := map[int32]float32{vocabulary: 1}
+	biased := Request{Prompt: []int32{1}, Sampling: &sample.Options{LogitBias: outside}}
 	assert.ErrorIs(t, collect(t.Context(), s, biased).err, sample.ErrOption)
 	assert.ErrorIs(t, m.CheckRequest(biased, s.Context()), ErrInvalid)
 	assert.NoError(t, m.CheckRequest(Request{Prompt: make([]int32, 11)}, s.Context()))

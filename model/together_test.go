@@ -16,8 +16,10 @@ import (
 func inOneStep(t *testing.T, m *Model, calls ...func()) {
 	var group sync.WaitGroup
 	release := make(chan struct{})
-	blocker := newSession(t, m, SessionOptions{NoReuse: true, Layers: &LayerRange{From: m.info.Layers, To: m.info.Layers}})
-	pass := Pass{Rows: make([]float32, m.info.Width), Logits: true, Observe: func([]string, []float32) { <-release }}
+	onlyHead := &LayerRange{From: m.info.Layers, To: m.info.Layers}
+	blocker := newSession(t, m, SessionOptions{NoReuse: true, Layers: onlyHead})
+	block := func([]string, []float32) { <-release }
+	pass := Pass{Rows: make([]float32, m.info.Width), Logits: true, Observe: block}
 	group.Go(func() { evaluate(t, blocker, pass) })
 	for _, call := range calls {
 		synctest.Wait() // which also makes the earlier call the older
@@ -34,10 +36,12 @@ func TestSessionsInOneStepGetTheirOwnBits(t *testing.T) {
 		var calls []func()
 		for i, scale := range []float32{0, 1, 0, 0.5, math.MaxFloat32} {
 			adapted := ScaledAdapter{adapter, scale}
-			s, r := newSession(t, m, SessionOptions{Adapters: []ScaledAdapter{adapted}}), seeded(randomTokens(uint64(i), 1+30*i), 20, 1)
+			s := newSession(t, m, SessionOptions{Adapters: []ScaledAdapter{adapted}})
+			r := seeded(randomTokens(uint64(i), 1+30*i), 20, 1)
 			r.LogProbs = true
 			if scale == math.MaxFloat32 {
-				calls = append(calls, func() { assert.ErrorIs(t, collect(t.Context(), s, r).err, ErrNonFinite) })
+				fail := func() { assert.ErrorIs(t, collect(t.Context(), s, r).err, ErrNonFinite) }
+				calls = append(calls, fail)
 				continue
 			}
 			want := plainReply(t, m, r, adapted)

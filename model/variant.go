@@ -49,7 +49,8 @@ func (m *Model) replace(ctx context.Context, name string, e Encoding) error {
 	tensor.Type = e.Type
 	block := e.Type.BlockWeights()
 	if block == 0 || tensor.Columns()%block != 0 || tensor.Size() != int64(len(e.Data)) {
-		return invalid("%d bytes of %v do not encode %q, of shape %v", len(e.Data), e.Type, name, tensor.Shape)
+		return invalid("%d bytes of %v do not encode %q, of shape %v",
+			len(e.Data), e.Type, name, tensor.Shape)
 	}
 	return m.weights.Replace(ctx, m.packer(), tensor, bytes.NewReader(e.Data))
 }

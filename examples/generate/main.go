@@ -36,7 +36,11 @@ func generate(ctx context.Context, path, prompt string) error {
 	defer session.Close()
 
 	tokenizer := m.Tokenizer()
-	request := model.Request{Prompt: tokenizer.WithBOS(tokenizer.Encode(prompt)), MaxTokens: 32, Sampling: &sample.Options{}}
+	request := model.Request{
+		Prompt:    tokenizer.WithBOS(tokenizer.Encode(prompt)),
+		MaxTokens: 32,
+		Sampling:  &sample.Options{},
+	}
 	for piece, err := range session.Generate(ctx, request) {
 		if err != nil {
 			return err

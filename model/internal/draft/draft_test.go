@@ -19,7 +19,7 @@ func TestRepeat(t *testing.T) {
 		"abxy ab":                               "",    // too short a match
 		"abcxy abc":                             "x",   // the shortest that counts
 		"abcdexyz! abcde":                       "xyz", // a longer match earns more
-		"abc1 abc2 abc":                         "2",   // the latest
+		"abc1,abc2;abc":                         "2",   // the latest
 		"zabc12 abc34 zabc":                     "12",  // but the longest first
 		"abcdefghijklmnopqrstuvw abcdefghijklm": "nopqrst",
 	} {

@@ -13,8 +13,9 @@ import (
 
 const rotationPrefix = "prism.hadamard."
 
-// rotationKeys are the keys that this reader understands. A new one must also enter the fingerprint.
-var rotationKeys = hashedRotationKeys
+// rotationKeys are the keys that this reader understands. Append a new one here and not to the hashed list,
+// which must never change; fingerprint.go says how it enters the fingerprint.
+var rotationKeys = slices.Clone(hashedRotationKeys)
 
 // A rotationReader checks a file's Hadamard keys. A rotated model that is run any other way than they say
 // yields fluent nonsense, so whatever is not understood is refused.

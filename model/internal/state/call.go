@@ -262,7 +262,10 @@ func (s *Sequence) giveUpMemory() {
 	s.reserve(0)
 	s.call.admitted = false
 	s.call.search = true
-	if s.stalled() {
+	switch {
+	case s.call.status == idle:
+		delete(s.pool.sequences, s)
+	case s.stalled():
 		s.call.ticket = 0 // or a slow reader would take the memory back for every token
 	}
 }

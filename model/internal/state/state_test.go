@@ -68,7 +68,7 @@ func TestRequestsThatFitRunTogether(t *testing.T) {
 
 func TestTheYoungestIsPausedAndTheOldestNeverNotices(t *testing.T) {
 	eachLayout(t, func(t *testing.T, layout *Layout) {
-		p := newPool(t, 2*layout.SequenceBytes(64))
+		p := newPool(t, max(2*layout.SequenceBytes(64), layout.SequenceBytes(384)))
 		outcomes := together(t, p, layout,
 			request{prompt: []int32{1}, reply: 380}, request{prompt: []int32{2}, reply: 380})
 		assert.Equal(t, 381, outcomes[0].computed)
@@ -158,12 +158,14 @@ func TestTheNumberOfPrefixesIsBounded(t *testing.T) {
 func TestAPartialMatchDoesNotKeepAStrangersEntryFresh(t *testing.T) {
 	eachLayout(t, func(t *testing.T, layout *Layout) {
 		secret := randomTokens(1, 50)
-		// position returns the planted entry's place in the order of eviction, once the secret has been asked.
+		// position returns the planted entry's place in the order of eviction, once the secret has been
+		// asked.
 		position := func(planted []int32) int {
 			p := newPool(t, 1<<20)
 			for _, prompt := range [][]int32{planted, randomTokens(2, 9), secret} {
 				y := newToy(t, p, layout, Key{AtCutPoints: true})
-				require.NoError(t, y.run(t.Context(), request{prompt: prompt, snapshotsAt: []int{len(prompt)}}))
+				r := request{prompt: prompt, snapshotsAt: []int{len(prompt)}}
+				require.NoError(t, y.run(t.Context(), r))
 			}
 			return slices.IndexFunc(p.prefixes, func(e *prefix) bool { return e.length == len(planted) })
 		}
