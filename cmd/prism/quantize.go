@@ -27,12 +27,13 @@ const frontierRows = 24
 func init() { root.AddCommand(newQuantizeCommand()) }
 
 type quantizeCommand struct {
-	budget, typeName, output, check string
-	texts, heldOut                  []string
-	saved                           string // the measurements' file
-	tokens, threads                 int
-	frontier, asJSON                bool
-	goal                            quantize.Goal
+	typeName, output, check string
+	texts, heldOut          []string
+	saved                   string // the measurements' file
+	tokens, threads         int
+	memoryBytes             int64
+	frontier, asJSON        bool
+	goal                    quantize.Goal
 
 	uniform  gguf.Type // typeName, parsed
 	source   *quantize.Source
@@ -68,7 +69,8 @@ MODEL must then be F16, BF16 or Q8_0.`,
 func (q *quantizeCommand) register(cmd *cobra.Command) {
 	types := strings.ToLower(strings.Trim(fmt.Sprint(quantize.Types()), "[]"))
 	flags := cmd.Flags()
-	flags.StringVar(&q.budget, "budget", "", "largest `SIZE` of the whole file, such as 4GB or 3.5GiB")
+	flags.Var((*sizeValue)(&q.goal.Budget), "budget",
+		"largest `SIZE` of the whole file, such as 4GB or 3.5GiB")
 	flags.StringVar(&q.typeName, "type", "", "one `TYPE` throughout: "+types)
 	flags.StringVarP(&q.output, "output", "o", "", "GGUF `FILE` to write")
 	flags.StringArrayVar(&q.texts, "text", nil,
@@ -85,6 +87,7 @@ func (q *quantizeCommand) register(cmd *cobra.Command) {
 		"most partial plans that the search may hold")
 	flags.StringVar(&q.check, "check", "", "compare the plan in a quantized `FILE` with a fresh search")
 	flags.IntVarP(&q.threads, "threads", "t", 0, "number of threads (default: the physical cores)")
+	addMemoryFlag(cmd, &q.memoryBytes)
 	flags.BoolVar(&q.asJSON, "json", false, "print the result as JSON")
 	cmd.MarkFlagsOneRequired("budget", "type", "frontier", "check")
 	cmd.MarkFlagsMutuallyExclusive("budget", "type", "check")
@@ -98,7 +101,7 @@ func (q *quantizeCommand) register(cmd *cobra.Command) {
 // checkFlags finds the mistakes that would otherwise show only after minutes of measuring, and the flags that
 // would have no effect.
 func (q *quantizeCommand) checkFlags(flags *pflag.FlagSet) error {
-	if err := q.parseTarget(flags); err != nil {
+	if err := q.parseType(flags); err != nil {
 		return err
 	}
 	needsText := slices.ContainsFunc([]string{"held-out", "tokens", "measurements"}, flags.Changed)
@@ -127,21 +130,14 @@ func (q *quantizeCommand) checkFlags(flags *pflag.FlagSet) error {
 	return nil
 }
 
-// parseTarget reads --budget or --type. An empty one, as from an unset shell variable, is a mistake too.
-func (q *quantizeCommand) parseTarget(flags *pflag.FlagSet) error {
-	if flags.Changed("budget") {
-		budget, err := humanize.ParseBytes(q.budget)
-		if err != nil || budget == 0 || budget > math.MaxInt64 {
-			return fmt.Errorf("--budget %q is not a size such as 4GB or 3.5GiB", q.budget)
-		}
-		q.goal.Budget = int64(budget)
+// parseType reads --type. An empty one, as from an unset shell variable, is a mistake too.
+func (q *quantizeCommand) parseType(flags *pflag.FlagSet) (err error) {
+	if !flags.Changed("type") {
+		return nil
 	}
-	if flags.Changed("type") {
-		uniform, err := gguf.ParseType(q.typeName)
-		if err != nil {
-			return fmt.Errorf("unknown type %q; choose from %v", q.typeName, quantize.Types())
-		}
-		q.uniform = uniform
+	q.uniform, err = gguf.ParseType(q.typeName)
+	if err != nil {
+		return fmt.Errorf("unknown type %q; choose from %v", q.typeName, quantize.Types())
 	}
 	return nil
 }
@@ -157,7 +153,8 @@ func (q *quantizeCommand) run(ctx context.Context, name string) error {
 	}
 	q.progress = terminal.NewProgress(os.Stderr)
 	defer q.progress.Clear()
-	q.source, err = quantize.Open(path, quantize.Options{Threads: q.threads, Progress: q.progress.Count})
+	options := quantize.Options{Threads: q.threads, MemoryBytes: q.memoryBytes, Progress: q.progress.Count}
+	q.source, err = quantize.Open(path, options)
 	if err != nil {
 		return err
 	}

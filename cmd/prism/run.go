@@ -57,7 +57,7 @@ output; reasoning, progress and timings go to standard error.`,
 	}
 	flags := cmd.Flags()
 	c.flags = flags
-	flags.StringArrayVar(&c.systems, "system", nil, "system prompt; several `TEXT`s are joined")
+	flags.StringArrayVar(&c.systems, "system", nil, "`TEXT` of the system prompt; several are joined")
 	flags.StringArrayVarP(&c.files, "file", "f", nil, "put the text of `FILE` before PROMPT; may be repeated")
 	flags.BoolVar(&c.raw, "raw", false, "continue the text as it is, without the chat template")
 	flags.StringVarP(&c.schema, "json-schema", "j", "",

@@ -29,6 +29,8 @@ const chunkWeights = 1 << 17
 // Options configures a Source. The zero value suits this machine.
 type Options struct {
 	Threads int
+	// MemoryBytes is the memory with which each model is loaded, or 0 for what is available.
+	MemoryBytes int64
 	// Progress, if set, is told how far each long task has come.
 	Progress func(task string, done, total int)
 }
@@ -40,6 +42,8 @@ type Source struct {
 	binding  *arch.Binding
 	info     model.Info
 	progress func(task string, done, total int)
+
+	memoryBytes int64
 }
 
 // Open reads the header of a model file. The caller must close the result.
@@ -60,7 +64,10 @@ func Open(path string, options Options) (*Source, error) {
 	if options.Progress == nil {
 		options.Progress = func(string, int, int) {}
 	}
-	return &Source{path: path, file: file, binding: binding, info: info, progress: options.Progress}, nil
+	return &Source{
+		path: path, file: file, binding: binding, info: info,
+		progress: options.Progress, memoryBytes: options.MemoryBytes,
+	}, nil
 }
 
 func bind(file *gguf.File) (*arch.Binding, error) {
