@@ -42,7 +42,11 @@ var fillClasses = sync.OnceFunc(func() {
 		}
 	}
 	for c, table := range map[class]*unicode.RangeTable{
-		letter: unicode.L, mark: unicode.M, number: unicode.N, punctuation: unicode.P, blank: unicode.White_Space,
+		letter:      unicode.L,
+		mark:        unicode.M,
+		number:      unicode.N,
+		punctuation: unicode.P,
+		blank:       unicode.White_Space,
 	} {
 		for _, r := range table.R16 {
 			fill(c, uint32(r.Lo), uint32(r.Hi), uint32(r.Stride))
@@ -54,10 +58,12 @@ var fillClasses = sync.OnceFunc(func() {
 	for _, r := range "$+<=>^~|" {
 		classes[r] = punctuation
 	}
-	classes['\r'], classes['\n'] = lineBreak, lineBreak
+	classes['\r'] = lineBreak
+	classes['\n'] = lineBreak
 })
 
-// classAt returns the class of the character at byte i and the offset of the next. The end of the text has no class.
+// classAt returns the class of the character at byte i and the offset of the next. The end of the text has
+// no class.
 func classAt(text string, i int) (classSet, int) {
 	if i >= len(text) {
 		return 0, i

@@ -60,7 +60,8 @@ func BenchmarkLoadQwen(b *testing.B) {
 
 func BenchmarkEncodeRuns(b *testing.B) {
 	tokenizer := loadQwen(b)
-	for name, unit := range map[string]string{"letter": "a", "newline": "\n", "mark": "\u0301", "bracket": "<"} {
+	units := map[string]string{"letter": "a", "newline": "\n", "mark": "\u0301", "bracket": "<"}
+	for name, unit := range units {
 		for _, size := range []int{100_000, 1_000_000} {
 			text := strings.Repeat(unit, size/len(unit))
 			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {

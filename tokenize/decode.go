@@ -50,7 +50,8 @@ func (d *Decoder) release(dst []byte) []byte {
 	return utf8.AppendRune(dst, r)
 }
 
-// Decode returns the text of ids as valid UTF-8, without control tokens. Ids outside the vocabulary add nothing.
+// Decode returns the text of ids as valid UTF-8, without control tokens. Ids outside the vocabulary add
+// nothing.
 func (t *Tokenizer) Decode(ids []int32) string { return t.decode(ids, false) }
 
 // DecodeSpecial is like Decode, but spells control tokens too.

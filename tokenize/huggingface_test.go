@@ -20,12 +20,14 @@ import (
 	"prism/gguf"
 )
 
-// mixedText is a few megabytes of code and prose from the Go distribution, words in every script, and awkward spacing.
+// mixedText is a few megabytes of code and prose from the Go distribution, words in every script, and
+// awkward spacing.
 func mixedText(t testing.TB) string {
 	goRoot, err := exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output()
 	require.NoError(t, err)
 	var text strings.Builder
-	for _, pattern := range []string{"src/net/http/*.go", "src/testdata/Isaac*.txt", "doc/*.html", "src/unicode/*_test.go"} {
+	globs := []string{"src/net/http/*.go", "src/testdata/Isaac*.txt", "doc/*.html", "src/unicode/*_test.go"}
+	for _, pattern := range globs {
 		paths, err := filepath.Glob(filepath.Join(strings.TrimSpace(string(goRoot)), pattern))
 		require.NoError(t, err)
 		for _, path := range paths {
@@ -50,21 +52,26 @@ func mixedText(t testing.TB) string {
 	return text.String() + "<|im_start|>user\n<think> <|im_end|>\u0338"
 }
 
+type object = map[string]any
+
 // huggingFaceFile describes a GGUF vocabulary as a tokenizer.json with the given steps before the merges.
 func huggingFaceFile(metadata gguf.Metadata, normalizer any, steps ...any) any {
-	type object = map[string]any
-	vocabulary, added := map[string]int{}, []object{}
+	vocabulary := map[string]int{}
+	added := []object{}
 	for id, token := range metadata[keyPrefix+"tokens"].([]string) {
 		vocabulary[token] = id
 		if metadata[keyPrefix+"token_type"].([]int32)[id] != int32(Normal) {
 			added = append(added, object{
-				"id": id, "content": token, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+				"id": id, "content": token, "special": true,
+				"single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
 			})
 		}
 	}
 	return object{
-		"added_tokens": added, "normalizer": normalizer, "pre_tokenizer": object{"type": "Sequence", "pretokenizers": steps},
-		"model": object{"type": "BPE", "vocab": vocabulary, "merges": metadata[keyPrefix+"merges"]},
+		"added_tokens":  added,
+		"normalizer":    normalizer,
+		"pre_tokenizer": object{"type": "Sequence", "pretokenizers": steps},
+		"model":         object{"type": "BPE", "vocab": vocabulary, "merges": metadata[keyPrefix+"merges"]},
 	}
 }
 
@@ -73,25 +80,32 @@ func TestQwensVocabularyGivesTheIDsOfHuggingFace(t *testing.T) {
 	if python == "" {
 		t.Skip("PRISM_TEST_PYTHON is not set")
 	}
-	type object = map[string]any
 	byteLevel := func(regex bool) any {
-		return object{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": regex}
+		return object{
+			"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": regex,
+		}
 	}
 	split := func(pre string) any {
-		return object{"type": "Split", "pattern": object{"Regex": patterns[pre][0]}, "behavior": "Isolated", "invert": false}
+		pattern := object{"Regex": patterns[pre][0]}
+		return object{"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": false}
 	}
-	text, metadata, nfc := mixedText(t), qwenMetadata(t), object{"type": "NFC"}
-	textPath, tokenizerPath := filepath.Join(t.TempDir(), "text"), filepath.Join(t.TempDir(), "tokenizer.json")
+	nfc := object{"type": "NFC"}
+	digits := object{"type": "Digits", "individual_digits": true}
+	text := mixedText(t)
+	metadata := qwenMetadata(t)
+	textPath := filepath.Join(t.TempDir(), "text")
+	tokenizerPath := filepath.Join(t.TempDir(), "tokenizer.json")
 	require.NoError(t, os.WriteFile(textPath, []byte(text), 0o600))
 	for pre, file := range map[string]any{
 		"qwen2":  huggingFaceFile(metadata, nfc, split("qwen2"), byteLevel(false)),
 		"qwen35": huggingFaceFile(metadata, nfc, split("qwen35"), byteLevel(false)),
-		"smollm": huggingFaceFile(metadata, nil, object{"type": "Digits", "individual_digits": true}, byteLevel(true)),
+		"smollm": huggingFaceFile(metadata, nil, digits, byteLevel(true)),
 	} {
 		description, err := json.Marshal(file)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(tokenizerPath, description, 0o600))
-		output, err := exec.CommandContext(t.Context(), python, "testdata/oracle.py", tokenizerPath, textPath).Output()
+		oracle := exec.CommandContext(t.Context(), python, "testdata/oracle.py", tokenizerPath, textPath)
+		output, err := oracle.Output()
 		require.NoError(t, err)
 		var want []int32
 		require.NoError(t, json.Unmarshal(output, &want))
@@ -103,7 +117,8 @@ func TestQwensVocabularyGivesTheIDsOfHuggingFace(t *testing.T) {
 		t.Logf("%s: %d bytes, %d tokens", pre, len(text), len(got))
 		for i := range min(len(want), len(got)) {
 			if want[i] != got[i] {
-				t.Fatalf("%s: token %d: want %+q, got %+q", pre, i, tokenizer.Decode(want[i:][:20]), tokenizer.Decode(got[i:][:20]))
+				t.Fatalf("%s: token %d: want %+q, got %+q",
+					pre, i, tokenizer.Decode(want[i:][:20]), tokenizer.Decode(got[i:][:20]))
 			}
 		}
 		require.Len(t, got, len(want))

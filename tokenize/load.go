@@ -16,7 +16,8 @@ func New(metadata gguf.Metadata) (*Tokenizer, error) {
 		return nil, fmt.Errorf("the file has no usable tokenizer: %w", err)
 	}
 	if family != "gpt2" {
-		return nil, fmt.Errorf("tokenizer %.40q is not supported; use a model with byte-level BPE (gpt2)", family)
+		const message = "tokenizer %.40q is not supported; use a model with byte-level BPE (gpt2)"
+		return nil, fmt.Errorf(message, family)
 	}
 	r := &keyReader{metadata: metadata}
 	v := vocabulary{
@@ -25,7 +26,8 @@ func New(metadata gguf.Metadata) (*Tokenizer, error) {
 		kinds:  read[[]int32](r, "token_type", nil),
 		merges: read[[]string](r, "merges", nil),
 	}
-	v.bos, v.eos = r.id("bos_token_id", len(v.tokens)), r.id("eos_token_id", len(v.tokens))
+	v.bos = r.id("bos_token_id", len(v.tokens))
+	v.eos = r.id("eos_token_id", len(v.tokens))
 	v.ends = []int32{r.id("eot_token_id", len(v.tokens)), r.id("eom_token_id", len(v.tokens))}
 	v.addBOS = read(r, "add_bos_token", pretokenizers[v.pre].addBOS)
 	if r.err != nil {
@@ -49,7 +51,8 @@ func read[T gguf.Value](r *keyReader, name string, fallback T) T {
 func (r *keyReader) id(name string, size int) int32 {
 	id := read[int32](r, name, noToken)
 	if id < noToken || int(id) >= size {
-		r.err = cmp.Or(r.err, fmt.Errorf("%s%s is %d, but the vocabulary has %d tokens", keyPrefix, name, id, size))
+		err := fmt.Errorf("%s%s is %d, but the vocabulary has %d tokens", keyPrefix, name, id, size)
+		r.err = cmp.Or(r.err, err)
 	}
 	return id
 }

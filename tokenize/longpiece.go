@@ -12,7 +12,7 @@ const chunkBytes = 4096
 // addLongPiece encodes a piece, or a part of it that proves the whole to pass the limit.
 func (e *encoder) addLongPiece(piece string) {
 	start := len(e.ids)
-	// Stopping early takes time in the square of the longest token, which only a freak vocabulary makes large.
+	// Stopping early takes time in the square of the longest token, so a freak vocabulary goes on.
 	mayStop := e.tokens.maxBytes <= chunkBytes
 	overflows := 0 // how many prefixes in a row, each one byte longer, have passed the limit
 	for piece != "" {

@@ -32,12 +32,15 @@ func newMergeTable(merges []string, tokens *tokenTable) (mergeTable, error) {
 		m.byteIDs[b] = tokens.find(string([]byte{byte(b)}))
 	}
 	rules, err := parseMerges(merges, tokens)
+	if err != nil {
+		return mergeTable{}, err
+	}
 	for _, rule := range rules { // a loop of its own, so that its cache misses overlap
-		if slot := m.probe(rule.pair); slot.pair == 0 {
+		if slot := m.probe(rule.pair); slot.pair == 0 { // The first of two equal merges counts.
 			*slot = rule
 		}
 	}
-	return m, err
+	return m, nil
 }
 
 // parseMerges returns the merges as ids, without those that involve a token cut from the vocabulary.
@@ -54,21 +57,28 @@ func parseMerges(merges []string, tokens *tokenTable) ([]mergeSlot, error) {
 		cut := len(joined)
 		joined = appendBytes(joined, rightText)
 		text := string(joined)
-		if id++; !tokens.is(id, text) { // training numbers most tokens in the order of their merges
+		// Training numbers most tokens in the order of their merges, which saves a look-up.
+		id++
+		if !tokens.is(id, text) {
 			id = tokens.find(text)
 		}
-		if left, right := tokens.find(text[:cut]), tokens.find(text[cut:]); min(left, right, id) != noToken {
-			rules = append(rules, mergeSlot{pairKey(left, right), merge{int32(rank), id}})
+		left := tokens.find(text[:cut])
+		right := tokens.find(text[cut:])
+		if left != noToken && right != noToken && id != noToken {
+			result := merge{rank: int32(rank), id: id}
+			rules = append(rules, mergeSlot{pair: pairKey(left, right), merge: result})
 		}
 	}
 	return rules, nil
 }
 
+// pairKey is never zero.
 func pairKey(left, right int32) uint64 { return uint64(left+1)<<32 | uint64(right) }
 
 // probe returns the slot that holds the pair, or the free one where it belongs.
 func (m *mergeTable) probe(pair uint64) *mergeSlot {
-	high, low := bits.Mul64(pair*0x9e3779b97f4a7c15, m.multiplier)
+	const goldenRatio = 0x9e3779b97f4a7c15 // spreads small ids over all 64 bits
+	high, low := bits.Mul64(pair*goldenRatio, m.multiplier)
 	for i := high ^ low; ; i++ {
 		if slot := &m.slots[i&uint64(len(m.slots)-1)]; slot.pair == pair || slot.pair == 0 {
 			return slot

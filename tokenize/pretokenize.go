@@ -42,13 +42,15 @@ func findPretokenizer(name string) (pretokenizer, error) {
 	pre, ok := pretokenizers[name]
 	if !ok {
 		known := strings.Join(slices.Sorted(maps.Keys(pretokenizers)), ", ")
-		return pretokenizer{}, fmt.Errorf("pre-tokenizer %.40q is not supported; use a model with one of %s", name, known)
+		const message = "pre-tokenizer %.40q is not supported; use a model with one of %s"
+		return pretokenizer{}, fmt.Errorf(message, name, known)
 	}
 	fillClasses()
 	return pre, nil
 }
 
-// scanWords is the pattern of Qwen and Llama 3, in which words are made of word and numbers have up to digits characters.
+// scanWords is the pattern of Qwen and Llama 3, in which words are made of word and numbers have up to
+// digits characters.
 func scanWords(word classSet, digits int) scanner {
 	symbols := ^(word | numbers | spaces)
 	return func(text string) int {
@@ -64,11 +66,12 @@ func scanWords(word classSet, digits int) scanner {
 		}
 		second, _ := classAt(text, next)
 		switch {
-		case second&word != 0 && first != lineBreaks:
+		case second&word != 0 && first != lineBreaks: // a word behind one space or symbol
 			return skip(text, next, word)
 		case first&symbols != 0, text[0] == ' ' && second&symbols != 0:
 			return skip(text, skip(text, next, symbols), lineBreaks)
 		}
+		// Whitespace runs up to its last line break, if it has one.
 		end := skip(text, next, spaces)
 		for i := end; i > 0; i-- {
 			if text[i-1] == '\n' || text[i-1] == '\r' {
@@ -109,7 +112,7 @@ func scanEachNumber(text string) int {
 // scanRuns makes every run of characters in set a piece.
 func scanRuns(set classSet) scanner {
 	return func(text string) int {
-		return max(skip(text, 0, set), skip(text, 0, ^set))
+		return max(skip(text, 0, set), skip(text, 0, ^set)) // One of the two is zero.
 	}
 }
 
@@ -117,14 +120,18 @@ func scanRuns(set classSet) scanner {
 func scanThreeDigits(text string) int {
 	run := 0
 	for i := range len(text) {
-		if run++; text[i] < '0' || text[i] > '9' {
+		if text[i] < '0' || text[i] > '9' {
 			run = 0
+			continue
 		}
-		if run == 3 && i == 2 {
-			return 3
-		} else if run == 3 {
-			return i - 2
+		run++
+		if run < 3 {
+			continue
 		}
+		if start := i - 2; start > 0 {
+			return start // What comes before the digits is a piece first.
+		}
+		return 3
 	}
 	return len(text)
 }

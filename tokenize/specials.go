@@ -12,8 +12,8 @@ const maxSpecialBytes = 256
 // specialSet matches special tokens by their spelling.
 type specialSet struct {
 	ids          map[string]int32
-	lengths      []int // longest first
-	starts, ends [256]bool
+	lengths      []int     // longest first
+	starts, ends [256]bool // the first and last bytes of spellings, which rule most places out
 }
 
 func newSpecialSet(tokens []string, kinds []Kind) (specialSet, error) {
@@ -23,10 +23,12 @@ func newSpecialSet(tokens []string, kinds []Kind) (specialSet, error) {
 			continue
 		}
 		if len(token) > maxSpecialBytes {
-			return specialSet{}, fmt.Errorf("special token %d has %d bytes; the limit is %d", id, len(token), maxSpecialBytes)
+			const message = "special token %d has %d bytes; the limit is %d"
+			return specialSet{}, fmt.Errorf(message, id, len(token), maxSpecialBytes)
 		}
 		s.ids[token] = int32(id)
-		s.starts[token[0]], s.ends[token[len(token)-1]] = true, true
+		s.starts[token[0]] = true
+		s.ends[token[len(token)-1]] = true
 		s.lengths = append(s.lengths, len(token))
 	}
 	slices.Sort(s.lengths)

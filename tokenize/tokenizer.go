@@ -11,7 +11,8 @@ import (
 // Kind is a token's role, numbered as in GGUF.
 type Kind int32
 
-// The kinds of token. Unknown, Control and UserDefined tokens are special: they are matched by spelling, not by merges.
+// The kinds of token. Unknown, Control and UserDefined tokens are special: they are matched by spelling,
+// not by merges.
 const (
 	Normal      Kind = 1
 	Unknown     Kind = 2 // treated as Control
@@ -25,8 +26,8 @@ const noToken = -1
 
 // endSpellings end a generation whatever the file's own end ids say.
 var endSpellings = []string{
-	"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>", "</s>",
-	"<|fim_pad|>", "<|repo_name|>", "<|file_sep|>",
+	"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>",
+	"<end_of_turn>", "</s>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>",
 }
 
 // vocabulary is a tokenizer as a file states it.
@@ -61,10 +62,12 @@ func build(v vocabulary) (*Tokenizer, error) {
 	}
 	t := &Tokenizer{pre: pre, bos: v.bos, eos: v.eos, addBOS: v.addBOS && v.bos != noToken}
 	t.tokens = newTokenTable(v.tokens, v.tokenKinds())
-	if t.merges, err = newMergeTable(v.merges, &t.tokens); err != nil {
+	t.merges, err = newMergeTable(v.merges, &t.tokens)
+	if err != nil {
 		return nil, err
 	}
-	if t.specials, err = newSpecialSet(v.tokens, t.tokens.kinds); err != nil {
+	t.specials, err = newSpecialSet(v.tokens, t.tokens.kinds)
+	if err != nil {
 		return nil, err
 	}
 	t.findEnds(v)
@@ -82,7 +85,7 @@ func (v *vocabulary) check() error {
 	for _, token := range v.tokens {
 		size += len(token)
 	}
-	if size > math.MaxInt32 {
+	if size > math.MaxInt32 { // Ids, ranks and offsets have 32 bits.
 		return errors.New("the vocabulary is larger than 2 GiB")
 	}
 	return nil
@@ -164,7 +167,8 @@ func (t *Tokenizer) BOS() (int32, bool) { return t.bos, t.bos != noToken }
 // EOS returns the end-of-sequence token, if the vocabulary names one.
 func (t *Tokenizer) EOS() (int32, bool) { return t.eos, t.eos != noToken }
 
-// WithBOS returns ids as the start of a sequence: behind the BOS token if the model expects one and ids lack it.
+// WithBOS returns ids as the start of a sequence: behind the BOS token if the model expects one and ids
+// lack it.
 func (t *Tokenizer) WithBOS(ids []int32) []int32 {
 	if !t.addBOS || (len(ids) > 0 && ids[0] == t.bos) {
 		return ids

@@ -40,7 +40,14 @@ func testMetadata(changes gguf.Metadata) gguf.Metadata {
 	}
 	kinds := slices.Repeat([]int32{1}, len(tokens))
 	copy(kinds[imStart:], []int32{3, 3, 4, 4, 5})
-	keys := gguf.Metadata{"model": "gpt2", "pre": "qwen2", "tokens": tokens, "token_type": kinds, "merges": testMerges, "bos_token_id": imStart}
+	keys := gguf.Metadata{
+		"model":        "gpt2",
+		"pre":          "qwen2",
+		"tokens":       tokens,
+		"token_type":   kinds,
+		"merges":       testMerges,
+		"bos_token_id": imStart,
+	}
 	maps.Copy(keys, changes)
 	metadata := gguf.Metadata{}
 	for key, value := range keys {
@@ -61,7 +68,8 @@ func mergeNaively(word string) []string {
 	for rank := 0; rank < len(testMerges); rank++ {
 		for i := range len(symbols) - 1 {
 			if symbols[i]+" "+symbols[i+1] == testMerges[rank] {
-				symbols, rank = slices.Replace(symbols, i, i+2, symbols[i]+symbols[i+1]), -1
+				symbols = slices.Replace(symbols, i, i+2, symbols[i]+symbols[i+1])
+				rank = -1 // start again from the best merge
 				break
 			}
 		}
@@ -70,7 +78,8 @@ func mergeNaively(word string) []string {
 }
 
 func TestShortAndLongPiecesMergeByRank(t *testing.T) {
-	tokenizer, random := testTokenizer(t, nil), rand.New(rand.NewPCG(1, 2))
+	tokenizer := testTokenizer(t, nil)
+	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		word := randomText(random, []string{"a", "a", "b", "c"}, 2*shortPiece)
 		var got []string
@@ -93,12 +102,17 @@ func TestSpecialTokensAreParsedOnlyWhereAllowed(t *testing.T) {
 	tokenizer := testTokenizer(t, nil)
 	const text = "<|im_end|><think><think><think>[PAD]"
 	literal := func(text string) []int32 { return []rune(text) }
-	assert.Equal(t, slices.Concat([]int32{imEnd, thinkTwice, think}, literal("[PAD]")), tokenizer.EncodeSpecial(text))
-	assert.Equal(t, slices.Concat(literal("<|im_end|>"), []int32{thinkTwice, think}, literal("[PAD]")), tokenizer.Encode(text))
+	want := slices.Concat([]int32{imEnd, thinkTwice, think}, literal("[PAD]"))
+	assert.Equal(t, want, tokenizer.EncodeSpecial(text))
+	want = slices.Concat(literal("<|im_end|>"), []int32{thinkTwice, think}, literal("[PAD]"))
+	assert.Equal(t, want, tokenizer.Encode(text))
 	assert.Equal(t, literal(text), tokenizer.EncodeRanges(text, nil))
-	assert.Equal(t, slices.Concat(literal("<|im_end|>"), []int32{think}, literal("<think><think>[PAD]")),
-		tokenizer.EncodeRanges(text, []Range{{1, 23}, {25, 99}}))
-	assert.Equal(t, tokenizer.EncodeSpecial("aa<think>aaaa"), tokenizer.EncodeRanges("aa<think>aaaa", []Range{{1, 10}}))
+	want = slices.Concat(literal("<|im_end|>"), []int32{think}, literal("<think><think>[PAD]"))
+	assert.Equal(t, want, tokenizer.EncodeRanges(text, []Range{{Start: 1, End: 23}, {Start: 25, End: 99}}))
+
+	// The end of a range does not end a word.
+	want = tokenizer.EncodeSpecial("aa<think>aaaa")
+	assert.Equal(t, want, tokenizer.EncodeRanges("aa<think>aaaa", []Range{{Start: 1, End: 10}}))
 }
 
 func TestAMislabelledEndTokenStaysText(t *testing.T) {
@@ -110,7 +124,8 @@ func TestAMislabelledEndTokenStaysText(t *testing.T) {
 }
 
 func TestOnlyQwenNormalisesAndNeverAcrossASpecialToken(t *testing.T) {
-	qwen, smol := testTokenizer(t, nil), testTokenizer(t, gguf.Metadata{"pre": "smollm"})
+	qwen := testTokenizer(t, nil)
+	smol := testTokenizer(t, gguf.Metadata{"pre": "smollm"})
 	assert.Equal(t, "\u00e9", qwen.Decode(qwen.Encode("e\u0301")))
 	assert.Equal(t, "e\u0301", smol.Decode(smol.Encode("e\u0301")))
 	assert.Equal(t, think, qwen.Encode("<think>\u0338")[0])
@@ -137,7 +152,9 @@ func TestBadVocabulariesAreRefusedByCause(t *testing.T) {
 		"is not two tokens":                       {"merges": []string{"ab"}},
 		"tokenizer.ggml.tokens holds":             {"tokens": "a"},
 		"the vocabulary is empty":                 {"tokens": []string{}, "bos_token_id": int32(-1)},
-		"the limit is 256":                        {"tokens": []string{strings.Repeat("a", 257)}, "token_type": []int32{3}, "bos_token_id": int32(0)},
+		"the limit is 256": {
+			"tokens": []string{strings.Repeat("a", 257)}, "token_type": []int32{3}, "bos_token_id": int32(0),
+		},
 	} {
 		_, err := New(testMetadata(changes))
 		assert.ErrorContains(t, err, want)
@@ -156,7 +173,8 @@ func TestAMegabyteOfOneThingRoundTrips(t *testing.T) {
 
 func TestAnEmojiInFourTokensStreamsWhole(t *testing.T) {
 	tokenizer := testTokenizer(t, nil)
-	ids, decoder := tokenizer.Encode("🦙!"), tokenizer.NewDecoder()
+	ids := tokenizer.Encode("🦙!")
+	decoder := tokenizer.NewDecoder()
 	var pieces []string
 	for _, id := range ids {
 		pieces = append(pieces, string(decoder.Append(nil, id)))
@@ -172,7 +190,10 @@ func TestAnEmojiInFourTokensStreamsWhole(t *testing.T) {
 }
 
 func FuzzRoundTrip(f *testing.F) {
-	for _, seed := range []string{"It's 1234\r\n\n  x", "<think>e\u0301<|im_end|>", "\xf0\x9f a\xff\xe4\xb8", "\xe4\xf0\x9f\xa6\x99\x80"} {
+	for _, seed := range []string{
+		"It's 1234\r\n\n  x", "<think>e\u0301<|im_end|>",
+		"\xf0\x9f a\xff\xe4\xb8", "\xe4\xf0\x9f\xa6\x99\x80",
+	} {
 		f.Add(seed)
 	}
 	var tokenizers []*Tokenizer

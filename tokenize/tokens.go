@@ -10,7 +10,7 @@ import (
 
 // Alphabet returns the printable character that stands for each byte in a file's normal tokens and merges.
 func Alphabet() (alphabet [256]rune) {
-	next := rune(256)
+	next := rune(256) // Spaces, control characters and the soft hyphen move up to here, in order.
 	for b := range rune(256) {
 		alphabet[b] = b
 		if b <= ' ' || (b >= 127 && b <= 160) || b == 173 {
@@ -80,7 +80,7 @@ func newTokenTable(tokens []string, kinds []Kind) tokenTable {
 		}
 		t.offsets[id+1] = uint32(len(t.text))
 	}
-	text := string(t.text)
+	text := string(t.text) // one copy, not one for each token
 	for id, kind := range kinds {
 		if kind == Normal {
 			token := text[t.offsets[id]:t.offsets[id+1]]

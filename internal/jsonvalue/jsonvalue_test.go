@@ -69,7 +69,8 @@ func TestBadInputIsRefused(t *testing.T) {
 }
 
 func TestHalfASurrogatePairIsRefused(t *testing.T) {
-	for _, text := range []string{`"\ud83d"`, `"\uDE00"`, `"\ud83d\u0041"`, `"\ude00\ud83d"`, `"\\\ud83d\\ude00"`} {
+	halves := []string{`"\ud83d"`, `"\uDE00"`, `"\ud83d\u0041"`, `"\ude00\ud83d"`, `"\\\ud83d\\ude00"`}
+	for _, text := range halves {
 		_, err := jsonvalue.Parse([]byte(text))
 		require.ErrorContains(t, err, "half of a surrogate pair", text)
 	}

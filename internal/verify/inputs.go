@@ -74,7 +74,7 @@ func probes(d *draw, _ int, values []float32) {
 	}
 }
 
-// outliers is like a real model's activations: groups of different sizes, and a few values far above the rest.
+// outliers is like a real model's activations: groups of different sizes, and a few huge values.
 func outliers(d *draw, row int, values []float32) {
 	for group := range slices.Chunk(values, byteGroup) {
 		filler(gaussian).times(0.3, 1, 1, 3)(d, row, group)
@@ -106,16 +106,19 @@ type rounding struct {
 	code3 bool
 }
 
-// slack returns for each input x, itself uncertain by noise, how much error it can bring for each unit of its weight.
+// slack returns for each input x, itself uncertain by noise, how much error it can bring for each unit of its
+// weight.
 func (r rounding) slack(x, noise []float64) []float64 {
-	slack, terms := slices.Clone(noise), 0
+	slack := slices.Clone(noise)
+	terms := 0 // of the float sum
 	for i := range x {
 		if x[i] != 0 || noise[i] != 0 {
 			terms++
 		}
 	}
 	if !r.Exact && !r.isFloat() {
-		terms = min(terms, len(x)/16) * 2 // integer sums are exact; then each group adds a scaled sum and an offset
+		// Integer sums are exact; then each group adds a scaled sum and an offset.
+		terms = min(terms, len(x)/16) * 2
 		r.addRounding(slack, x)
 	}
 	for i := range x {

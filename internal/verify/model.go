@@ -17,12 +17,15 @@ const (
 	modelTokens   = 80 // more than a page of the cache
 	// divergenceLimit is far above rounding and far below nonsense, in nats.
 	divergenceLimit = 0.05
+	// defaultThreads leaves the number to the machine.
+	defaultThreads = 0
 )
 
-const modelText = `The lighthouse keeper climbed the stairs every evening at six, trimmed the wick, and wrote the weather in a
-book that nobody read. In the winter of 1902 a storm took the roof off the boathouse, and he wrote that down too. When the
-supply ship finally came, three weeks late, the captain asked whether he had been lonely. He thought about it for a while, and
-said that he had been much too busy to notice.`
+const modelText = "The lighthouse keeper climbed the stairs every evening at six, trimmed the wick, " +
+	"and wrote the weather in a\nbook that nobody read. In the winter of 1902 a storm took the roof off " +
+	"the boathouse, and he wrote that down too. When the\nsupply ship finally came, three weeks late, " +
+	"the captain asked whether he had been lonely. He thought about it for a while, and\nsaid that he " +
+	"had been much too busy to notice."
 
 // modelFile is a model to check.
 type modelFile struct {
@@ -45,17 +48,21 @@ func openModel(path string) (*modelFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	matrices := slices.DeleteFunc(slices.Clone(file.Tensors), func(t gguf.Tensor) bool { return len(t.Shape) < 2 })
+	isVector := func(t gguf.Tensor) bool { return len(t.Shape) < 2 }
+	matrices := slices.DeleteFunc(slices.Clone(file.Tensors), isVector)
 	return &modelFile{path: path, file: file, matrices: matrices}, nil
 }
 
 func (m *modelFile) close() { _ = m.file.Close() }
 
 func (m *modelFile) kernels() []kernel {
+	tensors := []generator{{name: "tensor", cases: len(m.matrices), make: m.tensor}}
+	batching := []generator{{name: "text", cases: 1, make: m.batching}}
+	divergence := []generator{{name: "text", cases: 1, make: m.divergence}}
 	return []kernel{
-		{name: "model-tensors", model: m.path, generators: []generator{{"tensor", len(m.matrices), m.tensor}}},
-		{name: "model-batching", model: m.path, generators: []generator{{"text", 1, m.batching}}, fastestOnly: true},
-		{name: "model-divergence", model: m.path, generators: []generator{{"text", 1, m.divergence}}, fastestOnly: true},
+		{name: "model-tensors", model: m.path, generators: tensors},
+		{name: "model-batching", model: m.path, generators: batching, fastestOnly: true},
+		{name: "model-divergence", model: m.path, generators: divergence, fastestOnly: true},
 	}
 }
 
@@ -70,7 +77,8 @@ func (m *modelFile) tensor(d *draw) *problem {
 		d.err = err
 	}
 	output := d.rows(tensor.Name, windowRows, 1, rows, nil)
-	p := projection(d.rows("input", output.count, 1, w.Columns, exactInputs(d, w)), &target{weights: w, output: output, exactInputs: true})
+	input := d.rows("input", output.count, 1, w.Columns, exactInputs(d, w))
+	p := projection(input, &target{weights: w, output: output, exactInputs: true})
 	return &problem{run: func(t *trial) error {
 		if err := p.run(t); err != nil {
 			return fmt.Errorf("%s: %w", tensor.Name, err)
@@ -81,17 +89,21 @@ func (m *modelFile) tensor(d *draw) *problem {
 
 // batching has no reference: its two schedules must agree.
 func (m *modelFile) batching(*draw) *problem {
-	return &problem{schedules: []schedule{{0, whole}, {3, single}}, run: func(t *trial) error {
+	schedules := []schedule{{threads: defaultThreads, batching: whole}, {threads: 3, batching: single}}
+	return &problem{schedules: schedules, run: func(t *trial) error {
 		logits, err := m.logits(t, false)
-		if err == nil {
-			t.results = append(t.results, result{&operand{name: "logits", heads: 1, width: len(logits[0])}, slices.Concat(logits...)})
+		if err != nil {
+			return err
 		}
-		return err
+		shape := &operand{name: "logits", heads: 1, width: len(logits[0])}
+		t.results = append(t.results, result{operand: shape, values: slices.Concat(logits...)})
+		return nil
 	}}
 }
 
 func (m *modelFile) divergence(*draw) *problem {
-	return &problem{schedules: []schedule{{0, whole}}, run: func(t *trial) error {
+	schedules := []schedule{{threads: defaultThreads, batching: whole}}
+	return &problem{schedules: schedules, run: func(t *trial) error {
 		exact, err := m.logits(t, true)
 		if err != nil {
 			return err
@@ -104,11 +116,12 @@ func (m *modelFile) divergence(*draw) *problem {
 		for i := range exact {
 			summary.Add(exact[i], fast[i])
 		}
-		t.note = fmt.Sprintf("mean KL from exact %.2g, same top token at %.0f%% of %d positions", summary.MeanKL(), 100*summary.Agreement(), len(exact))
-		if !(summary.MeanKL() <= divergenceLimit) {
-			return fmt.Errorf("%s; the limit is %g", t.note, divergenceLimit)
+		t.note = fmt.Sprintf("mean KL from exact %.2g, same top token at %.0f%% of %d positions",
+			summary.MeanKL(), 100*summary.Agreement(), len(exact))
+		if summary.MeanKL() <= divergenceLimit { // not if it is NaN
+			return nil
 		}
-		return nil
+		return fmt.Errorf("%s; the limit is %g", t.note, divergenceLimit)
 	}}
 }
 
@@ -128,7 +141,8 @@ func (m *modelFile) logits(t *trial, exact bool) (logits [][]float32, err error)
 	tokens := loaded.Tokenizer().WithBOS(loaded.Tokenizer().Encode(modelText))
 	tokens = tokens[:min(len(tokens), modelTokens, session.Context())]
 	for batch := range t.batches(len(tokens)) {
-		for output, err := range session.Evaluate(t.ctx, model.Pass{Tokens: tokens[batch.from:batch.to], Logits: true}) {
+		pass := model.Pass{Tokens: tokens[batch.from:batch.to], Logits: true}
+		for output, err := range session.Evaluate(t.ctx, pass) {
 			if err != nil {
 				return nil, err
 			}

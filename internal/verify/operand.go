@@ -19,8 +19,9 @@ type operand struct {
 	count, heads, width int
 	rowGap, headGap     int       // junk before each row and each head
 	values              []float32 // at the start; nil for junk
-	// An output has a wanted value and a bound on the error at each place. To want NaN is to want any non-finite
-	// value, and an infinite bound accepts anything. Inputs, and rows that are not written, must not change.
+	// An output has a wanted value and a bound on the error at each place. To want NaN is to want any
+	// non-finite value, and an infinite bound accepts anything. Inputs, and rows that are not written, must
+	// not change.
 	want, bound []float64
 	written     []bool // for each row
 }

@@ -13,22 +13,26 @@ type paths struct {
 	missing           []string  // required, but unable to run
 }
 
-func findPaths(options Options) (p paths, err error) {
-	if p.supported, err = prism.SupportedISAs(); err != nil {
-		return p, err
+func findPaths(options Options) (paths, error) {
+	supported, err := prism.SupportedISAs()
+	if err != nil {
+		return paths{}, err
 	}
-	if p.fastest, err = prism.DefaultISA(); err != nil {
-		return p, err
+	fastest, err := prism.DefaultISA()
+	if err != nil {
+		return paths{}, err
 	}
-	p.listed = prism.ISAs()
+	p := paths{listed: prism.ISAs(), supported: supported, fastest: fastest}
+	required := slices.Clone(options.Require)
 	if options.Replay != nil {
 		isa, err := prism.ParseISA(options.Replay.Path)
 		if err != nil {
-			return p, err
+			return paths{}, err
 		}
-		p.listed, options.Require = []prism.ISA{isa}, append(slices.Clip(options.Require), isa)
+		p.listed = []prism.ISA{isa}
+		required = append(required, isa)
 	}
-	for _, isa := range options.Require {
+	for _, isa := range required {
 		if !p.covers(isa) {
 			p.missing = append(p.missing, isa.String())
 		}
@@ -44,6 +48,7 @@ func (p paths) covers(isa prism.ISA) bool {
 	return slices.Contains(p.listed, isa) && p.obstacle(isa) == ""
 }
 
+// obstacle says why a path cannot run, or is empty.
 func (p paths) obstacle(isa prism.ISA) string {
 	switch {
 	case !slices.Contains(p.supported, isa):
@@ -61,7 +66,8 @@ func (p paths) results(k kernel) []Result {
 		if k.fastestOnly && isa != p.fastest && len(p.listed) > 1 {
 			continue
 		}
-		result := Result{Kernel: k.name, Path: isa.String(), Status: Incomplete, Note: p.obstacle(isa), isa: isa}
+		result := Result{Kernel: k.name, Path: isa.String(), Status: Incomplete, isa: isa}
+		result.Note = p.obstacle(isa)
 		if result.Note != "" {
 			result.Status = Unsupported
 		}

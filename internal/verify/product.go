@@ -20,22 +20,24 @@ type product struct {
 	packings []packing
 }
 
-// products lists every type as published, each rarer layout of the two-bit types, and every type multiplied exactly.
+// products lists every type as published, each rarer layout of the two-bit types, and every type
+// multiplied exactly.
 func products() []product {
 	var all []product
+	add := func(t gguf.Type, variant string, packings ...packing) {
+		all = append(all, product{weights: t, variant: variant, packings: packings})
+	}
 	for _, t := range gguf.Types() {
-		all = append(all, product{t, false, "", []packing{ternary, sharedScales}})
+		add(t, "", ternary, sharedScales)
 		if formats[t].codes.count() > 0 {
-			all = append(all,
-				product{t, false, "-code3", []packing{sharedScales}},
-				product{t, false, "-late-code3", []packing{ternary, sharedScales, lateCode3}})
+			add(t, "-code3", sharedScales)
+			add(t, "-late-code3", ternary, sharedScales, lateCode3)
 		}
 	}
-	all = append(all,
-		product{gguf.Q2_0, false, "-unequal", []packing{ternary}},
-		product{gguf.Q2_0, false, "-unequal-code3", nil},
-		product{gguf.Q2_0, false, "-late-unequal", []packing{ternary, sharedScales, lateScale}},
-		product{gguf.Q2_0, false, "-zeros", []packing{ternary, zeroNeighbours}})
+	add(gguf.Q2_0, "-unequal", ternary)
+	add(gguf.Q2_0, "-unequal-code3")
+	add(gguf.Q2_0, "-late-unequal", ternary, sharedScales, lateScale)
+	add(gguf.Q2_0, "-zeros", ternary, zeroNeighbours)
 	for _, t := range gguf.Types() {
 		all = append(all, product{weights: t, exact: true})
 	}
@@ -45,25 +47,32 @@ func products() []product {
 func productKernels() []kernel {
 	var kernels []kernel
 	for _, p := range products() {
-		family, shapes := "product-", 6
-		if p.exact {
-			family, shapes = "exact-", 2
-		}
-		kernels = append(kernels, kernel{name: family + strings.ToLower(p.weights.String()) + p.variant, generators: []generator{
-			{"shapes", shapes, func(d *draw) *problem { return p.exactly(d, d.length("tokens", 1, 20)) }},
-			{"many-tokens", 1, func(d *draw) *problem { return p.exactly(d, d.length("tokens", 129, 270)) }},
-			{"every-byte", 1, p.everyByte},
-			{"probes", 1, p.using(randomBytes, similarScale, probes)},
-			{"outliers", 1, p.using(randomBytes, similarScale, outliers)},
-			{"saturating", 1, p.using(oneByte, similarScale, saturating)},
-			{"cancelling", 1, p.using(oneByte, similarScale, cancelling)},
-			{"extreme-scales", 1, p.using(randomBytes, extremeScale, filler(probes).times(1, 1e15))},
-			{"extreme-inputs", 1, p.using(randomBytes, extremeScale, extreme)},
-			{"non-finite-input", 1, p.nonFiniteInput},
-			{"non-finite-weight", 2, p.nonFiniteWeight},
-		}})
+		kernels = append(kernels, p.kernel())
 	}
 	return kernels
+}
+
+func (p product) kernel() kernel {
+	family := "product-"
+	shapes := 6
+	if p.exact {
+		family = "exact-"
+		shapes = 2
+	}
+	hugeProbes := filler(probes).times(1, 1e15)
+	return kernel{name: family + strings.ToLower(p.weights.String()) + p.variant, generators: []generator{
+		{name: "shapes", cases: shapes, make: p.exactly(1, 20)},
+		{name: "many-tokens", cases: 1, make: p.exactly(129, 270)},
+		{name: "every-byte", cases: 1, make: p.everyByte},
+		{name: "probes", cases: 1, make: p.using(randomBytes, similarScale, probes)},
+		{name: "outliers", cases: 1, make: p.using(randomBytes, similarScale, outliers)},
+		{name: "saturating", cases: 1, make: p.using(oneByte, similarScale, saturating)},
+		{name: "cancelling", cases: 1, make: p.using(oneByte, similarScale, cancelling)},
+		{name: "extreme-scales", cases: 1, make: p.using(randomBytes, extremeScale, hugeProbes)},
+		{name: "extreme-inputs", cases: 1, make: p.using(randomBytes, extremeScale, extreme)},
+		{name: "non-finite-input", cases: 1, make: p.nonFiniteInput},
+		{name: "non-finite-weight", cases: 2, make: p.nonFiniteWeight},
+	}}
 }
 
 // matrix makes weights of this kind.
@@ -78,18 +87,23 @@ func (p product) matrix(d *draw, rows, columns int, bytes pattern, scale scaler)
 }
 
 // shape draws a matrix that the tokens multiply in a case's time.
-func (p product) shape(d *draw, tokens, leastRows int) (rows, columns int) {
-	block, work := p.weights.BlockWeights(), caseWork/max(tokens, 4)
+func (p product) shape(d *draw, tokens, minRows int) (rows, columns int) {
+	block := p.weights.BlockWeights()
+	work := caseWork / max(tokens, 4)
 	columns = block * d.length("blocks", 1, min(work/32, 2304)/block)
 	if p.weights == gguf.Q2_0 && d.number%3 != 2 {
 		columns += columns % lowBitGroup // only whole pairs of blocks can share scales
 	}
-	return d.length("rows", leastRows, min(work/columns, 600)), columns
+	return d.length("rows", minRows, min(work/columns, 600)), columns
 }
 
-func (p product) exactly(d *draw, tokens int) *problem {
-	rows, columns := p.shape(d, tokens, 1)
-	return exactProduct(d, p.matrix(d, rows, columns, randomBytes, similarScale), tokens)
+// exactly makes problems whose inputs round to themselves, which leaves the tightest bounds.
+func (p product) exactly(minTokens, maxTokens int) func(*draw) *problem {
+	return func(d *draw) *problem {
+		tokens := d.length("tokens", minTokens, maxTokens)
+		rows, columns := p.shape(d, tokens, 1)
+		return exactProduct(d, p.matrix(d, rows, columns, randomBytes, similarScale), tokens)
+	}
 }
 
 func exactProduct(d *draw, w *weights, tokens int) *problem {
@@ -99,9 +113,11 @@ func exactProduct(d *draw, w *weights, tokens int) *problem {
 }
 
 func (p product) everyByte(d *draw) *problem {
-	columns, tokens := p.weights.BlockWeights(), 2
+	columns := p.weights.BlockWeights()
+	tokens := 2
 	if formats[p.weights].lowBit {
-		columns, tokens = max(columns, lowBitGroup), windowRows
+		columns = max(columns, lowBitGroup)
+		tokens = windowRows
 	}
 	return exactProduct(d, p.matrix(d, 256*maxLanes, columns, everyByte, similarScale), tokens)
 }
@@ -110,7 +126,8 @@ func (p product) using(bytes pattern, scale scaler, fill filler) func(*draw) *pr
 	return func(d *draw) *problem {
 		tokens := d.length("tokens", 6, 24)
 		rows, columns := p.shape(d, 2*tokens, 24)
-		return projection(d.rows("input", tokens, 1, columns, fill), newTarget(d, p.matrix(d, rows, columns, bytes, scale), tokens))
+		input := d.rows("input", tokens, 1, columns, fill)
+		return projection(input, newTarget(d, p.matrix(d, rows, columns, bytes, scale), tokens))
 	}
 }
 
@@ -129,7 +146,8 @@ func (p product) nonFiniteWeight(d *draw) *problem {
 	rows, columns := p.shape(d, 1, 1)
 	w := p.matrix(d, rows, columns, randomBytes, similarScale)
 	w.spoil(d)
-	return &problem{schedules: []schedule{{1, whole}, {3, whole}}, run: func(t *trial) error {
+	schedules := []schedule{{threads: 1, batching: whole}, {threads: 3, batching: whole}}
+	return &problem{schedules: schedules, run: func(t *trial) error {
 		_, err := t.pack(w)
 		switch {
 		case err == nil:

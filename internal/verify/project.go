@@ -17,7 +17,9 @@ func projectKernels() []kernel {
 			{name: "gaussian", cases: 24, make: rotatedProduct(gaussian)},
 			{name: "extreme", cases: 2, make: rotatedProduct(extreme)},
 		}},
-		{name: "project-adapter", generators: []generator{{name: "gaussian", cases: 12, make: adaptedProduct}}},
+		{name: "project-adapter", generators: []generator{
+			{name: "gaussian", cases: 12, make: adaptedProduct},
+		}},
 	}
 }
 

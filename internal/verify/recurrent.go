@@ -25,7 +25,9 @@ type carried struct {
 // carry gives successive sequences a state that is kept, one that is overwritten, and none.
 func carry(d *draw, sequences []span, size int, fill filler) (all []carried) {
 	for i, rows := range sequences {
-		s := carried{rows: rows, before: d.vector("state", size, fill), after: d.vector("new state", size, nil)}
+		s := carried{rows: rows}
+		s.before = d.vector("state", size, fill)
+		s.after = d.vector("new state", size, nil)
 		switch (d.number + i) % 3 {
 		case 1:
 			s.after = s.before

@@ -37,9 +37,9 @@ type Options struct {
 	Replay *Failure
 	// Progress, if set, is told of each kernel before it runs.
 	Progress func(done, total int)
-	// Watch, if set, is told of the replay file that always holds the case in progress. A fault at a guard page
-	// ends the process from C, where Go cannot recover, and leaves that file behind. Otherwise Run removes it,
-	// and then calls stop.
+	// Watch, if set, is told of the replay file that always holds the case in progress. A fault at a guard
+	// page ends the process from C, where Go cannot recover, and leaves that file behind. Otherwise Run
+	// removes it, and then calls stop.
 	Watch func(file string) (stop func())
 }
 

@@ -190,10 +190,11 @@ func TestGuardPageNamesTheCase(t *testing.T) {
 
 func TestOnlyAPassPasses(t *testing.T) {
 	t.Setenv("PRISM_ISA", "scalar")
+	withAVX2 := []prism.ISA{prism.Scalar, prism.AVX2}
 	onNEON := &Failure{Case: Case{Kernel: "rope", Generator: "gaussian"}, Path: "neon"}
 	for message, options := range map[string]Options{
 		"the budget ran out":                {Budget: time.Nanosecond},
-		"a required path did not run: avx2": {Kernel: "finite", Require: []prism.ISA{prism.Scalar, prism.AVX2}},
+		"a required path did not run: avx2": {Kernel: "finite", Require: withAVX2},
 		"a required path did not run: neon": {Replay: onNEON},
 	} {
 		report, err := Run(t.Context(), options)

@@ -203,7 +203,11 @@ type decoder struct {
 }
 
 func (w *weights) decoder() *decoder {
-	return &decoder{weights: w, decoded: make([]float32, w.Columns), flipped: make([]byte, len(w.data)/w.Rows)}
+	return &decoder{
+		weights: w,
+		decoded: make([]float32, w.Columns),
+		flipped: make([]byte, len(w.data)/w.Rows),
+	}
 }
 
 // row decodes a row, and gives each weight the size of its terms: scale·level + offset can cancel, but its

@@ -69,7 +69,7 @@ func (t *Template) Render(ctx context.Context, variables map[string]Value) (stri
 	return t.render(ctx, variables, maxSteps)
 }
 
-func (t *Template) render(ctx context.Context, variables map[string]Value, steps int) (text string, err error) {
+func (t *Template) render(ctx context.Context, variables map[string]Value, steps int) (_ string, err error) {
 	defer catch(&err)
 	r := newRun(ctx, variables, steps)
 	r.execute(t.body)

@@ -100,15 +100,20 @@ func TestRealTemplatesRenderAsInJinja2(t *testing.T) {
 }
 
 var (
-	operands = strings.Fields(`0 1 2 -3 2.5 true false none missing '' 'a' 'aXb' 'b,a,' '12' padded text [] [2,1,2]
-		['b','A'] (1,'a') {} {'a':1} people people[0] object.a`)
+	operands = strings.Fields(`0 1 2 -3 2.5 true false none missing '' 'a' 'aXb' 'b,a,' '12' padded text
+		[] [2,1,2] ['b','A'] (1,'a') {} {'a':1} people people[0] object.a`)
 	// In a form, each @ stands for an expression.
-	forms = strings.Split(`@ + @;@ - @;@ * @;@ / @;@ // @;@ ~ @;@ == @;@ < @;@ >= @;@ in @;@ or @;@ and @;not @;-@;`+
-		`@ if @ else @;@ if @;@[@];@[@:@];@[::@];@.name;[@, @];{'k': @};@|length;@|list;@|string;@|trim;@|tojson;`+
-		`@|first;@|last;@|upper;@|title;@|capitalize;@|int;@|float;@|abs;@|round;@|sort;@|max;@|sum;@|join(@);`+
-		`@|unique|list;@|reverse|list;@|select|list;@|reject('eq', @)|list;@|map('string')|list;@|items|list;`+
-		`@|dictsort;@|default(@, @);@|replace(@, @);@|indent(@);@.split(@);@.rsplit(@, 1);@.strip(@);@.get(@);`+
-		`@.find(@);@.startswith(@);@ is string;@ is number;@ is iterable;@ is sequence;@ is odd;@ is lower`, ";")
+	forms = []string{
+		"@ + @", "@ - @", "@ * @", "@ / @", "@ // @", "@ ~ @", "@ == @", "@ < @", "@ >= @", "@ in @",
+		"@ or @", "@ and @", "not @", "-@", "@ if @ else @", "@ if @",
+		"@[@]", "@[@:@]", "@[::@]", "@.name", "[@, @]", "{'k': @}",
+		"@|length", "@|list", "@|string", "@|trim", "@|tojson", "@|first", "@|last", "@|upper", "@|title",
+		"@|capitalize", "@|int", "@|float", "@|abs", "@|round", "@|sort", "@|max", "@|sum", "@|join(@)",
+		"@|unique|list", "@|reverse|list", "@|select|list", "@|reject('eq', @)|list", "@|map('string')|list",
+		"@|items|list", "@|dictsort", "@|default(@, @)", "@|replace(@, @)", "@|indent(@)",
+		"@.split(@)", "@.rsplit(@, 1)", "@.strip(@)", "@.get(@)", "@.find(@)", "@.startswith(@)",
+		"@ is string", "@ is number", "@ is iterable", "@ is sequence", "@ is odd", "@ is lower",
+	}
 )
 
 func randomExpression(random *rand.Rand, depth int) string {

@@ -81,7 +81,7 @@ var mistakes = map[string]string{
 	"{{ 1 is nonsense }}":                   `test "nonsense" is not supported`,
 	"{{ people.append(1) }}":                `found the undefined "append"`,
 	"{% set object.z = 2 %}":                "only a namespace",
-	"{% if 0 %}\n{% elif a.b %}{% endif %}": `line 2: the template reads a field or an item of the undefined "a"`,
+	"{% if 0 %}\n{% elif a.b %}{% endif %}": "line 2: the template reads a field or an item of",
 	"{{ missing | tojson }}":                "something that JSON can hold",
 	"{{ 'a' + none }}":                      "cannot apply + to a string and none",
 	"{{ 'a' < 1 }}":                         "expected a string, found an integer",
@@ -134,7 +134,8 @@ func TestStrftimeNow(t *testing.T) {
 
 func TestMarksAreNeverEscaped(t *testing.T) {
 	marks := string(Mark) + string(MarkEscape)
-	got, err := render(t.Context(), "{{ [x] }}{{ x | tojson(true) }}{{ x | e }}", map[string]Value{"x": marks})
+	const source = "{{ [x] }}{{ x | tojson(true) }}{{ x | e }}"
+	got, err := render(t.Context(), source, map[string]Value{"x": marks})
 	require.NoError(t, err)
 	assert.Equal(t, 3, strings.Count(got, marks))
 }

@@ -81,7 +81,8 @@ func (r *run) calculate(a Value, operator string, b Value) Value {
 	if is[float64](a) || is[float64](b) || operator == "/" || operator == "**" && y < 0 {
 		return approximate
 	}
-	if math.Abs(approximate) >= 1<<63 { // Python would go on to larger integers. Wrapping round would be wrong.
+	// Python would go on to larger integers. To wrap round would be silently wrong.
+	if math.Abs(approximate) >= 1<<63 {
 		panic(r.failure("the result of %s is beyond 64 bits", operator))
 	}
 	return calculateIntegers(r.integer(a), operator, r.integer(b))

@@ -107,7 +107,9 @@ func capitalize(r *run, input Value, _ arguments) Value {
 
 // titleFilter and titleMethod disagree on where a word starts: "It's" against "It'S".
 func titleFilter(r *run, input Value, _ arguments) Value {
-	return r.title(input, func(char rune) bool { return IsSpace(char) || strings.ContainsRune("-({[<", char) })
+	return r.title(input, func(char rune) bool {
+		return IsSpace(char) || strings.ContainsRune("-({[<", char)
+	})
 }
 
 func titleMethod(r *run, input Value, _ arguments) Value {

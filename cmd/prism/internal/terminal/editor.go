@@ -17,7 +17,7 @@ const (
 	bracketPastesOff = "\x1b[?2004l"
 	// blockQuote opens and closes a message that is typed over several lines.
 	blockQuote = `"""`
-	// maxInlinePaste is the most bytes of a paste that are shown. A line taller than the screen cannot be edited.
+	// maxInlinePaste limits the bytes of a paste that is shown, since a line must fit the screen.
 	maxInlinePaste = 400
 )
 

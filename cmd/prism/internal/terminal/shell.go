@@ -37,7 +37,7 @@ func newShell() (*readline.Shell, error) {
 			return nil, err
 		}
 	}
-	// Not knowing its row, the shell takes it that there is one below the line, and else erases the line itself.
+	// The shell clears the row below its line. At the bottom of the screen it would clear the line itself.
 	shell.SyntaxHighlighter = func(line []rune) string { return string(line) + makeRoomBelow }
 	// The shell's own command drops accents and vowel signs, and moves the cursor by a character's width.
 	shell.Keymap.Register(map[string]func(){"self-insert": func() {
