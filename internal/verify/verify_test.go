@@ -64,7 +64,7 @@ func TestOneWrongBitCannotHide(t *testing.T) {
 		for seed := range uint64(20) {
 			d := newDraw(Case{Seed: seed})
 			w := p.matrix(d, 3, columns, randomBytes, similarScale)
-			problem := exactProduct(d, w, 4)
+			problem := exactProduct(d, w, windowRows)
 			flipOneBit(d, w)
 			run := &trial{ctx: t.Context(), schedule: everySchedule[0], memory: &c.memory, packed: &c.packed}
 			require.ErrorContains(t, run.run(problem, 0, nil), "the reference gives", "%+v, seed %d", p, seed)
