@@ -6,6 +6,14 @@ enum { RUN_PAGES = 4, RUN_TOKENS = RUN_PAGES * PAGE_TOKENS };
 
 enum { MAX_QUERIES = 96 };
 
+// A block's queries as its kernel wants them. Only the integer kernel has more than the values.
+typedef struct {
+    float *values;    // [query][padded dimension]
+    uint8_t *levels;  // likewise
+    float *scales;    // of the levels
+    int32_t *offsets; // cancel what KEY_ZERO adds to a dot product
+} prepared_queries;
+
 // Queries that read one head of one sequence. Of all those, number i is query head i % sharing of the
 // sequence's row i / sharing. The block has `count` of them, from number `first`.
 typedef struct {
@@ -14,6 +22,7 @@ typedef struct {
     const prism_sequence *sequence;
     int64_t sharing; // query heads for each head of the cache
     int64_t head, first, count;
+    prepared_queries queries;
 } query_block;
 
 static float *block_head(const query_block *b, const prism_rows *rows, int64_t q) {
@@ -56,37 +65,51 @@ static void hide_future(const query_block *b, int64_t page, float (*scores)[PAGE
         fill_after(scores[i], tokens_seen(b, first + i, page), -INFINITY);
 }
 
-// Gives lane i the largest lane of vectors[i], or the sum of its lanes. Every vector is reduced in the same
-// order, so a result does not depend on its lane. It overwrites the vectors.
-INLINE vfloat reduce_each(vfloat vectors[LANES], bool largest) {
+INLINE vfloat combine(vfloat a, vfloat b, bool largest) { return largest ? greater(a, b) : a + b; }
+
+// Writes the largest lane of each of up to LANES vectors, or the sum of its lanes, and then junk up to LANES
+// results. Every vector is folded in half again and again, so its result does not depend on the others.
+INLINE void reduce_each(float *results, const vfloat *vectors, int64_t count, bool largest) {
+    if (count <= LANES / 4) {
+        for (int64_t i = 0; i < count; i++) {
+            vfloat v = vectors[i];
+            UNROLLED_FOR (int bit = LANE_BITS - 1; bit >= 0; bit--)
+                v = combine(v, (vfloat)swap_lanes((vint)v, 1 << bit), largest);
+            results[i] = v[0];
+        }
+        return;
+    }
+    // Two vectors that are folded together take no more lanes than one did.
+    vint folded[LANES];
+    UNROLLED_FOR (int i = 0; i < LANES; i++)
+        folded[i] = (vint)vectors[i < count ? i : 0];
     UNROLLED_FOR (int round = 1; round <= LANE_BITS; round++) {
-        int count = LANES >> round;
-        UNROLLED_FOR (int i = 0; i < count; i++) {
-            vfloat low = (vfloat)interleave((vint)vectors[i], (vint)vectors[i + count], 0);
-            vfloat high = (vfloat)interleave((vint)vectors[i], (vint)vectors[i + count], 1);
-            vectors[i] = largest ? greater(low, high) : low + high;
+        int left = LANES >> round;
+        UNROLLED_FOR (int i = 0; i < left; i++) {
+            vfloat low = (vfloat)interleave(folded[i], folded[i + left], 0);
+            vfloat high = (vfloat)interleave(folded[i], folded[i + left], 1);
+            folded[i] = (vint)combine(low, high, largest);
         }
     }
-    return vectors[0];
+    store_int(results, folded[0]);
 }
 
-// Gives lane i the top score of query i, for up to LANES queries.
-INLINE vfloat top_scores(float (*scores)[PAGE_TOKENS], int64_t count) {
-    vfloat tops[LANES];
-    UNROLLED_FOR (int q = 0; q < LANES; q++) {
-        const float *row = scores[q < count ? q : 0];
-        tops[q] = load(row);
+// Writes the top score of each of up to LANES queries, as reduce_each does.
+INLINE void find_tops(float *tops, float (*scores)[PAGE_TOKENS], int64_t count) {
+    vfloat largest[LANES];
+    for (int64_t q = 0; q < count; q++) {
+        largest[q] = load(scores[q]);
         UNROLLED_FOR (int i = LANES; i < PAGE_TOKENS; i += LANES)
-            tops[q] = greater(tops[q], load(row + i));
+            largest[q] = greater(largest[q], load(scores[q] + i));
     }
-    return reduce_each(tops, true);
+    reduce_each(tops, largest, count, true);
 }
 
 // A softmax that is not yet divided. With the weight e^(score - tops[q]) for each position so far, totals[q]
 // is the sum of the weights, and the outputs are the sums of the weighted values.
 typedef struct {
-    float *tops, *totals;
-    float *outputs; // [slab][query][SLAB]
+    float *tops, *totals; // with room for whole vectors
+    float *outputs;       // [slab][query][SLAB]
     int64_t capacity;
 } softmax_sums;
 
@@ -94,13 +117,25 @@ static float *output_slab(const softmax_sums *sums, int64_t slab, int64_t q) {
     return sums->outputs + (slab * sums->capacity + q) * SLAB;
 }
 
-// The pages of one run that a block sees, and the page that the thread reads after them, or null.
+// The factors that bring earlier sums and new ones to the higher of their two tops.
+typedef struct {
+    vfloat keep, share;
+} rescaling;
+
+// rise is the new top minus the earlier one.
+INLINE rescaling rescale(vfloat rise) {
+    vfloat shrink = exponential(-(vfloat)magnitude(rise));
+    vint rises = rise > splat(0);
+    return (rescaling){.keep = choose(rises, shrink, splat(1)), .share = choose(rises, splat(1), shrink)};
+}
+
+// The pages of one run that a block sees.
 typedef struct {
     int64_t first, count;
-    const uint8_t *next;
+    const uint8_t *next; // the head that the thread reads after these, or null
 } page_run;
 
-// The page that follows number i of a run, or null.
-static const uint8_t *page_after(const query_block *b, const page_run *run, int64_t i) {
+// The head that follows number i of a run's pages, or null.
+static const uint8_t *head_after(const query_block *b, const page_run *run, int64_t i) {
     return i + 1 < run->count ? block_page(b, run->first + i + 1) : run->next;
 }

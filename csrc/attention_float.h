@@ -6,18 +6,12 @@ typedef struct {
     vfloat weight_sums[MAX_QUERIES];
     float keep[MAX_QUERIES]; // what the page's top score leaves of the earlier weights
     float decoded[SLAB][SLAB];
-    float queries[]; // [query][dimension], divided by the root of their size
 } float_attention;
 
-static int64_t float_attention_bytes(const head_layout *layout) {
-    return sizeof(float_attention) + MAX_QUERIES * layout->padded_size * sizeof(float);
-}
-
-static void prepare_float_queries(const query_block *b, float_attention *state) {
+static void prepare_float_query(const query_block *b, int64_t q) {
     int64_t size = b->args->cache.head_size;
-    for (int64_t q = 0; q < b->count; q++)
-        scale_values(state->queries + q * size, block_head(b, &b->args->queries, q), 1 / sqrtf((float)size),
-                     size);
+    float *prepared = b->queries.values + q * b->layout->padded_size;
+    scale_values(prepared, block_head(b, &b->args->queries, q), 1 / sqrtf((float)size), size);
 }
 
 static enum element slab_element(const query_block *b) {
@@ -38,11 +32,12 @@ static const void *readable_slab(const query_block *b, float_attention *state, c
 static void score_float_page(const query_block *b, float_attention *state, int64_t page, int64_t first) {
     const uint8_t *head = block_page(b, page);
     int64_t size = b->args->cache.head_size;
+    int64_t stride = b->layout->padded_size;
     for (int64_t slab = 0; slab < b->layout->slabs; slab++) {
         int64_t depth = MIN(SLAB, size - slab * SLAB);
         mix(slab_element(b), &(mix_args){.out = state->scores[first],
-                                         .weights = state->queries + first * size + slab * SLAB,
-                                         .weight_stride = size,
+                                         .weights = b->queries.values + first * stride + slab * SLAB,
+                                         .weight_stride = stride,
                                          .rows = b->count - first,
                                          .depth = depth,
                                          .slab = readable_slab(b, state, head, true, slab, depth),
@@ -55,8 +50,10 @@ static void score_float_page(const query_block *b, float_attention *state, int64
 // Turns the scores for a page into weights, for up to LANES queries. Each step is done for all of them before
 // the next, because one query's steps each wait for the one before.
 static void softmax_page(float_attention *state, float *tops, int64_t first, int64_t count) {
+    float page_tops[LANES] = {0};
+    find_tops(page_tops, state->scores + first, count);
     vfloat before = load_some(tops + first, count);
-    vfloat after = greater(before, top_scores(state->scores + first, count));
+    vfloat after = greater(before, load(page_tops));
     store_some(tops + first, after, count);
     store_some(state->keep + first, exponential(before - after), count);
     for (int64_t q = first; q < first + count; q++) {
@@ -85,7 +82,7 @@ static void attend_float_run(const query_block *b, float_attention *state, const
             softmax_page(state, sums->tops, q, MIN(LANES, b->count - q));
 
         const uint8_t *head = block_page(b, page);
-        const uint8_t *next = page_after(b, run, i);
+        const uint8_t *next = head_after(b, run, i);
         int64_t depth = tokens_seen(b, b->count - 1, page);
         for (int64_t slab = 0; slab < b->layout->slabs; slab++)
             mix(slab_element(b), &(mix_args){.out = output_slab(sums, slab, first),

@@ -9,6 +9,8 @@
 #if LANES == 4 // NEON, and its portable twin
 enum { KEY_ZERO = 0, MAX_WEIGHT = 127, PAIRS_SATURATE = 0 };
 
+INLINE vint load_once(const void *p) { return load_int(p); }
+
 INLINE vint dot_keys(vint sum, vint keys, vint queries, int step) {
     if (WIDE_SUMS) return dot4(sum, keys, queries, step);
     return sum + widen(dot4(splat_int(0), keys, queries, step));
@@ -41,6 +43,13 @@ INLINE vint dot_unsigned(vint sum, vint unsigned_bytes, vint signed_bytes) {
 }
 #endif
 
+// gcc would load the vector again for each query.
+INLINE vint load_once(const void *p) {
+    vint v = load_int(p);
+    KEEP_IN_ORDER(v);
+    return v;
+}
+
 INLINE vint dot_keys(vint sum, vint keys, vint queries, int step) {
     (void)step;
     return dot_unsigned(sum, keys, queries);
@@ -51,3 +60,27 @@ INLINE vint dot_values(vint sum, vint values, vint weights, int step) {
     return dot_unsigned(sum, weights, values);
 }
 #endif
+
+// MAX_WEIGHT times a cubic, whose highest coefficient comes first.
+INLINE vfloat weight_cubic(vfloat x, float a, float b, float c, float d) {
+    vfloat sum = fused(splat(MAX_WEIGHT * a), x, splat(MAX_WEIGHT * b));
+    sum = fused(sum, x, splat(MAX_WEIGHT * c));
+    return fused(sum, x, splat(MAX_WEIGHT * d));
+}
+
+// MAX_WEIGHT · 2ˣ for x up to 0, within 8 parts in 100,000, which is plenty for a byte. It is 0 at -∞, and
+// keeps a NaN. A cubic gives 2 to the power of x's fraction, and the whole part goes into the exponent.
+INLINE vfloat weight_of(vfloat x) {
+#if LANES == 16
+    vfloat fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); // from 0 to 1
+    return _mm512_scalef_ps(weight_cubic(fraction, 0.07802452f, 0.22606716f, 0.69583356f, 0.99992522f), x);
+#else
+    // Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
+    const float shifter = 12582912.0f + 127;
+    x = greater(splat(-127.0f), x);
+    vfloat shifted = x + shifter;
+    vfloat fraction = x - (shifted - shifter); // from -0.5 to 0.5
+    vfloat whole_power = (vfloat)((vuint)shifted << 23);
+    return weight_cubic(fraction, 0.05517167f, 0.24261112f, 0.69326098f, 0.99992807f) * whole_power;
+#endif
+}
