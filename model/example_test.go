@@ -236,3 +236,20 @@ func ExampleMemoryError() {
 	}
 	// Output: the model does not fit in 1000000 bytes
 }
+
+func ExampleScope() {
+	m := must(model.Open(ctx, modelPath, model.Options{}))
+	defer m.Close()
+
+	prompt := m.Tokenizer().Encode("My PIN is 4711.")
+	for _, user := range []string{"first", "second", "first"} {
+		s := must(m.NewSession(model.SessionOptions{Scope: model.Scope{Name: user}}))
+		usage := must(s.Prefill(ctx, model.Request{Prompt: prompt}))
+		fmt.Println(user, "user reused the prompt:", usage.CachedTokens > 0)
+		check(s.Close())
+	}
+	// Output:
+	// first user reused the prompt: false
+	// second user reused the prompt: false
+	// first user reused the prompt: true
+}

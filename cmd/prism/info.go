@@ -62,7 +62,7 @@ func (c *infoCommand) run(ctx context.Context, name string) error {
 	if asked := c.model.session.Context; asked > 0 {
 		d.tokens = min(asked, info.Context)
 	}
-	d.neededBytes = info.WeightBytes + info.SessionBytes + int64(d.tokens)*info.TokenBytes
+	d.neededBytes = info.WeightBytes + info.WorkBytes + info.SessionBytes + int64(d.tokens)*info.TokenBytes
 	if c.json {
 		return printJSON(d.object())
 	}
@@ -125,8 +125,8 @@ func (d description) addShape(r *report) {
 func (d description) addUse(r *report) {
 	r.add("memory", "%s with %d tokens of context; %s is available",
 		byteSize(d.neededBytes), d.tokens, byteSize(d.MemoryBytes))
-	r.add("", "weights %s, a session %s plus %s a token",
-		byteSize(d.WeightBytes), byteSize(d.SessionBytes), byteSize(d.TokenBytes))
+	r.add("", "weights %s, work space %s, a session %s plus %s a token",
+		byteSize(d.WeightBytes), byteSize(d.WorkBytes), byteSize(d.SessionBytes), byteSize(d.TokenBytes))
 	r.add("context", "%d tokens; %d fit here", d.Context, d.DefaultContext)
 	thinking := describeSampling(d.Sampling(true))
 	r.add("sampling", "%s", thinking)
@@ -179,6 +179,7 @@ func (d description) object() map[string]any {
 
 		"default_context": d.DefaultContext,
 		"weight_bytes":    d.WeightBytes,
+		"work_bytes":      d.WorkBytes,
 		"session_bytes":   d.SessionBytes,
 		"token_bytes":     d.TokenBytes,
 		"needed_bytes":    d.neededBytes,
