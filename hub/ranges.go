@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// A request costs two round trips, so each reads ahead: by half of what has been read, within these bounds.
+	// A request costs two round trips, so each reads ahead: by half of what has been read, within bounds.
 	minReadAhead = 64 << 10
 	maxReadAhead = 4 << 20
-	// maxSkipped bounds what is read and dropped from a server that sends whole files. Headers end well before.
+	// maxSkipped bounds what is read and dropped from a server that ignores ranges. Headers are far smaller.
 	maxSkipped = 64 << 20
 )
 
