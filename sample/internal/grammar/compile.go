@@ -100,13 +100,13 @@ func partsOf(e *Expr, k kind) []*Expr {
 // collect numbers the nodes, breadth first.
 func (c *compiler) collect(root *Expr) {
 	c.addNode(root)
-	for user := 0; user < len(c.nodes); user++ {
+	for user := int32(0); int(user) < len(c.nodes); user++ { // the list grows meanwhile
 		for _, part := range c.nodes[user].parts {
 			n, seen := c.number[part]
 			if !seen {
 				n = c.addNode(part)
 			}
-			c.users[n] = append(c.users[n], int32(user))
+			c.users[n] = append(c.users[n], user)
 		}
 	}
 }
