@@ -80,9 +80,6 @@ func flipOneBit(d *draw, w *weights) {
 	after := make([]float32, w.Rows*w.Columns)
 	gguf.Decode(w.Type, before, w.data)
 	minChange := max(slices.Max(before), -slices.Min(before)) / 200
-	if w.hasCode3() {
-		minChange *= 40 // one input in 64 rounds, so only a whole level is sure to show
-	}
 	for {
 		at := d.IntN(len(w.data))
 		bit := byte(1) << d.IntN(6)
