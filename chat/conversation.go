@@ -124,7 +124,7 @@ func (c *Conversation) answer(ctx context.Context, messages []Message, yield fun
 		case err != nil && ctx.Err() == nil:
 			c.messages = before
 		case done || !reply.empty():
-			c.messages = append(asked, reply.message())
+			c.messages = withReply(asked, reply.message(), c.Options)
 		default:
 			c.messages = asked
 		}

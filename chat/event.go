@@ -8,7 +8,8 @@ import (
 	"prism/sample"
 )
 
-// Event is a step of a reply: a [Dropped], [Progress], [Token], [Reasoning], [Text], [ToolCall] or [Done].
+// Event is a step of a reply: a [Dropped], [Progress], [Token], [Reasoning], [Text], [CallStart],
+// [CallArguments], [ToolCall], [CallFailed] or [Done].
 type Event interface{ event() }
 
 // Reasoning is the next piece of the model's thinking, in whole UTF-8 characters.
@@ -16,6 +17,18 @@ type Reasoning string
 
 // Text is the next piece of the answer, in whole UTF-8 characters.
 type Text string
+
+// CallStart says that the model has begun a call. [CallArguments] follow, and then either the whole
+// [ToolCall] or a [CallFailed], with no text, reasoning or other call in between.
+type CallStart struct{ ID, Name string }
+
+// CallArguments is the next piece of the arguments of the call that has begun, in whole UTF-8 characters.
+// The pieces add up to the Arguments of its [ToolCall].
+type CallArguments string
+
+// CallFailed says that the call that has begun was cut off, or proved malformed and follows as [Text]. Its
+// pieces are not a whole JSON object, and the reply does not finish with [FinishToolCalls].
+type CallFailed struct{}
 
 // Progress says how many tokens of the prompt have been read.
 type Progress struct{ Done, Total int }
@@ -69,13 +82,16 @@ func (u *Usage) update(from model.Usage) {
 	u.Decode = from.DecodeTime
 }
 
-func (Reasoning) event() {}
-func (Text) event()      {}
-func (ToolCall) event()  {}
-func (Progress) event()  {}
-func (Dropped) event()   {}
-func (Token) event()     {}
-func (Done) event()      {}
+func (Reasoning) event()     {}
+func (Text) event()          {}
+func (ToolCall) event()      {}
+func (CallStart) event()     {}
+func (CallArguments) event() {}
+func (CallFailed) event()    {}
+func (Progress) event()      {}
+func (Dropped) event()       {}
+func (Token) event()         {}
+func (Done) event()          {}
 
 // A transcript adds events up to a message.
 type transcript struct {

@@ -110,27 +110,38 @@ type prompt struct {
 	text    string
 	trusted []tokenize.Range // where the text may hold special tokens
 	start   parse.Phase      // where the reply begins
+	// continued says that the reply begins in mid-text, where its first blanks count.
+	continued bool
 }
 
 func (f *format) prompt(ctx context.Context, messages []Message, o Options) (prompt, error) {
+	if o.continues(messages) {
+		return f.continuation(ctx, messages, o)
+	}
+	return f.newTurn(ctx, messages, o)
+}
+
+func (f *format) newTurn(ctx context.Context, messages []Message, o Options) (prompt, error) {
 	masked, err := f.render(ctx, messages, o)
 	if err != nil {
 		return prompt{}, err
 	}
 	p := prompt{start: parse.AtStart}
-	trimmed := strings.TrimSpace(masked)
-	opensReasoning := strings.HasSuffix(trimmed, parse.ThinkOpenText)
 	switch {
-	case opensReasoning && o.thinking() == ThinkingOff:
+	case opensReasoning(masked) && o.thinking() == ThinkingOff:
 		masked += thinkClosing // The template has no switch of its own.
 		p.start = parse.InAnswer
-	case opensReasoning:
+	case opensReasoning(masked):
 		p.start = parse.InReasoning
-	case strings.HasSuffix(trimmed, parse.ThinkCloseText):
+	case strings.HasSuffix(strings.TrimSpace(masked), parse.ThinkCloseText):
 		p.start = parse.InAnswer
 	}
 	p.text, p.trusted = unmask(masked)
 	return p, nil
+}
+
+func opensReasoning(masked string) bool {
+	return strings.HasSuffix(strings.TrimSpace(masked), parse.ThinkOpenText)
 }
 
 // reasoning tells the sampler about the reasoning block, or is nil if the vocabulary has no tokens for one.

@@ -23,6 +23,10 @@ type Options struct {
 	// ReasoningBudget is the number of tokens after which reasoning is ended for the model. 0 is no limit.
 	ReasoningBudget int
 
+	// Continue makes the reply carry on the last message, if that is the assistant's: its content, or its
+	// reasoning if it has no content. The events bring only what is new.
+	Continue bool
+
 	// Tools are the functions that the model may call.
 	Tools []Tool
 	// ToolChoice says whether it must.

@@ -144,7 +144,10 @@ func (r *reply) deliver(parts []parse.Part) {
 			r.send(Reasoning(part.Text))
 		case parse.Call:
 			r.flush()
-			r.send(ToolCall{ID: "call_" + rand.Text(), Name: part.Call.Name, Arguments: part.Call.Arguments})
+			call := ToolCall{ID: "call_" + rand.Text(), Name: part.Call.Name, Arguments: part.Call.Arguments}
+			r.send(CallStart{ID: call.ID, Name: call.Name})
+			r.send(CallArguments(call.Arguments))
+			r.send(call)
 			r.ended = r.options.SingleCall || r.options.ToolChoice.Name != ""
 		}
 	}

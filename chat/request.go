@@ -38,7 +38,12 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err != nil {
 		return nil, err
 	}
-	parsing := parse.Options{Start: prompt.start, Dialect: a.format.dialect, Tools: o.callable()}
+	parsing := parse.Options{
+		Start:     prompt.start,
+		Continued: prompt.continued,
+		Dialect:   a.format.dialect,
+		Tools:     o.callable(),
+	}
 	grammar, err := a.format.grammar(o)
 	if err != nil {
 		return nil, invalid("%w", err)
@@ -131,7 +136,7 @@ func (a *Assistant) newRequest(
 
 // sampling returns the model's recommendation for a reply with or without reasoning, as o adjusts it.
 func (a *Assistant) sampling(o Options, start parse.Phase) sample.Options {
-	mayReason := start != parse.InAnswer && o.thinking() != ThinkingOff
+	mayReason := start == parse.InReasoning || start == parse.AtStart && o.thinking() != ThinkingOff
 	sampling := a.model.Info().Sampling(mayReason)
 	if o.Sampling != nil {
 		o.Sampling(&sampling)

@@ -25,6 +25,8 @@ const (
 // Options says what a reply may hold.
 type Options struct {
 	Start Phase
+	// Continued says that the reply begins in mid-text, so that its first blanks are kept.
+	Continued bool
 	// Dialect is the one that the model was taught, or nil.
 	Dialect toolcall.Dialect
 	// Tools are those that may be called. Without any, a call is text.
@@ -67,7 +69,7 @@ type Parser struct {
 
 // New returns a parser at the start of a reply.
 func New(o Options) *Parser {
-	return &Parser{options: o, phase: o.Start, trimming: o.Start == InReasoning}
+	return &Parser{options: o, phase: o.Start, trimming: o.Start == InReasoning && !o.Continued}
 }
 
 // IsReasoning reports whether the reply is inside its reasoning block.
