@@ -22,7 +22,9 @@ func (p *Pool) findState(s *Sequence) (found snapshot, await bool) {
 			coming = max(coming, later)
 		}
 	}
-	return found, coming >= max(found.length, s.length)+minWorthAwaiting
+	gain := coming - max(found.length, s.length)
+	// A call that has begun to wait sees it through, or the last few positions would be computed twice.
+	return found, gain >= minWorthAwaiting || gain > 0 && s.call.status == awaitingReader
 }
 
 // offer returns how many of a prompt's positions can be taken from the call in progress now, and how many
