@@ -94,6 +94,9 @@ type Sequence struct {
 	// Pages covers the sequence from its start to the last of these positions.
 	Pages                        [][]byte
 	Position, FirstRow, RowCount int
+	// Visible, if not 0, lifts the causal mask: every query attends to the first Visible positions, which
+	// Pages must cover too.
+	Visible int
 }
 
 // StoreKV writes keys and values, split into heads, to one layer of each sequence's pages. The positions
@@ -118,8 +121,8 @@ func (k *Runner) StoreKV(cache Cache, layer int, sequences []Sequence, keys, val
 }
 
 // Attend writes, for each head of each sequence's queries, softmax(q·k/√size)·v over the positions up to and
-// including its own, which [Runner.StoreKV] has stored. Neighbouring query heads share a head of the cache.
-// Rows outside every sequence are left alone. output may be queries.
+// including its own, or over the visible ones, which [Runner.StoreKV] has stored. Neighbouring query heads
+// share a head of the cache. Rows outside every sequence are left alone. output may be queries.
 func (k *Runner) Attend(cache Cache, layer int, sequences []Sequence, output, queries Rows) {
 	sharesEvenly := cache.Heads >= 1 && queries.heads%cache.Heads == 0
 	if output.shape() != queries.shape() || queries.width != cache.HeadSize || !sharesEvenly {
@@ -155,6 +158,9 @@ func (k *Runner) checkCache(cache Cache, layer int, sequences []Sequence, rows R
 			k.refuse("%d rows from %d of %s at position %d in %d pages of %d bytes",
 				s.RowCount, s.FirstRow, rows.shape(), s.Position, len(s.Pages), k.pageBytes)
 		}
+		if s.Visible < 0 || s.Visible > len(s.Pages)*PageTokens {
+			k.refuse("%d visible positions in %d pages", s.Visible, len(s.Pages))
+		}
 	}
 }
 
@@ -175,6 +181,7 @@ func (k *Runner) cache(cache Cache, layer int, sequences []Sequence) abi.Cache {
 			Position: s.Position,
 			FirstRow: s.FirstRow,
 			RowCount: s.RowCount,
+			Visible:  s.Visible,
 		})
 		pages = pages[len(s.Pages):]
 	}

@@ -53,17 +53,19 @@ type Runner struct {
 
 	// C reads arguments from here, because locals would escape to the heap.
 	args struct {
-		multiply abi.Multiply
-		list     abi.List
-		hadamard abi.Hadamard
-		norm     abi.Norm
-		rope     abi.RoPE
-		gate     abi.Gate
-		finite   abi.Finite
-		store    abi.Store
-		attend   abi.Attend
-		convolve abi.Convolve
-		delta    abi.Delta
+		multiply  abi.Multiply
+		list      abi.List
+		hadamard  abi.Hadamard
+		norm      abi.Norm
+		layerNorm abi.LayerNorm
+		gelu      abi.GELU
+		rope      abi.RoPE
+		gate      abi.Gate
+		finite    abi.Finite
+		store     abi.Store
+		attend    abi.Attend
+		convolve  abi.Convolve
+		delta     abi.Delta
 	}
 	targets     []abi.Target
 	lowRanks    []abi.LowRank

@@ -1,4 +1,4 @@
-// Causal attention over the paged cache.
+// Attention over the paged cache, with or without a causal mask.
 //
 // A query takes its positions in fixed runs of pages. Each run gives sums of its own, and those are merged in
 // order. So a result depends neither on the queries beside it, nor on whether one thread took all its runs,
@@ -113,7 +113,9 @@ static int64_t queries_per_head(const attention_job *job, const prism_sequence *
     return s->row_count * job->sharing;
 }
 
-static int64_t runs_in(const prism_sequence *s) { return CEIL_DIV(s->position + s->row_count, RUN_TOKENS); }
+static int64_t runs_in(const prism_sequence *s) {
+    return CEIL_DIV(s->visible ? s->visible : s->position + s->row_count, RUN_TOKENS);
+}
 
 static bool is_split(const attention_job *job, const prism_sequence *s) {
     return s->row_count > 0 && queries_per_head(job, s) <= job->split_queries && runs_in(s) > 1;

@@ -30,12 +30,15 @@ static float *block_head(const query_block *b, const prism_rows *rows, int64_t q
     return head_at(rows, row, b->head * b->sharing + (b->first + q) % b->sharing);
 }
 
+// The last position that a query sees.
 static int64_t query_position(const query_block *b, int64_t q) {
+    if (b->sequence->visible) return b->sequence->visible - 1;
     return b->sequence->position + (b->first + q) / b->sharing;
 }
 
 // The first of the block's queries that sees a position. All later ones see it too.
 static int64_t first_to_see(const query_block *b, int64_t position) {
+    if (b->sequence->visible) return position < b->sequence->visible ? 0 : b->count;
     return MAX((position - b->sequence->position) * b->sharing - b->first, 0);
 }
 

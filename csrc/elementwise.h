@@ -13,6 +13,13 @@ static float *head_number(const prism_rows *rows, int64_t n) {
     return head_at(rows, n / rows->heads, n % rows->heads);
 }
 
+// What gives the values a mean square of 1.
+INLINE float norm_factor(const float *values, int64_t count, double epsilon) {
+    float squares = dot_product(values, values, count);
+    // Squares that overflow would otherwise turn the head into plausible zeros.
+    return isinf(squares) ? NAN : 1 / sqrtf(squares / (float)count + (float)epsilon);
+}
+
 static void norm_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
     const prism_norm_args *a = job;
@@ -20,9 +27,7 @@ static void norm_task(const void *job, int64_t begin, int64_t end, int64_t threa
     for (int64_t unit = begin; unit < end; unit++) {
         const float *in = head_number(&a->input, unit);
         float *out = head_number(&a->output, unit);
-        float squares = dot_product(in, in, width);
-        // Squares that overflow would otherwise turn the head into plausible zeros.
-        float factor = isinf(squares) ? NAN : 1 / sqrtf(squares / (float)width + (float)a->epsilon);
+        float factor = norm_factor(in, width, a->epsilon);
         for (int64_t i = 0; i < width; i += LANES)
             store_some(out + i, load_some(in + i, width - i) * factor * load_some(a->weight + i, width - i),
                        width - i);

@@ -11,6 +11,7 @@
 #include "product_output.h"
 
 #include "elementwise.h"
+#include "encoder.h"
 #include "hadamard.h"
 #include "low_rank.h"
 #include "read_rate.h"
@@ -34,6 +35,8 @@ const kernel_set KERNEL_SET = {
             [PRISM_ATTEND] = op_attend,
             [PRISM_CONVOLVE] = op_convolve,
             [PRISM_DELTA] = op_delta,
+            [PRISM_LAYER_NORM] = op_layer_norm,
+            [PRISM_GELU] = op_gelu,
             [PRISM_READ] = op_read,
         },
     .write_strip = write_strip,

@@ -95,6 +95,20 @@ typedef struct {
     double epsilon;
 } prism_norm_args;
 
+// Centres each head and scales it to a variance of 1, then applies weight and bias.
+typedef struct {
+    prism_rows output, input;
+    const float *weight, *bias;
+    double epsilon;
+} prism_layer_norm_args;
+
+// output = input ⊙ Φ(input), where Φ is the normal distribution, or its usual approximation if by_tanh is
+// set.
+typedef struct {
+    prism_rows output, input;
+    int64_t by_tanh;
+} prism_gelu_args;
+
 // Turns pairs in each head in place. A row of angles holds the pairs' cosines, then their sines.
 // Pair i is values 2i and 2i + 1 if adjacent is set, else i and i + pairs.
 typedef struct {
@@ -117,10 +131,11 @@ typedef struct {
 // Attention multiplies INT8 and Q4 pages as integers. Those are only for the instruction set that wrote them.
 enum prism_cache_type { PRISM_CACHE_F16, PRISM_CACHE_F32, PRISM_CACHE_Q8, PRISM_CACHE_INT8, PRISM_CACHE_Q4 };
 
-// Rows first_row onward of a step are positions position onward of one sequence.
+// Rows first_row onward of a step are positions position onward of one sequence. If visible is not 0, each of
+// them attends to the first `visible` positions, and not just to those up to its own.
 typedef struct {
     void *const *pages;
-    int64_t position, first_row, row_count;
+    int64_t position, first_row, row_count, visible;
 } prism_sequence;
 
 // One layer of the cache. A page holds prism_cache_head_bytes for each head of each layer.
@@ -134,7 +149,7 @@ typedef struct {
     prism_rows keys, values;
 } prism_store_args;
 
-// Causal attention over the cache, which already holds the queries' own positions.
+// Attention over the cache, which already holds all the positions that the queries see.
 typedef struct {
     prism_cache cache;
     prism_rows output, queries;
@@ -173,18 +188,20 @@ typedef struct {
 } prism_read_args;
 
 enum prism_op {
-    PRISM_MULTIPLY, // prism_multiply_args
-    PRISM_LOW_RANK, // prism_low_rank_args
-    PRISM_HADAMARD, // prism_hadamard_args
-    PRISM_NORM,     // prism_norm_args
-    PRISM_ROPE,     // prism_rope_args
-    PRISM_GATE,     // prism_gate_args
-    PRISM_FINITE,   // prism_finite_args
-    PRISM_STORE,    // prism_store_args
-    PRISM_ATTEND,   // prism_attend_args
-    PRISM_CONVOLVE, // prism_convolve_args
-    PRISM_DELTA,    // prism_delta_args
-    PRISM_READ,     // prism_read_args
+    PRISM_MULTIPLY,   // prism_multiply_args
+    PRISM_LOW_RANK,   // prism_low_rank_args
+    PRISM_HADAMARD,   // prism_hadamard_args
+    PRISM_NORM,       // prism_norm_args
+    PRISM_ROPE,       // prism_rope_args
+    PRISM_GATE,       // prism_gate_args
+    PRISM_FINITE,     // prism_finite_args
+    PRISM_STORE,      // prism_store_args
+    PRISM_ATTEND,     // prism_attend_args
+    PRISM_CONVOLVE,   // prism_convolve_args
+    PRISM_DELTA,      // prism_delta_args
+    PRISM_LAYER_NORM, // prism_layer_norm_args
+    PRISM_GELU,       // prism_gelu_args
+    PRISM_READ,       // prism_read_args
 };
 
 typedef struct {

@@ -63,22 +63,26 @@ const (
 	OpAttend
 	OpConvolve
 	OpDelta
+	OpLayerNorm
+	OpGELU
 	OpRead // takes a List of bytes
 )
 
 var opNames = map[Op]string{
-	OpMultiply: "multiply",
-	OpLowRank:  "low rank",
-	OpHadamard: "hadamard",
-	OpNorm:     "norm",
-	OpRoPE:     "rope",
-	OpGate:     "gate",
-	OpFinite:   "check finite",
-	OpStore:    "store in cache",
-	OpAttend:   "attend",
-	OpConvolve: "convolve",
-	OpDelta:    "delta rule",
-	OpRead:     "read",
+	OpMultiply:  "multiply",
+	OpLowRank:   "low rank",
+	OpHadamard:  "hadamard",
+	OpNorm:      "norm",
+	OpRoPE:      "rope",
+	OpGate:      "gate",
+	OpFinite:    "check finite",
+	OpStore:     "store in cache",
+	OpAttend:    "attend",
+	OpConvolve:  "convolve",
+	OpDelta:     "delta rule",
+	OpLayerNorm: "layer norm",
+	OpGELU:      "gelu",
+	OpRead:      "read",
 }
 
 // String returns the name that a profile shows.
@@ -137,6 +141,19 @@ type Norm struct {
 	Epsilon       float64
 }
 
+// LayerNorm is prism_layer_norm_args.
+type LayerNorm struct {
+	Output, Input Rows
+	Weight, Bias  uintptr
+	Epsilon       float64
+}
+
+// GELU is prism_gelu_args.
+type GELU struct {
+	Output, Input Rows
+	ByTanh        int
+}
+
 // RoPE is prism_rope_args.
 type RoPE struct {
 	Values, Angles Rows
@@ -157,8 +174,8 @@ type Finite struct {
 
 // Sequence is prism_sequence.
 type Sequence struct {
-	Pages                        uintptr
-	Position, FirstRow, RowCount int
+	Pages                                 uintptr
+	Position, FirstRow, RowCount, Visible int
 }
 
 // Cache is prism_cache.

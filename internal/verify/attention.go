@@ -11,6 +11,7 @@ type attentionStyle struct {
 	// keys and values are nil for such as every float cache holds exactly.
 	keys, values filler
 	poisoned     bool
+	unmasked     bool // every query sees its whole sequence
 }
 
 // attentionCase is a generator's name, its number of cases and its style.
@@ -36,6 +37,8 @@ func attentionCases() []attentionCase {
 		}},
 		{"offset", 2, attentionStyle{rows: short, past: some, queries: normal, keys: offset, values: normal}},
 		{"spikes", 3, attentionStyle{rows: short, past: some, queries: spike, keys: spike, values: spike}},
+		{"unmasked", 6, attentionStyle{rows: span{1, 70}, queries: normal.times(1, 3), unmasked: true}},
+		{"unmasked-runs", 3, attentionStyle{rows: short, past: span{245, 600}, queries: normal, unmasked: true}},
 		{"non-finite", 6, attentionStyle{rows: short, past: some, queries: normal, poisoned: true}},
 	}
 }
@@ -85,7 +88,11 @@ func newAttention(d *draw, cache prism.CacheType, style attentionStyle) *problem
 	a := &attention{attentionStyle: style}
 	a.cache = prism.Cache{Type: cache, Layers: pick(d, 1, 3), Heads: d.length("heads", 1, 2)}
 	a.layer = d.IntN(a.cache.Layers)
-	a.cache.HeadSize = d.length("size", 1, inTurn(d, 70, 140, 260))
+	if style.unmasked {
+		a.cache.HeadSize = inTurn(d, 32, 64, 72) // those of encoders
+	} else {
+		a.cache.HeadSize = d.length("size", 1, inTurn(d, 70, 140, 260))
+	}
 	heads, size := a.cache.Heads, a.cache.HeadSize
 	work := heads * size * style.rows.to * (style.past.to + style.rows.to)
 	sharing := d.length("sharing", 1, min(7, 4*caseWork/work))
@@ -141,10 +148,22 @@ func (a *attention) run(t *trial) error {
 		a.place(calls, span{0, a.query.count})
 		a.store(t, calls, a.value, a.key)
 	}
+	attend := func() { t.Attend(a.cache, a.layer, calls, t.rows(a.output), t.rows(a.query)) }
 	for batch := range t.batches(a.query.count) {
 		a.place(calls, batch)
 		a.store(t, calls, a.key, a.value)
-		t.Attend(a.cache, a.layer, calls, t.rows(a.output), t.rows(a.query))
+		if !a.unmasked {
+			attend()
+		}
+	}
+	if a.unmasked { // the queries must wait for the last keys
+		for i, s := range a.sequences {
+			calls[i].Visible = s.keys.count + s.rows.count()
+		}
+		for batch := range t.batches(a.query.count) {
+			a.place(calls, batch)
+			attend()
+		}
 	}
 	return nil
 }
@@ -205,6 +224,9 @@ func (a *attention) expectHead(s attended, head int) {
 	sharing := a.query.heads / a.cache.Heads
 	for row := s.rows.from; row < s.rows.to; row++ {
 		positions := s.keys.count + row - s.rows.from + 1
+		if a.unmasked {
+			positions = len(keys)
+		}
 		for queryHead := head * sharing; queryHead < (head+1)*sharing; queryHead++ {
 			want, bound := a.output.expect(row, queryHead)
 			reference.attend(a.query.at(row, queryHead), positions, want, bound)

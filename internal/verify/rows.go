@@ -39,6 +39,9 @@ func rowKernels() []kernel {
 	return []kernel{
 		styled("unrotate", 12, unrotate),
 		styled("norm", 16, norm),
+		styled("layer-norm", 16, layerNorm),
+		styled("gelu-erf", 12, gelu(prism.GELUErf, normalShare)),
+		styled("gelu-tanh", 12, gelu(prism.GELUTanh, tanhShare)),
 		styled("rope", 16, rope),
 		styled("gate-silu", 12, gate((*prism.Runner).SiLUGate, silu)),
 		styled("gate-sigmoid", 12, gate((*prism.Runner).SigmoidGate, sigmoid)),
