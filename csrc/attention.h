@@ -245,6 +245,9 @@ static void run_task(const void *context, int64_t begin, int64_t end, int64_t th
             run.next = block_page(&next, number * RUN_PAGES);
         }
         softmax_sums sums = split_sums(job, unit);
+        // Another core has probably read these lines, in the last merge.
+        for (int64_t i = 0; i < sums_bytes(job, job->split_queries); i += CACHE_LINE)
+            prefetch_to_write((uint8_t *)sums.tops + i);
         attend_run(&b, thread_scratch(&job->space, thread), &run, &sums);
     }
 }

@@ -70,7 +70,7 @@ INLINE void score_anchors(const query_block *b, integer_attention *state, const 
             UNROLLED_FOR (int i = 0; i < pages; i++)
                 products[i][q] = sums[i];
         }
-        _Pragma("GCC unroll 1") for (int i = 0; i < pages; i++)
+        ROLLED_FOR (int i = 0; i < pages; i++)
             reduce_each(state->anchor_scores[first + i] + group, products[i], count, false);
     }
 }
@@ -109,7 +109,7 @@ INLINE void fetch_part(page_pass *pass) {
 // Adds to each row of sums the products of `depth` inputs and as many rows of BYTE_COLUMNS keys or values.
 INLINE void byte_tile(vint sums[BYTE_ROWS][BYTE_VECTORS], int rows, bool keys, const uint8_t *inputs,
                       int64_t depth, const uint8_t *cached, page_pass *pass) {
-    _Pragma("GCC unroll 1") for (int64_t first = 0; first < depth; first += BYTE_STEPS * QUAD) {
+    ROLLED_FOR (int64_t first = 0; first < depth; first += BYTE_STEPS * QUAD) {
         fetch_part(pass);
         UNROLLED_FOR (int step = 0; step < BYTE_STEPS; step++) {
             vint levels[BYTE_VECTORS];
@@ -137,7 +137,7 @@ typedef struct {
 // Scores `rows` queries, from q on.
 INLINE void score_tile(key_page *keys, int64_t q, int rows, float (*scores)[PAGE_TOKENS]) {
     const page_scales *scales = keys->scales;
-    _Pragma("GCC unroll 1") for (int column = 0; column < PAGE_TOKENS; column += BYTE_COLUMNS) {
+    ROLLED_FOR (int column = 0; column < PAGE_TOKENS; column += BYTE_COLUMNS) {
         vint sums[BYTE_ROWS][BYTE_VECTORS];
         UNROLLED_FOR (int r = 0; r < rows; r++)
             UNROLLED_FOR (int v = 0; v < BYTE_VECTORS; v++)
@@ -161,9 +161,14 @@ INLINE void score_tile(key_page *keys, int64_t q, int rows, float (*scores)[PAGE
 // Fills the state's scores for up to LANES queries.
 NOT_INLINED void score_queries(integer_attention *state, key_page *page, int64_t first, int64_t count) {
     key_page keys = *page; // a copy, which no store of scores can change
-    for (int64_t i = 0; i < count; i += BYTE_ROWS)
-        UNROLLED_FOR (int rows = 1; rows <= BYTE_ROWS; rows++)
-            if (rows == MIN(count - i, BYTE_ROWS)) score_tile(&keys, first + i, rows, state->scores + i);
+    for (int64_t i = 0; i < count; i += BYTE_ROWS) {
+        switch (count - i) {
+        case 1: score_tile(&keys, first + i, 1, state->scores + i); break;
+        case 2: score_tile(&keys, first + i, 2, state->scores + i); break;
+        case 3: score_tile(&keys, first + i, 3, state->scores + i); break;
+        default: score_tile(&keys, first + i, BYTE_ROWS, state->scores + i); break;
+        }
+    }
     page->pass = keys.pass;
 }
 
@@ -238,7 +243,7 @@ static void weigh_page(const query_block *b, integer_attention *state, const pag
 // Adds a slab of values to the outputs of `rows` queries, from q on.
 INLINE void value_tile(const integer_attention *state, page_pass *pass, int64_t q, int rows, float *outputs,
                        bool overwrite) {
-    _Pragma("GCC unroll 1") for (int column = 0; column < SLAB; column += BYTE_COLUMNS) {
+    ROLLED_FOR (int column = 0; column < SLAB; column += BYTE_COLUMNS) {
         vint sums[BYTE_ROWS][BYTE_VECTORS] = {0};
         byte_tile(sums, rows, false, state->weights[q], PAGE_TOKENS, pass->levels + column * QUAD, pass);
         UNROLLED_FOR (int r = 0; r < rows; r++) {
@@ -258,14 +263,19 @@ NOT_INLINED void add_values(const query_block *b, integer_attention *state, cons
     const head_layout *layout = b->layout;
     const uint8_t *next = head_after(b, run, i);
     int64_t count = b->count;
+    bool overwrite = i == 0;
     page_pass pass = start_pass(layout, state, block_page(b, run->first + i), false, count - first,
                                 next ? next + layout->keys_at : NULL);
     for (int64_t slab = 0; slab < layout->slabs; slab++) {
-        float *outputs = output_slab(sums, slab, 0);
-        for (int64_t q = first; q < count; q += BYTE_ROWS)
-            UNROLLED_FOR (int rows = 1; rows <= BYTE_ROWS; rows++)
-                if (rows == MIN(count - q, BYTE_ROWS))
-                    value_tile(state, &pass, q, rows, outputs + q * SLAB, i == 0);
+        for (int64_t q = first; q < count; q += BYTE_ROWS) {
+            float *outputs = output_slab(sums, slab, q);
+            switch (count - q) {
+            case 1: value_tile(state, &pass, q, 1, outputs, overwrite); break;
+            case 2: value_tile(state, &pass, q, 2, outputs, overwrite); break;
+            case 3: value_tile(state, &pass, q, 3, outputs, overwrite); break;
+            default: value_tile(state, &pass, q, BYTE_ROWS, outputs, overwrite); break;
+            }
+        }
         pass.levels += SLAB * PAGE_TOKENS;
     }
 }
