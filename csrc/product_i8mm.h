@@ -22,9 +22,24 @@ enum {
 
 typedef vfloat panel_totals[PANEL_VECTORS];
 
-// The lanes of `sums` are the first row times each half of `inputs`, then the second row times each.
+// A group of inputs on its way to one of the two forms below.
+typedef struct {
+    int8_t fine[GROUP];
+    coarse_bytes coarse;
+    int32_t start; // takes the weights' zero out of a sum
+} rounded_group;
+
+// Sums start from the bits of one of these floats, whose last places are 1 and 1/4. A sum then is a float
+// already, and a subtraction, which more of a core's pipes can do, takes the place of a conversion.
+#define WHOLES_BIAS 0x1.8p23f
+#define QUARTERS_BIAS 0x1.8p21f
+
+INLINE int32_t bits_of(float value) { return load_word(&value); }
+
+// The lanes of `sums` are the first row times each half of `inputs`, then the second row times each. Volatile
+// keeps the products in order; clang would otherwise spill the sums.
 INLINE vint multiply_pairs(vint sums, vint levels, vint inputs) {
-    __asm__("usmmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(levels), "w"(inputs));
+    __asm__ volatile("usmmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(levels), "w"(inputs));
     return sums;
 }
 
@@ -66,15 +81,17 @@ static enum prism_status pack_row_pairs(const source_rows *source, uint8_t *pane
 // The factors of those four terms in each chunk: the high bytes of eight, then their low bytes.
 typedef struct {
     int8_t factors[CHUNKS][FIELDS][VECTOR_BYTES];
+    int32_t starts[LANES];
 } wide_inputs;
 
-static void write_wide_inputs(const int8_t *fine, const coarse_bytes *coarse, wide_inputs *out) {
+static void write_wide_inputs(const rounded_group *group, wide_inputs *out) {
+    store_int(out->starts, splat_int(4 * group->start + bits_of(QUARTERS_BIAS)));
     int16_t inputs[GROUP];
     for (int i = 0; i < GROUP; i++)
-        inputs[i] = fine[i];
+        inputs[i] = group->fine[i];
     for (int n = 0; n < COARSE_STEPS; n++)
         for (int i = 0; i < 4; i++)
-            inputs[4 * coarse->steps[n] + i] += coarse->inputs[n][i] * (1 << COARSE_SHIFT);
+            inputs[4 * group->coarse.steps[n] + i] += group->coarse.inputs[n][i] * (1 << COARSE_SHIFT);
     for (int chunk = 0; chunk < CHUNKS; chunk++) {
         vushort x[FIELDS]; // unsigned, so that the junk beside a NaN may wrap
         UNROLLED_FOR (int field = 0; field < FIELDS; field++)
@@ -92,7 +109,11 @@ static void write_wide_inputs(const int8_t *fine, const coarse_bytes *coarse, wi
 // Multiplies a block by one token or two.
 INLINE void multiply_packed(const uint8_t *block, const wide_inputs *x, const group_scale *scales, int tokens,
                             panel_totals *restrict totals) {
-    vint sums[2][ROW_PAIRS] = {0};
+    vint sums[2][ROW_PAIRS];
+    // Cores clear a register for nothing, but gcc would copy one that is clear.
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int pair = 0; pair < ROW_PAIRS; pair++)
+            __asm__ volatile("movi %0.2d, #0" : "=w"(sums[t][pair]));
     UNROLLED_FOR (int chunk = 0; chunk < CHUNKS; chunk++) {
         vint factors[2][FIELDS];
         UNROLLED_FOR (int t = 0; t < tokens; t++)
@@ -112,39 +133,37 @@ INLINE void multiply_packed(const uint8_t *block, const wide_inputs *x, const gr
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vint rows = vpaddq_s32(vshlq_s32(sums[t][2 * v], high_byte_shifts),
                                    vshlq_s32(sums[t][2 * v + 1], high_byte_shifts));
-            vfloat quarter = vcvtq_n_f32_s32(rows + 4 * scales[t].start, 2);
-            totals[t][v] = fused(quarter, row_scales * scales[t].scale, totals[t][v]);
+            vfloat sum = (vfloat)(rows + load_int(x[t].starts)) - QUARTERS_BIAS;
+            totals[t][v] = fused(sum, row_scales * scales[t].scale, totals[t][v]);
         }
     }
 }
 
 // Many tokens: the weights are unpacked once, and multiplied by pairs of tokens.
 
-// Sums start from the bits of this float, whose last place is 1. They then are floats, and a subtraction,
-// which more of a core's pipes can do, takes the place of a conversion.
-#define FLOAT_BIAS 0x1.8p23f
-enum { FLOAT_BIAS_BITS = 0x4b400000 };
-
-// One group of two tokens. The second half of an odd last pair is junk, whose sums are dropped.
+// One group of two tokens. The second token of an odd last pair is junk, whose sums are dropped.
 typedef struct {
-    _Alignas(VECTOR_BYTES) int8_t fine[DOUBLE_STEPS][2][8];
-    coarse_bytes coarse[2];
-    int32_t starts[2];
+    int8_t fine[DOUBLE_STEPS][2][8];
+    int8_t coarse[2][COARSE_STEPS][4];
+    uint32_t coarse_offsets[2][COARSE_STEPS]; // in bytes, of the steps in coarse_levels
+    int32_t starts[2][2];                     // of the sums of two rows
 } token_pair;
 
-static void write_half_of_pair(const int8_t *fine, const coarse_bytes *coarse, int32_t start, int which,
-                               token_pair *out) {
+static void write_half_of_pair(const rounded_group *group, int which, token_pair *out) {
     UNROLLED_FOR (int s = 0; s < DOUBLE_STEPS; s++)
         UNROLLED_FOR (int half = 0; half < 2; half++)
-            memcpy(&out->fine[s][which][4 * half], fine + first_input(s, half), 4);
-    out->coarse[which] = *coarse;
-    out->starts[which] = start + FLOAT_BIAS_BITS;
+            memcpy(&out->fine[s][which][4 * half], group->fine + first_input(s, half), 4);
+    memcpy(out->coarse[which], group->coarse.inputs, sizeof out->coarse[which]);
+    UNROLLED_FOR (int n = 0; n < COARSE_STEPS; n++)
+        out->coarse_offsets[which][n] = group->coarse.steps[n] * PANEL_VECTORS * VECTOR_BYTES;
+    UNROLLED_FOR (int row = 0; row < 2; row++)
+        out->starts[row][which] = group->start + bits_of(WHOLES_BIAS);
 }
 
 typedef struct {
-    vint levels[DOUBLE_STEPS][ROW_PAIRS];
     // A coarse step serves one token, so it is an `sdot`. Its levels are shifted to its weight already.
     vint coarse_levels[GROUP / 4][PANEL_VECTORS];
+    vint levels[DOUBLE_STEPS][ROW_PAIRS];
     vfloat scales[PANEL_VECTORS];
 } unpacked_block;
 
@@ -166,38 +185,56 @@ INLINE void unpack_block(const uint8_t *block, unpacked_block *restrict out) {
         out->scales[v] = load_half(block + v * TWO_BIT_PART_BYTES);
 }
 
-// Takes one token's sums out of its pair's, and adds them and its coarse steps to its totals.
-INLINE void finish_token(const unpacked_block *w, const vint pair_sums[ROW_PAIRS], int which,
-                         const coarse_bytes *coarse, float scale, panel_totals totals) {
-    vint coarse_inputs = load_int(coarse);
-    UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {
-        vint sums = alternate_lanes(pair_sums[2 * v], pair_sums[2 * v + 1], which);
-        UNROLLED_FOR (int n = 0; n < COARSE_STEPS; n++)
-            sums = dot4(sums, w->coarse_levels[coarse->steps[n]][v], coarse_inputs, n);
-        totals[v] = fused((vfloat)sums - FLOAT_BIAS, w->scales[v] * scale, totals[v]);
+// Takes the sums of a pair's tokens apart, and adds them and their coarse steps to their totals.
+INLINE void finish_pair(const unpacked_block *w, const token_pair *x, const vint sums[ROW_PAIRS],
+                        const group_scale *scales, int tokens, panel_totals *restrict totals) {
+    vint coarse_inputs = load_int(x->coarse);
+    vint token_sums[2][PANEL_VECTORS];
+    UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+        UNROLLED_FOR (int t = 0; t < tokens; t++)
+            token_sums[t][v] = alternate_lanes(sums[2 * v], sums[2 * v + 1], t);
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int n = 0; n < COARSE_STEPS; n++) {
+            const vint *levels = (const vint *)((const uint8_t *)w->coarse_levels + x->coarse_offsets[t][n]);
+            UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+                token_sums[t][v] = dot4(token_sums[t][v], levels[v], coarse_inputs, t * COARSE_STEPS + n);
+        }
+    // Two vectors at a time, which are stored by one instruction.
+    UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v += 2) {
+        const vfloat row_scales[2] = {w->scales[v], w->scales[v + 1]};
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
+            vfloat updated[2];
+            UNROLLED_FOR (int i = 0; i < 2; i++) {
+                vfloat sum = (vfloat)token_sums[t][v + i] - WHOLES_BIAS;
+                updated[i] = fused(sum, row_scales[i] * scales[t].scale, totals[t][v + i]);
+            }
+            totals[t][v] = updated[0];
+            totals[t][v + 1] = updated[1];
+        }
     }
 }
 
 INLINE void multiply_unpacked(const unpacked_block *w, const token_pair *x, const group_scale *scales,
                               int tokens, panel_totals *restrict totals) {
     const int token_pairs = CEIL_DIV(tokens, 2);
-    __asm__ volatile("" : "+r"(w) : "m"(*w)); // or the compiler copies the levels about
+    // Hidden from the compiler, which would load the levels before the first tile, and spill them.
+    __asm__ volatile("" : "+r"(w) : "m"(*w));
     vint sums[TILE_PAIRS][ROW_PAIRS];
-    UNROLLED_FOR (int p = 0; p < token_pairs; p++) {
-        int32x2_t starts = vld1_s32(x[p].starts);
+    UNROLLED_FOR (int p = 0; p < token_pairs; p++)
         UNROLLED_FOR (int pair = 0; pair < ROW_PAIRS; pair++)
-            sums[p][pair] = vcombine_s32(starts, starts);
-    }
+            sums[p][pair] = load_int(x[p].starts);
     UNROLLED_FOR (int s = 0; s < DOUBLE_STEPS; s++) {
         vint inputs[TILE_PAIRS];
         UNROLLED_FOR (int p = 0; p < token_pairs; p++)
             inputs[p] = load_int(x[p].fine[s]);
-        UNROLLED_FOR (int pair = 0; pair < ROW_PAIRS; pair++)
+        UNROLLED_FOR (int pair = 0; pair < ROW_PAIRS; pair++) {
+            vint levels = w->levels[s][pair];
             UNROLLED_FOR (int p = 0; p < token_pairs; p++)
-                sums[p][pair] = multiply_pairs(sums[p][pair], w->levels[s][pair], inputs[p]);
+                sums[p][pair] = multiply_pairs(sums[p][pair], levels, inputs[p]);
+        }
     }
-    UNROLLED_FOR (int t = 0; t < tokens; t++)
-        finish_token(w, sums[t / 2], t % 2, &x[t / 2].coarse[t % 2], scales[t].scale, totals[t]);
+    UNROLLED_FOR (int p = 0; p < token_pairs; p++)
+        finish_pair(w, x + p, sums[p], scales + 2 * p, MIN(tokens - 2 * p, 2), totals + 2 * p);
 }
 
 // Both ways together. A group has room for the wide inputs of each token, which is more than its pairs take.
@@ -209,18 +246,18 @@ INLINE void *group_inputs(const rounded_input *x, int64_t group) {
 static void round_row_pairs(const float *row, const rounded_input *out, int64_t token, int64_t first_group,
                             int64_t end_group) {
     for (int64_t g = first_group; g < end_group; g++) {
-        int8_t fine[GROUP];
-        coarse_bytes coarse;
+        rounded_group group;
         int32_t sum;
-        group_scale *scale = &out->scales[g * out->tokens + token];
-        scale->scale = round_to_split_bytes(row + g * GROUP, GROUP, (uint8_t *)fine, &coarse, &sum);
-        scale->start = -TWO_BIT_FORMAT.zero * sum;
+        float scale =
+            round_to_split_bytes(row + g * GROUP, GROUP, (uint8_t *)group.fine, &group.coarse, &sum);
+        out->scales[g * out->tokens + token].scale = scale;
+        group.start = -TWO_BIT_FORMAT.zero * sum;
         if (out->tokens < MIN_TILE_TOKENS) {
             wide_inputs *tokens = group_inputs(out, g);
-            write_wide_inputs(fine, &coarse, &tokens[token]);
+            write_wide_inputs(&group, &tokens[token]);
         } else {
             token_pair *pairs = group_inputs(out, g);
-            write_half_of_pair(fine, &coarse, scale->start, token % 2, &pairs[token / 2]);
+            write_half_of_pair(&group, token % 2, &pairs[token / 2]);
         }
     }
 }
@@ -233,34 +270,57 @@ INLINE void multiply_few(const uint8_t *block, const wide_inputs *x, const group
     if (t < tokens) multiply_packed(block, x + t, scales + t, 1, totals + t);
 }
 
-INLINE void multiply_many(const uint8_t *block, const token_pair *x, const group_scale *scales,
-                          int64_t tokens, panel_totals *totals) {
-    unpacked_block w;
-    unpack_block(block, &w);
+// Not inlined, or the masks for unpacking would stay in registers that the tile needs.
+static __attribute__((noinline)) void multiply_tiles(const unpacked_block *w, const token_pair *x,
+                                                     const group_scale *scales, int64_t tokens,
+                                                     panel_totals *totals) {
     int64_t t = 0;
     for (; t + 2 * TILE_PAIRS <= tokens; t += 2 * TILE_PAIRS)
-        multiply_unpacked(&w, x + t / 2, scales + t, 2 * TILE_PAIRS, totals + t);
+        multiply_unpacked(w, x + t / 2, scales + t, 2 * TILE_PAIRS, totals + t);
     for (; t + 2 <= tokens; t += 2)
-        multiply_unpacked(&w, x + t / 2, scales + t, 2, totals + t);
-    if (t < tokens) multiply_unpacked(&w, x + t / 2, scales + t, 1, totals + t);
+        multiply_unpacked(w, x + t / 2, scales + t, 2, totals + t);
+    if (t < tokens) multiply_unpacked(w, x + t / 2, scales + t, 1, totals + t);
+}
+
+enum token_count { LONE, FEW, MANY };
+
+INLINE void multiply_panel(enum token_count count, const strip *work, int64_t panel, panel_totals *totals) {
+    const uint8_t *block = work->weights + panel * work->panel_bytes;
+    const uint8_t *panel_end = block + work->panel_bytes;
+    const uint8_t *strip_end = work->weights + work->panels * work->panel_bytes;
+    const int64_t tokens = count == LONE ? 1 : work->rounded.tokens;
+    const wide_inputs *x = group_inputs(&work->rounded, 0);
+    const group_scale *scales = work->rounded.scales;
+    for (; block < panel_end; block += BLOCK_BYTES) {
+        if (strip_end - block > STREAM_AHEAD) prefetch_lines(block, STREAM_AHEAD, BLOCK_BYTES);
+        if (count == MANY) {
+            unpacked_block w;
+            unpack_block(block, &w);
+            multiply_tiles(&w, (const token_pair *)x, scales, tokens, totals);
+        } else {
+            multiply_few(block, x, scales, tokens, totals);
+        }
+        x += tokens;
+        scales += tokens;
+    }
 }
 
 static void multiply_row_pairs(const strip *work) {
     const int64_t tokens = work->rounded.tokens;
-    const int64_t groups = work->columns / GROUP;
     prefetch_range(work->weights, 0, MIN(STREAM_AHEAD, work->panels * work->panel_bytes));
-    for (int64_t p = 0; p < work->panels; p++)
-        for (int64_t g = 0; g < groups; g++) {
-            const uint8_t *block = work->weights + p * work->panel_bytes + g * BLOCK_BYTES;
-            const group_scale *scales = work->rounded.scales + g * tokens;
-            panel_totals *totals = (panel_totals *)work->totals + p * tokens;
-            prefetch_lines(block, STREAM_AHEAD, BLOCK_BYTES);
-            if (tokens < MIN_TILE_TOKENS) {
-                multiply_few(block, group_inputs(&work->rounded, g), scales, tokens, totals);
-            } else {
-                multiply_many(block, group_inputs(&work->rounded, g), scales, tokens, totals);
-            }
+    for (int64_t p = 0; p < work->panels; p++) {
+        panel_totals *totals = (panel_totals *)work->totals + p * tokens;
+        if (tokens >= MIN_TILE_TOKENS) {
+            multiply_panel(MANY, work, p, totals);
+        } else if (tokens > 1) {
+            multiply_panel(FEW, work, p, totals);
+        } else {
+            panel_totals in_registers = {0};
+            multiply_panel(LONE, work, p, &in_registers);
+            UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+                totals[0][v] = in_registers[v];
         }
+    }
 }
 
 #define ROW_PAIR_LAYOUT                                                                                      \

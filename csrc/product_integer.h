@@ -70,6 +70,9 @@ INLINE void add_steps(level_format f, const weight_group *w, enum level_source s
                 narrow_sums[t][v] = (vint){0};
             }
         }
+#ifdef KEEP_IN_STEP
+        if (tokens == TILE_TOKENS) KEEP_IN_STEP(sums);
+#endif
     }
 }
 

@@ -8,33 +8,28 @@
 // A block is one group of 64 rows: their scales, then the nibbles of each pair of steps, in a vector for each
 // eight rows. The even step of a pair has the low nibbles.
 
+#include "table_steps_neon.h"
+
 enum {
     GROUP = 128,
-    ROW_VECTORS = 8,
     BLOCK_ROWS = 8 * ROW_VECTORS,
     SCALES_BYTES = 2 * BLOCK_ROWS,
     PAIR_BYTES = ROW_VECTORS * VECTOR_BYTES, // the nibbles of two steps
-    STEP_TABLE_BYTES = 2 * 16,
-    MAX_TABLE_STEPS = 32,
-    TABLE_TOKENS = 2, // of the register tile
     // Below this many tokens, unpacking for each costs less than unpacking into memory for all.
-    MIN_SHARING_TOKENS = 3,
+    MIN_SHARING_TOKENS = 6,
 };
 
 // Every function here takes the weights' width, `bits`, which is 1 or 2.
 #define TABLE_STEPS(bits) (GROUP * (bits) / 8)
 #define TABLE_BLOCK_BYTES(bits) (SCALES_BYTES + TABLE_STEPS(bits) / 2 * PAIR_BYTES)
 
-// A rounded group is the tables of the fine parts, step by step, and then this.
-typedef struct {
-    int8_t tables[MAX_COARSE_STEPS][STEP_TABLE_BYTES];
-    _Alignas(VECTOR_BYTES) uint8_t steps[MAX_COARSE_STEPS];
-} coarse_tables;
-
 // A ternary step has half the inputs of a one-bit step, so it takes one more to round as finely.
-INLINE int coarse_steps(int bits) { return bits == 1 ? 2 : 3; }
+#define COARSE_TABLE_STEPS(bits) ((bits) == 1 ? 2 : 3)
 
-#define GROUP_TABLE_BYTES(bits) (TABLE_STEPS(bits) * STEP_TABLE_BYTES + (int)sizeof(coarse_tables))
+// A rounded group is the tables of the coarse steps (see outliers.h), those of every step's fine parts, and
+// the numbers of the coarse steps, padded to the size of a step's tables.
+#define COARSE_LIST_AT(bits) ((COARSE_TABLE_STEPS(bits) + TABLE_STEPS(bits)) * STEP_TABLE_BYTES)
+#define GROUP_TABLE_BYTES(bits) (COARSE_LIST_AT(bits) + STEP_TABLE_BYTES)
 
 // Packing
 
@@ -98,184 +93,148 @@ INLINE void write_run_tables(int bits, vint inputs, int8_t *tables) {
     }
 }
 
+INLINE void write_group_tables(int bits, const split_group *split, int8_t *tables) {
+    const int bytes_per_input = 4 * bits;
+    int8_t *next = tables;
+    for (int n = 0; n < COARSE_TABLE_STEPS(bits); n++)
+        for (int i = 0; i < GROUP / TABLE_STEPS(bits); i += LANES) {
+            write_run_tables(bits, load_int(split->coarse[n] + i) * 256, next);
+            next += LANES * bytes_per_input;
+        }
+    for (int i = 0; i < GROUP; i += LANES)
+        write_run_tables(bits, nearest_int(load(split->fine + i) * 256), next + i * bytes_per_input);
+    memcpy(tables + COARSE_LIST_AT(bits), split->steps, COARSE_TABLE_STEPS(bits));
+}
+
 INLINE void round_nibbles(int bits, const float *row, const rounded_input *out, int64_t token,
                           int64_t first_group, int64_t end_group) {
-    // With a limit that four divides, inputs of equal magnitude round to themselves.
     const split_format format = {
-        .group = GROUP, .step = 8 / bits, .run = 4 / bits, .limit = 124, .coarse_steps = coarse_steps(bits)};
+        .group = GROUP,
+        .step = 8 / bits,
+        .run = 4 / bits,
+        .limit = 124, // which a run's length divides, so that inputs of one magnitude round to themselves
+        .coarse_steps = COARSE_TABLE_STEPS(bits),
+    };
     for (int64_t g = first_group; g < end_group; g++) {
         int64_t index = g * out->tokens + token;
-        int8_t *tables = (int8_t *)out->groups + index * GROUP_TABLE_BYTES(bits);
-        coarse_tables *coarse = (coarse_tables *)(tables + TABLE_STEPS(bits) * STEP_TABLE_BYTES);
         split_group split;
         split_outliers(format, row + g * GROUP, &split);
+        write_group_tables(bits, &split, (int8_t *)out->groups + index * GROUP_TABLE_BYTES(bits));
         out->scales[index].scale = split.scale;
-        for (int i = 0; i < GROUP; i += 4)
-            write_run_tables(bits, nearest_int(load(split.fine + i) * 256), tables + 4 * bits * i);
-        for (int n = 0; n < coarse_steps(bits); n++) {
-            coarse->steps[n] = split.steps[n];
-            for (int i = 0; i < format.step; i += 4)
-                write_run_tables(bits, load_int(split.coarse[n] + i) * 256, coarse->tables[n] + 4 * bits * i);
-        }
     }
 }
 
 // Multiplying
 
-// No sum overflows: with its coarse steps, a group's is at most (2 · 3 · 16 · 96 + 64 · 124) in magnitude.
-typedef int16x8_t block_sums[ROW_VECTORS];
-typedef uint8x16_t step_indices[ROW_VECTORS];
 typedef vfloat block_floats[BLOCK_ROWS / LANES];
 
-// An index is a nibble, plus 16 in the bytes of a step's second run.
-INLINE uint8x16_t second_run_bits(void) { return (uint8x16_t)vdupq_n_u16(0x1000); }
-
-// Both of these are one instruction, which compilers would expand into two.
-INLINE uint8x16_t low_indices(uint8x16_t nibbles) {
-    __asm__("bif %0.16b, %1.16b, %2.16b" : "+w"(nibbles) : "w"(second_run_bits()), "w"(vdupq_n_u8(0x0f)));
-    return nibbles;
+INLINE token_tables tables_of(int bits, const uint8_t *group_tables, int64_t token) {
+    const uint8_t *own = group_tables + token * GROUP_TABLE_BYTES(bits);
+    return (token_tables){.tables = (const int8_t *)own, .coarse_list = own + COARSE_LIST_AT(bits)};
 }
 
-// Of the `earlier` indices it keeps only the bit for the second run.
-INLINE uint8x16_t high_indices(uint8x16_t nibbles, uint8x16_t earlier) {
-    __asm__("sri %0.16b, %1.16b, #4" : "+w"(earlier) : "w"(nibbles));
-    return earlier;
+// Adds the sums of eight rows to their totals. Under the top half of 2²³, a sum is a float already: this
+// takes a core less time than widening and converting.
+INLINE void add_sums(vushort sums, const vfloat row_scales[2], float token_scale, vfloat totals[2]) {
+    const vushort top_half = vdupq_n_u16(0x4b00);
+    const float bias = 0x1p23f + SUM_BIAS;
+    totals[0] = fused((vfloat)vzip1q_u16(sums, top_half) - bias, row_scales[0] * token_scale, totals[0]);
+    totals[1] = fused((vfloat)vzip2q_u16(sums, top_half) - bias, row_scales[1] * token_scale, totals[1]);
 }
 
-// Four vectors in one instruction take less of the core's front end than two pairs.
-INLINE void load_vectors(const void *from, step_indices vectors) {
-    UNROLLED_FOR (int first = 0; first < ROW_VECTORS; first += 4) {
-        uint8x16x4_t four = vld1q_u8_x4((const uint8_t *)from + first * VECTOR_BYTES);
-        vectors[first] = four.val[0];
-        vectors[first + 1] = four.val[1];
-        vectors[first + 2] = four.val[2];
-        vectors[first + 3] = four.val[3];
-    }
+// The scales of eight rows.
+INLINE void load_row_scales(const uint8_t *block, int vector, vfloat scales[2]) {
+    float16x8_t halves = (float16x8_t)load_int(block + vector * VECTOR_BYTES);
+    scales[0] = vcvt_f32_f16(vget_low_f16(halves));
+    scales[1] = vcvt_high_f32_f16(halves);
 }
 
-INLINE int16x8_t add_entries(int16x8_t sums, int8x16x2_t tables, uint8x16_t indices) {
-    return vpadalq_s8(sums, vqtbl2q_s8(tables, indices));
-}
-
-// Adds the entries of coarse step n. The first starts the sums, and the last gives them their weight.
-INLINE int16x8_t add_coarse_entries(int bits, int16x8_t sums, const coarse_tables *coarse, int n,
-                                    uint8x16_t indices) {
-    int8x16x2_t tables = vld1q_s8_x2(coarse->tables[n]);
-    sums = n == 0 ? vpaddlq_s8(vqtbl2q_s8(tables, indices)) : add_entries(sums, tables, indices);
-    return n == coarse_steps(bits) - 1 ? vshlq_n_s16(sums, COARSE_SHIFT) : sums;
-}
-
-INLINE const coarse_tables *coarse_tables_of(int bits, const int8_t *tables) {
-    return (const coarse_tables *)(tables + TABLE_STEPS(bits) * STEP_TABLE_BYTES);
-}
-
-// Adds the sums of eight rows to their totals.
-INLINE void add_sums(int16x8_t sums, const vfloat row_scales[2], float token_scale, vfloat totals[2]) {
-    totals[0] = fused(to_float(vmovl_s16(vget_low_s16(sums))), row_scales[0] * token_scale, totals[0]);
-    totals[1] = fused(to_float(vmovl_high_s16(sums)), row_scales[1] * token_scale, totals[1]);
-}
-
-// Multiplies a block by one token, unpacking as it goes.
-INLINE void multiply_packed(int bits, const uint8_t *block, const int8_t *tables, float scale,
-                            block_floats totals) {
+// Multiplies a block by one token, and prefetches a block from the address `ahead`.
+INLINE void multiply_packed(int bits, const uint8_t *block, uintptr_t ahead, token_tables token, float scale,
+                            vfloat *restrict totals) {
     const uint8_t *nibbles = block + SCALES_BYTES;
-    const coarse_tables *coarse = coarse_tables_of(bits, tables);
-    prefetch_lines(block, STREAM_AHEAD, SCALES_BYTES);
-    block_sums sums = {0};
-    UNROLLED_FOR (int n = 0; n < coarse_steps(bits); n++) {
-        const uint8_t *pair = nibbles + coarse->steps[n] / 2 * PAIR_BYTES;
-        int8x16_t shift = vdupq_n_s8(coarse->steps[n] % 2 * -4);
-        UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
-            uint8x16_t indices = low_indices(vshlq_u8(vld1q_u8(pair + v * VECTOR_BYTES), shift));
-            sums[v] = add_coarse_entries(bits, sums[v], coarse, n, indices);
-        }
-    }
-    uint8x16_t high[4] = {second_run_bits(), second_run_bits(), second_run_bits(), second_run_bits()};
-    _Pragma("GCC unroll 2") for (int pair = 0; pair < TABLE_STEPS(bits) / 2; pair++) {
-        prefetch_lines(nibbles, STREAM_AHEAD + pair * PAIR_BYTES, PAIR_BYTES);
-        step_indices packed;
-        load_vectors(nibbles + pair * PAIR_BYTES, packed);
-        int8x16x2_t even_tables = vld1q_s8_x2(tables + 2 * pair * STEP_TABLE_BYTES);
-        int8x16x2_t odd_tables = vld1q_s8_x2(tables + (2 * pair + 1) * STEP_TABLE_BYTES);
-        UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
-            high[v % 4] = high_indices(packed[v], high[v % 4]);
-            sums[v] = add_entries(sums[v], odd_tables, high[v % 4]);
-            sums[v] = add_entries(sums[v], even_tables, low_indices(packed[v]));
-        }
+    prefetch_lines((const void *)ahead, 0, SCALES_BYTES);
+    ahead += SCALES_BYTES;
+    block_sums sums;
+    if (bits == 1) {
+        SUM_PACKED(TABLE_STEPS(1), COARSE_TABLE_STEPS(1), nibbles, ahead, token, sums);
+    } else {
+        SUM_PACKED(TABLE_STEPS(2), COARSE_TABLE_STEPS(2), nibbles, ahead, token, sums);
     }
     UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
-        vfloat row_scales[2] = {load_half(block + 16 * v), load_half(block + 16 * v + 8)};
+        vfloat row_scales[2];
+        load_row_scales(block, v, row_scales);
         add_sums(sums[v], row_scales, scale, totals + 2 * v);
     }
 }
 
 // A block, unpacked once for all tokens.
 typedef struct {
-    step_indices steps[MAX_TABLE_STEPS];
+    uint8x16_t indices[TABLE_STEPS(2)][ROW_VECTORS];
     block_floats scales;
 } unpacked_block;
 
 INLINE void unpack_block(int bits, const uint8_t *block, unpacked_block *restrict out) {
-    prefetch_range(block, STREAM_AHEAD, TABLE_BLOCK_BYTES(bits));
+    const uint8x16_t second_run = (uint8x16_t)vdupq_n_u16(16 << 8); // whose table is the second of two
     for (int pair = 0; pair < TABLE_STEPS(bits) / 2; pair++)
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
-            uint8x16_t packed = vld1q_u8(block + SCALES_BYTES + pair * PAIR_BYTES + v * VECTOR_BYTES);
-            out->steps[2 * pair + 1][v] = high_indices(packed, second_run_bits());
-            out->steps[2 * pair][v] = low_indices(packed);
+            uint8x16_t nibbles = vld1q_u8(block + SCALES_BYTES + pair * PAIR_BYTES + v * VECTOR_BYTES);
+            out->indices[2 * pair][v] = (nibbles & 0x0f) | second_run;
+            out->indices[2 * pair + 1][v] = nibbles >> 4 | second_run;
         }
-    for (int i = 0; i < BLOCK_ROWS / LANES; i++)
-        out->scales[i] = load_half(block + 2 * LANES * i);
-}
-
-INLINE void multiply_unpacked(int bits, const unpacked_block *w, const int8_t *tables,
-                              const group_scale *scales, block_floats *restrict totals) {
-    block_sums sums[TABLE_TOKENS] = {0};
-    UNROLLED_FOR (int t = 0; t < TABLE_TOKENS; t++) {
-        const coarse_tables *coarse = coarse_tables_of(bits, tables + t * GROUP_TABLE_BYTES(bits));
-        UNROLLED_FOR (int n = 0; n < coarse_steps(bits); n++)
-            UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-                sums[t][v] = add_coarse_entries(bits, sums[t][v], coarse, n, w->steps[coarse->steps[n]][v]);
-    }
-    _Pragma("GCC unroll 2") for (int s = 0; s < TABLE_STEPS(bits); s++) {
-        step_indices indices;
-        load_vectors(w->steps[s], indices);
-        UNROLLED_FOR (int t = 0; t < TABLE_TOKENS; t++) {
-            int8x16x2_t step_tables =
-                vld1q_s8_x2(tables + t * GROUP_TABLE_BYTES(bits) + s * STEP_TABLE_BYTES);
-            UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-                sums[t][v] = add_entries(sums[t][v], step_tables, indices[v]);
-        }
-    }
     UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-        UNROLLED_FOR (int t = 0; t < TABLE_TOKENS; t++)
-            add_sums(sums[t][v], w->scales + 2 * v, scales[t].scale, totals[t] + 2 * v);
+        load_row_scales(block, v, out->scales + 2 * v);
 }
 
-INLINE void multiply_block(int bits, const uint8_t *block, const int8_t *tables, const group_scale *scales,
-                           int64_t tokens, block_floats *totals) {
+// Multiplies a block by two tokens.
+INLINE void multiply_unpacked(int bits, const unpacked_block *w, token_tables tokens[2],
+                              const group_scale *scales, block_floats *restrict totals) {
+    block_sums sums[2];
+    if (bits == 1) {
+        SUM_UNPACKED(TABLE_STEPS(1), COARSE_TABLE_STEPS(1), w->indices, tokens, sums);
+    } else {
+        SUM_UNPACKED(TABLE_STEPS(2), COARSE_TABLE_STEPS(2), w->indices, tokens, sums);
+    }
+    const float token_scales[2] = {scales[0].scale, scales[1].scale};
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
+        const vfloat row_scales[2] = {w->scales[2 * v], w->scales[2 * v + 1]};
+        UNROLLED_FOR (int t = 0; t < 2; t++)
+            add_sums(sums[t][v], row_scales, token_scales[t], totals[t] + 2 * v);
+    }
+}
+
+INLINE void multiply_block(int bits, const uint8_t *block, uintptr_t ahead, rounded_input x,
+                           block_floats *totals) {
     int64_t t = 0;
-    if (tokens >= MIN_SHARING_TOKENS) {
+    if (x.tokens >= MIN_SHARING_TOKENS) {
         unpacked_block w;
         unpack_block(bits, block, &w);
-        for (; t + TABLE_TOKENS <= tokens; t += TABLE_TOKENS)
-            multiply_unpacked(bits, &w, tables + t * GROUP_TABLE_BYTES(bits), scales + t, totals + t);
+        prefetch_range((const void *)ahead, 0, TABLE_BLOCK_BYTES(bits));
+        for (; t + 2 <= x.tokens; t += 2) {
+            token_tables tokens[2] = {tables_of(bits, x.groups, t), tables_of(bits, x.groups, t + 1)};
+            multiply_unpacked(bits, &w, tokens, x.scales + t, totals + t);
+        }
     }
-    for (; t < tokens; t++)
-        multiply_packed(bits, block, tables + t * GROUP_TABLE_BYTES(bits), scales[t].scale, totals[t]);
+    for (; t < x.tokens; t++)
+        multiply_packed(bits, block, ahead, tables_of(bits, x.groups, t), x.scales[t].scale, totals[t]);
 }
 
 INLINE void multiply_nibbles(int bits, const strip *work) {
-    const int64_t tokens = work->rounded.tokens;
-    const int64_t groups = work->columns / GROUP;
-    const int64_t strip_bytes = work->panels * work->panel_bytes;
-    prefetch_range(work->weights, 0, MIN(STREAM_AHEAD, strip_bytes));
-    for (int64_t p = 0; p < work->panels; p++)
-        for (int64_t g = 0; g < groups; g++) {
-            int64_t at = p * work->panel_bytes + g * TABLE_BLOCK_BYTES(bits);
-            const int8_t *tables = (int8_t *)work->rounded.groups + g * tokens * GROUP_TABLE_BYTES(bits);
-            multiply_block(bits, work->weights + at, tables, work->rounded.scales + g * tokens, tokens,
-                           (block_floats *)work->totals + p * tokens);
+    const uint8_t *block = work->weights;
+    const uint8_t *strip_end = block + work->panels * work->panel_bytes;
+    prefetch_range(block, 0, MIN(STREAM_AHEAD, strip_end - block));
+    for (block_floats *totals = (block_floats *)work->totals; block < strip_end;
+         totals += work->rounded.tokens) {
+        const uint8_t *panel_end = block + work->panel_bytes;
+        rounded_input x = work->rounded;
+        for (; block < panel_end; block += TABLE_BLOCK_BYTES(bits)) {
+            // What follows the strip is another thread's, so its last blocks only prefetch themselves.
+            uintptr_t ahead = (uintptr_t)block + (strip_end - block > STREAM_AHEAD ? STREAM_AHEAD : 0);
+            multiply_block(bits, block, ahead, x, totals);
+            x.groups += x.tokens * GROUP_TABLE_BYTES(bits);
+            x.scales += x.tokens;
         }
+    }
 }
 
 LAYOUT_FUNCTIONS(BINARY_TABLES, nibbles, 1)

@@ -74,3 +74,11 @@ INLINE vint dot4(vint sum, vint w, vint x, int step) {
 
 INLINE vint dot4_full(vint sum, vint w, vint x, int step) { return dot4(sum, w, x, step); }
 INLINE vint widen(vint sum) { return sum; }
+
+#ifdef __clang__
+// Makes every sum of a full tile wait for the others. Without this after each step, clang finishes one sum
+// after another, and spills the operands that they share.
+#define TOKEN_SUMS(sums) "+w"(sums[0]), "+w"(sums[1]), "+w"(sums[2]), "+w"(sums[3])
+#define KEEP_IN_STEP(sums)                                                                                   \
+    __asm__("" : TOKEN_SUMS(sums[0]), TOKEN_SUMS(sums[1]), TOKEN_SUMS(sums[2]), TOKEN_SUMS(sums[3]))
+#endif
