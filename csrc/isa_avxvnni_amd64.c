@@ -1,3 +1,4 @@
+// The AVX2 kernel set, with the 256-bit dot product of AVX-VNNI.
 #include "target_x86.h"
 
 BEGIN_TARGET("avx2,fma,f16c,avxvnni")

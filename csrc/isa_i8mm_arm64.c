@@ -1,5 +1,7 @@
 // The layouts in which the i8mm kernel set differs from NEON's.
 #define WITH_I8MM
+#include "target_arm.h"
+
 #include "simd_neon.h"
 #include "vector_math.h"
 #include "blocks.h"

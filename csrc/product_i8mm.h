@@ -315,7 +315,9 @@ static void multiply_row_pairs(const strip *work) {
         } else if (tokens > 1) {
             multiply_panel(FEW, work, p, totals);
         } else {
-            panel_totals in_registers = {0};
+            panel_totals in_registers;
+            UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+                in_registers[v] = totals[0][v];
             multiply_panel(LONE, work, p, &in_registers);
             UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
                 totals[0][v] = in_registers[v];
@@ -329,6 +331,7 @@ static void multiply_row_pairs(const strip *work) {
                         .block_bytes = BLOCK_BYTES,                                                          \
                         .group = GROUP,                                                                      \
                         .group_bytes = sizeof(wide_inputs),                                                  \
+                        .resumes = true,                                                                     \
                         .pack = pack_row_pairs,                                                              \
                         .round = round_row_pairs,                                                            \
                         .multiply = multiply_row_pairs}

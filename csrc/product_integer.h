@@ -76,6 +76,31 @@ INLINE void add_steps(level_format f, const weight_group *w, enum level_source s
     }
 }
 
+// add_steps_by_field needs unsigned levels, wide sums, and registers for a group's packed vectors.
+INLINE bool sums_by_field(level_format f) {
+    bool suits_cpu = !SIGNED_LEVELS && WIDE_SUMS && SPARE_REGISTERS > 0;
+    return suits_cpu && f.bits <= 2 && f.group >= 32;
+}
+
+// Like add_steps, for a lone token and levels so narrow that unpacking would be most of the work. Levels
+// are masked but not shifted down: each field of a byte has sums of its own, which are shifted once.
+INLINE void add_steps_by_field(level_format f, const weight_group *w, const uint8_t *x, panel_ints sums) {
+    const int fields = 8 / f.bits;
+    UNROLLED_FOR (int field = 0; field < fields; field++) {
+        int position = MAX(field * f.bits, low_position(f));
+        panel_ints field_sums = {0};
+        UNROLLED_FOR (int s = field; s < f.group / 4; s += fields) {
+            vint inputs = load_inputs(x, s);
+            UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {
+                vint levels = unpack_plane(w->chunk + v * part_bytes(f), s, position, f.bits);
+                field_sums[v] = dot4(field_sums[v], levels, inputs, s);
+            }
+        }
+        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+            sums[v] += field_sums[v] >> (position - low_position(f));
+    }
+}
+
 // Multiplies a group by as many tokens as have their sums in registers.
 INLINE void integer_tile(level_format f, const weight_group *w, enum level_source source, const uint8_t *x,
                          const group_scale *scales, int tokens, panel_totals *restrict totals) {
@@ -87,7 +112,11 @@ INLINE void integer_tile(level_format f, const weight_group *w, enum level_sourc
         if (SPLITS_OUTLIERS(f.group))
             add_coarse_steps(f, w, source, (const coarse_bytes *)after_bytes, sums[t]);
     }
-    add_steps(f, w, source, x, tokens, sums);
+    if (source == FROM_PACKED && sums_by_field(f)) {
+        add_steps_by_field(f, w, x, sums[0]);
+    } else {
+        add_steps(f, w, source, x, tokens, sums);
+    }
     UNROLLED_FOR (int t = 0; t < tokens; t++)
         UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++) {
             vfloat total = fused(to_float(sums[t][v]), w->scale[v] * scales[t].scale, totals[t][v]);
@@ -155,7 +184,9 @@ INLINE void multiply_integers(level_format f, const strip *work) {
             integer_panel(f, work, panel, FROM_UNPACKED, totals);
             continue;
         }
-        panel_totals in_registers = {0};
+        panel_totals in_registers;
+        UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
+            in_registers[v] = totals[0][v];
         integer_panel(f, work, panel, FROM_PACKED, &in_registers);
         UNROLLED_FOR (int v = 0; v < PANEL_VECTORS; v++)
             totals[0][v] = in_registers[v];
@@ -172,6 +203,7 @@ LEVEL_FORMATS(X)
                        .block_bytes = PANEL_VECTORS * PART_BYTES(bits, size, offset, nested),                \
                        .group = size,                                                                        \
                        .group_bytes = ROUNDED_BYTES(size),                                                   \
+                       .resumes = BLOCK_COLUMNS(size, nested) == size,                                       \
                        .pack = pack_##name,                                                                  \
                        .round = round_##name,                                                                \
                        .multiply = multiply_##name},

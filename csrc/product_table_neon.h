@@ -246,6 +246,7 @@ LAYOUT_FUNCTIONS(TERNARY_TABLES, nibbles, 2)
                        .block_bytes = TABLE_BLOCK_BYTES(bits),                                               \
                        .group = GROUP,                                                                       \
                        .group_bytes = GROUP_TABLE_BYTES(bits),                                               \
+                       .resumes = true,                                                                      \
                        .pack = pack_##name,                                                                  \
                        .round = round_##name,                                                                \
                        .multiply = multiply_##name}

@@ -55,10 +55,10 @@ INLINE vint dot4(vint sum, vint w, vint x, int step) {
 
 // Two unsigned full bytes would saturate 16 bits, so the level's sign moves to the input.
 INLINE vint dot4_full(vint sum, vint w, vint x, int step) {
-    __m256i pairs =
-        _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)w), _mm256_sign_epi8((__m256i)x, (__m256i)w));
     (void)step;
-    return (vint)((vshort)sum + (vshort)pairs);
+    __m256i magnitudes = _mm256_abs_epi8((__m256i)w);
+    __m256i signed_inputs = _mm256_sign_epi8((__m256i)x, (__m256i)w);
+    return (vint)((vshort)sum + (vshort)_mm256_maddubs_epi16(magnitudes, signed_inputs));
 }
 
 INLINE vint widen(vint sum) { return (vint)_mm256_madd_epi16((__m256i)sum, _mm256_set1_epi16(1)); }

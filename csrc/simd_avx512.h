@@ -26,8 +26,8 @@ INLINE vint load_bytes(const void *p) { return (vint)_mm512_cvtepi8_epi32(_mm_lo
 INLINE void store_bytes(void *p, vint v) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)v)); }
 
 INLINE vint look_up(const uint8_t table[16], vint indices) {
-    return (vint)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
-                                     (__m512i)indices);
+    __m512i every_quarter = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table));
+    return (vint)_mm512_shuffle_epi8(every_quarter, (__m512i)indices);
 }
 
 INLINE vint load_inputs(const uint8_t *x, int step) { return splat_int(load_word(x + 4 * step)); }

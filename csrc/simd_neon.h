@@ -1,27 +1,4 @@
-// The vector layer on NEON with the dot-product extension, and with i8mm if WITH_I8MM is defined. The file
-// that includes it ends with END_TARGET.
-#ifdef __clang__
-#include <arm_neon.h>
-
-#include "common.h"
-#ifdef WITH_I8MM
-#pragma clang attribute push(__attribute__((target("dotprod,i8mm"))), apply_to = function)
-#else
-#pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
-#endif
-#define END_TARGET _Pragma("clang attribute pop")
-#else
-#if defined(WITH_I8MM) && !defined(__ARM_FEATURE_MATMUL_INT8)
-#pragma GCC target("arch=armv8.2-a+dotprod+i8mm")
-#elif !defined(__ARM_FEATURE_DOTPROD)
-#pragma GCC target("arch=armv8.2-a+dotprod")
-#endif
-// gcc schedules before it allocates registers, which hoists every load of a tile and then spills them.
-#pragma GCC optimize("no-schedule-insns", "fp-contract=off")
-#include <arm_neon.h>
-#define END_TARGET
-#endif
-
+// The vector layer on NEON with the dot-product extension.
 #define LANES 4
 #include "simd_types.h"
 
@@ -43,12 +20,14 @@ INLINE void store_half(void *p, vfloat v) { vst1_u8(p, vreinterpret_u8_f16(vcvt_
 INLINE vfloat load_bfloat(const void *p) { return (vfloat)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(p)), 16); }
 
 INLINE vint load_bytes(const void *p) {
-    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(load_word(p))))));
+    int8x8_t bytes = vreinterpret_s8_s32(vdup_n_s32(load_word(p)));
+    return vmovl_s16(vget_low_s16(vmovl_s8(bytes)));
 }
 
 INLINE void store_bytes(void *p, vint v) {
     int16x4_t shorts = vmovn_s32(v);
-    int32_t word = vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(shorts, shorts))), 0);
+    int8x8_t bytes = vmovn_s16(vcombine_s16(shorts, shorts));
+    int32_t word = vget_lane_s32(vreinterpret_s32_s8(bytes), 0);
     memcpy(p, &word, sizeof word);
 }
 

@@ -1,18 +1,22 @@
 // Vectors of LANES 32-bit lanes. The compiler provides their operators; each simd_*.h adds what it can't:
 //
 //   fused(a, b, c)            a · b + c
-//   load_half, store_half, load_bfloat, load_bytes, store_bytes    LANES narrow values, converted
 //   greater(a, b)             the maximum of floats, NaN if b is
 //   larger(a, b)              the maximum of integers
+//   load_half, store_half     LANES narrow values, converted; also load_bfloat, load_bytes and store_bytes
 //   look_up(table, indices)   a byte of a 16-byte table for each byte
 //   load_inputs(x, step)      what dot4 needs to see the four input bytes number `step` in every lane
 //   dot4(sum, w, x, step)     adds the products of four levels and four inputs to each lane
-//   dot4_full(...)            the same for levels that fill their byte: signed if SIGNED_LEVELS, else
-//   unsigned widen(sum)                where WIDE_SUMS is 0, dot4 keeps two 16-bit sums in a lane, and this
-//   adds them
+//   dot4_full(...)            the same for levels that fill their byte
+//   widen(sum)                the 32-bit sums that the result of dot4 stands for
 //
-// and sizes the register tiles: PANEL_VECTORS × TILE_TOKENS for integers, with SPARE_REGISTERS left
-// for unpacked levels, and MIX_VECTORS × MIX_ROWS for floats.
+// It also has these constants:
+//
+//   WIDE_SUMS                    dot4 keeps one 32-bit sum in a lane, rather than two of 16 bits
+//   SIGNED_LEVELS                dot4_full takes signed levels, rather than unsigned ones
+//   PANEL_VECTORS, TILE_TOKENS   the register tile of integer products
+//   SPARE_REGISTERS              how many that tile leaves for unpacked levels
+//   MIX_VECTORS, MIX_ROWS        the register tile of float products
 #include "common.h"
 
 typedef float vfloat __attribute__((vector_size(4 * LANES)));

@@ -1,3 +1,6 @@
+// The table-lookup products of the NEON and i8mm kernel sets.
+#include "target_arm.h"
+
 #include "simd_neon.h"
 #include "vector_math.h"
 #include "blocks.h"

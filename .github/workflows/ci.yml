@@ -88,6 +88,16 @@ jobs:
       - run: |
           "$NAME/prism" verify "$MODEL"
           "$NAME/prism" run "$MODEL" --raw -n 16 hello < /dev/null
+      # The fastest kernel set that the runner has, then NEON's, which may be the same.
+      - name: Measure speed
+        if: runner.arch == 'ARM64'
+        run: |
+          for isa in i8mm neon; do
+            for type in PQ2_0 Q1_0; do
+              PRISM_ISA=$isa "$NAME/prism" bench --shape 1.7b --type "$type" | sed 's/^/    /' |
+                tee -a "$GITHUB_STEP_SUMMARY"
+            done
+          done
 
   release:
     if: startsWith(github.ref, 'refs/tags/v')
