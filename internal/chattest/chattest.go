@@ -2,8 +2,6 @@
 package chattest
 
 import (
-	"bytes"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -80,27 +78,17 @@ func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 	next := addScripts(file.Metadata, scripts)
 
 	// With empty layers and an identity for an embedding, the output head is a table of successors.
-	var out bytes.Buffer
-	err = gguf.Write(&out, file.Metadata, file.Tensors, func(w io.Writer, tensor gguf.Tensor) error {
-		values := make([]float32, tensor.Columns()*tensor.Rows())
-		for id := range shape.Vocabulary {
-			switch tensor.Name {
-			case "token_embd.weight":
-				values[id*shape.Width+id] = 1
-			case "output_norm.weight":
-				values[id] = 1
-			case "output.weight":
-				values[next[id]*shape.Width+id] = 1
-			}
-		}
-		data := make([]byte, tensor.Size())
-		gguf.Encode(tensor.Type, data, values)
-		_, err := w.Write(data)
-		return err
+	embedding := make([]float32, shape.Vocabulary*shape.Width)
+	head := make([]float32, len(embedding))
+	for id := range shape.Vocabulary {
+		embedding[id*shape.Width+id] = 1
+		head[next[id]*shape.Width+id] = 1
+	}
+	file = rewrite(t, file.Metadata, file.Tensors, map[string][]float32{
+		"token_embd.weight":  embedding,
+		"output_norm.weight": slices.Repeat([]float32{1}, shape.Width),
+		"output.weight":      head,
 	})
-	require.NoError(t, err)
-	file, err = gguf.Read(bytes.NewReader(out.Bytes()), int64(out.Len()))
-	require.NoError(t, err)
 	return load(t, file, model.Options{})
 }
 
@@ -109,18 +97,13 @@ func Scripted(t testing.TB, scripts ...[]string) *model.Model {
 func addScripts(metadata gguf.Metadata, scripts [][]string) []int {
 	tokens := metadata["tokenizer.ggml.tokens"].([]string)
 	kinds := metadata["tokenizer.ggml.token_type"].([]int32)
-	alphabet := tokenize.Alphabet()
 	free := len(tokens)
 	idOf := func(text string) int {
-		var spelling strings.Builder
-		for _, b := range []byte(text) {
-			spelling.WriteRune(alphabet[b])
-		}
-		if id := slices.Index(tokens, spelling.String()); id >= 0 {
+		if id := slices.Index(tokens, spell(text)); id >= 0 {
 			return id
 		}
 		free--
-		tokens[free] = spelling.String()
+		tokens[free] = spell(text)
 		if strings.HasPrefix(text, "<|") {
 			kinds[free] = int32(tokenize.Control)
 		}
