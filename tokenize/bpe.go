@@ -1,6 +1,9 @@
 package tokenize
 
-import "slices"
+import (
+	"slices"
+	"unicode/utf8"
+)
 
 // shortPiece is the length up to which rescanning every pair beats a heap.
 const shortPiece = 48
@@ -12,15 +15,29 @@ type mergeScratch struct {
 	queue pairQueue
 }
 
-// apply appends the tokens of one piece. Like Hugging Face and llama.cpp, it drops a byte that the vocabulary
-// lacks.
-func (m *mergeTable) apply(ids []int32, piece string, scratch *mergeScratch) []int32 {
-	start := len(ids)
-	for i := range len(piece) {
-		if id := m.byteIDs[piece[i]]; id != noToken {
+// appendSymbols appends the tokens that merging begins with. Like Hugging Face and llama.cpp, it drops a byte
+// that the vocabulary lacks.
+func (m *mergeTable) appendSymbols(ids []int32, piece string) []int32 {
+	for i := 0; i < len(piece); i++ {
+		id := m.byteIDs[piece[i]]
+		if m.characters != nil && piece[i] >= utf8.RuneSelf {
+			_, size := utf8.DecodeRuneInString(piece[i:])
+			if whole := m.characters.find(piece[i : i+size]); whole != noToken {
+				id = whole
+				i += size - 1
+			}
+		}
+		if id != noToken {
 			ids = append(ids, id)
 		}
 	}
+	return ids
+}
+
+// apply appends the tokens of one piece.
+func (m *mergeTable) apply(ids []int32, piece string, scratch *mergeScratch) []int32 {
+	start := len(ids)
+	ids = m.appendSymbols(ids, piece)
 	symbols := ids[start:]
 	switch {
 	case len(symbols) < 2:

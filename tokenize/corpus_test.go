@@ -21,12 +21,6 @@ func corpusPath(t testing.TB, name string) string {
 	return filepath.Join(folder, "tokenizer", name)
 }
 
-func corpusText(t testing.TB, name string) string {
-	data, err := os.ReadFile(corpusPath(t, name))
-	require.NoError(t, err)
-	return string(data)
-}
-
 func qwenMetadata(t testing.TB) gguf.Metadata {
 	file, err := gguf.Open(corpusPath(t, "qwen3-vocab.gguf"))
 	require.NoError(t, err)
@@ -42,13 +36,8 @@ func loadQwen(t testing.TB) *Tokenizer {
 
 func TestQwenGivesTheIDsOfLlamaCpp(t *testing.T) {
 	tokenizer := loadQwen(t)
-	texts := strings.Split(corpusText(t, "qwen2.inp"), "\n__ggml_vocab_test__\n")
-	lines := strings.Split(corpusText(t, "qwen2.out"), "\n")
-	require.Len(t, lines, len(texts))
-	for i, text := range texts {
-		ids := tokenizer.Encode(text)
-		assert.Equal(t, "["+strings.TrimSpace(lines[i])+"]", fmt.Sprint(ids), "%q", text)
-		assert.Equal(t, text, tokenizer.Decode(ids))
+	for _, text := range checkListedIDs(t, tokenizer, corpusPath(t, "qwen2")) {
+		assert.Equal(t, text, tokenizer.Decode(tokenizer.Encode(text)))
 	}
 }
 

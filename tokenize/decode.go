@@ -1,6 +1,9 @@
 package tokenize
 
-import "unicode/utf8"
+import (
+	"bytes"
+	"unicode/utf8"
+)
 
 // Decoder turns a stream of tokens into valid UTF-8, holding back a character until its last byte arrives.
 // A byte that belongs to no character becomes U+FFFD. Copying a Decoder saves its state.
@@ -51,7 +54,8 @@ func (d *Decoder) release(dst []byte) []byte {
 }
 
 // Decode returns the text of ids as valid UTF-8, without control tokens. Ids outside the vocabulary add
-// nothing.
+// nothing. The space that SentencePiece puts in front of a text is left out; a Decoder, which continues a
+// text, keeps it.
 func (t *Tokenizer) Decode(ids []int32) string { return t.decode(ids, false) }
 
 // DecodeSpecial is like Decode, but spells control tokens too.
@@ -62,6 +66,9 @@ func (t *Tokenizer) decode(ids []int32, control bool) string {
 	text := make([]byte, 0, 4*len(ids))
 	for _, id := range ids {
 		text = decoder.Append(text, id)
+	}
+	if t.spacePrefix {
+		text = bytes.TrimPrefix(text, []byte(" "))
 	}
 	return string(decoder.Flush(text))
 }

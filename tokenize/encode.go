@@ -3,9 +3,6 @@ package tokenize
 import (
 	"fmt"
 	"math"
-	"unsafe"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // Range is the bytes of a text from Start up to, but not including, End.
@@ -92,20 +89,9 @@ func (e *encoder) encode(text string, trusted []Range) []int32 {
 
 // addStretch encodes the text between two special tokens.
 func (e *encoder) addStretch(text string) {
-	if e.pre.nfc {
-		text = composed(text)
+	if text != "" {
+		e.scheme.addStretch(e, text)
 	}
-	e.addPieces(text, e.pre.stages)
-}
-
-// composed is norm.NFC.String in one allocation, where that would grow a buffer and then copy it.
-func composed(text string) string {
-	if norm.NFC.QuickSpanString(text) == len(text) {
-		return text
-	}
-	const maxExpansion = 3 // of UTF-8 under NFC, by Unicode's stability policy
-	buffer := norm.NFC.AppendString(make([]byte, 0, maxExpansion*len(text)), text)
-	return unsafe.String(unsafe.SliceData(buffer), len(buffer))
 }
 
 // addPieces splits text with the first stage and hands each piece to the stages that follow.

@@ -13,7 +13,13 @@ import (
 
 // randomTokenizer has merges of a, b and c in any order, even one that training could not give, and lacks z.
 func randomTokenizer(t *testing.T, random *rand.Rand) *Tokenizer {
-	v := vocabulary{pre: "qwen2", tokens: []string{"a", "b", "c"}, bos: noToken, eos: noToken}
+	v := vocabulary{
+		scheme: bytePairs{},
+		pre:    "qwen2",
+		tokens: []string{"a", "b", "c"},
+		bos:    noToken,
+		eos:    noToken,
+	}
 	for range 30 {
 		left := v.tokens[random.IntN(len(v.tokens))]
 		right := v.tokens[random.IntN(min(len(v.tokens), 6))]
@@ -57,6 +63,7 @@ func TestAWordInChunksMergesAsItDoesWhole(t *testing.T) {
 func TestAWordFitsAlthoughItsFirstChunkDoesNot(t *testing.T) {
 	// The first chunk ends in three tokens, a b c, which d then joins into one.
 	tokenizer, err := build(vocabulary{
+		scheme: bytePairs{},
 		pre:    "qwen2",
 		tokens: []string{"a", "b", "c", "d", "x", "cd", "bcd", "abcd"},
 		merges: []string{"c d", "b cd", "a bcd"},

@@ -3,6 +3,9 @@ package tokenize
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"prism/gguf"
 )
@@ -15,21 +18,24 @@ func New(metadata gguf.Metadata) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the file has no usable tokenizer: %w", err)
 	}
-	if family != "gpt2" {
-		const message = "tokenizer %.40q is not supported; use a model with byte-level BPE (gpt2)"
-		return nil, fmt.Errorf(message, family)
+	readScheme, ok := schemes[family]
+	if !ok {
+		known := strings.Join(slices.Sorted(maps.Keys(schemes)), ", ")
+		return nil, fmt.Errorf("tokenizer %.40q is not supported; use a model with one of %s", family, known)
 	}
 	r := &keyReader{metadata: metadata}
 	v := vocabulary{
-		pre:    cmp.Or(read(r, "pre", ""), "default"),
 		tokens: read[[]string](r, "tokens", nil),
 		kinds:  read[[]int32](r, "token_type", nil),
-		merges: read[[]string](r, "merges", nil),
+		bos:    noToken,
+		eos:    noToken,
 	}
-	v.bos = r.id("bos_token_id", len(v.tokens))
-	v.eos = r.id("eos_token_id", len(v.tokens))
-	v.ends = []int32{r.id("eot_token_id", len(v.tokens)), r.id("eom_token_id", len(v.tokens))}
-	v.addBOS = read(r, "add_bos_token", pretokenizers[v.pre].addBOS)
+	v.scheme = readScheme(r, &v)
+	size := len(v.tokens)
+	v.bos = r.id("bos_token_id", v.bos, size)
+	v.eos = r.id("eos_token_id", v.eos, size)
+	v.ends = []int32{r.id("eot_token_id", noToken, size), r.id("eom_token_id", noToken, size)}
+	v.addBOS = read(r, "add_bos_token", v.addBOS)
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -48,8 +54,8 @@ func read[T gguf.Value](r *keyReader, name string, fallback T) T {
 	return value
 }
 
-func (r *keyReader) id(name string, size int) int32 {
-	id := read[int32](r, name, noToken)
+func (r *keyReader) id(name string, fallback int32, size int) int32 {
+	id := read(r, name, fallback)
 	if id < noToken || int(id) >= size {
 		err := fmt.Errorf("%s%s is %d, but the vocabulary has %d tokens", keyPrefix, name, id, size)
 		r.err = cmp.Or(r.err, err)

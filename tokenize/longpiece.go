@@ -1,5 +1,7 @@
 package tokenize
 
+import "unicode/utf8"
+
 // Merging takes about 30 bytes of memory for each byte of a piece, and one word can fill a whole request. So
 // a long piece is merged a chunk at a time. The result is exact, because of two facts about BPE:
 //
@@ -40,7 +42,8 @@ func (e *encoder) addLongPiece(piece string) {
 // merges the last few tokens again with the text. If the first of them comes out the same, fact 2 lets the
 // ones before it stand.
 func (e *encoder) extend(start int, more string) {
-	for redone := 2; ; redone *= 2 {
+	// The text so far may end in the first bytes of a character, each of them a token until it is whole.
+	for redone := utf8.UTFMax; ; redone *= 2 {
 		end := len(e.ids)
 		from := max(start, end-redone)
 		text := e.scratch.text[:0]

@@ -24,38 +24,42 @@ type mergeTable struct {
 	byteIDs    [256]int32
 	slots      []mergeSlot // open addressing; a power of two long
 	multiplier uint64      // random, so that no file can be made to collide
+	characters *tokenTable // if set, merging begins with the characters that are tokens
 }
 
-func newMergeTable(merges []string, tokens *tokenTable) (mergeTable, error) {
-	m := mergeTable{slots: make([]mergeSlot, tableSize(len(merges))), multiplier: rand.Uint64() | 1}
+func newMergeTable(rules []mergeSlot, tokens *tokenTable) mergeTable {
+	m := mergeTable{slots: make([]mergeSlot, tableSize(len(rules))), multiplier: rand.Uint64() | 1}
 	for b := range m.byteIDs {
 		m.byteIDs[b] = tokens.find(string([]byte{byte(b)}))
-	}
-	rules, err := parseMerges(merges, tokens)
-	if err != nil {
-		return mergeTable{}, err
 	}
 	for _, rule := range rules { // a loop of its own, so that its cache misses overlap
 		if slot := m.probe(rule.pair); slot.pair == 0 { // The first of two equal merges counts.
 			*slot = rule
 		}
 	}
-	return m, nil
+	return m
+}
+
+// newCharacterMerges is newMergeTable for merges that begin with characters.
+func newCharacterMerges(rules []mergeSlot, tokens *tokenTable) mergeTable {
+	m := newMergeTable(rules, tokens)
+	m.characters = tokens
+	return m
 }
 
 // parseMerges returns the merges as ids, without those that involve a token cut from the vocabulary.
-func parseMerges(merges []string, tokens *tokenTable) ([]mergeSlot, error) {
-	rules := make([]mergeSlot, 0, len(merges))
+func parseMerges(v *vocabulary, tokens *tokenTable) ([]mergeSlot, error) {
+	rules := make([]mergeSlot, 0, len(v.merges))
 	var joined []byte
 	id := int32(noToken)
-	for rank, line := range merges {
+	for rank, line := range v.merges {
 		leftText, rightText, ok := strings.Cut(line, " ")
 		if !ok {
 			return nil, fmt.Errorf("merge %d of the vocabulary, %.40q, is not two tokens", rank, line)
 		}
-		joined = appendBytes(joined[:0], leftText)
+		joined = v.scheme.appendToken(joined[:0], leftText)
 		cut := len(joined)
-		joined = appendBytes(joined, rightText)
+		joined = v.scheme.appendToken(joined, rightText)
 		text := string(joined)
 		// Training numbers most tokens in the order of their merges, which saves a look-up.
 		id++

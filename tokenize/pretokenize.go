@@ -2,8 +2,6 @@ package tokenize
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -20,30 +18,62 @@ type pretokenizer struct {
 	addBOS      bool      // unless the file says otherwise
 }
 
-var (
-	qwen2  = pretokenizer{stages: []scanner{scanWords(letters, 1)}, nfc: true}
-	llama3 = pretokenizer{stages: []scanner{scanWords(letters, 3)}, wholePieces: true, addBOS: true}
-)
+// families lists each pre-tokenizer behind the values of tokenizer.ggml.pre that name it.
+var families = map[string]pretokenizer{
+	"qwen2 deepseek-r1-qwen": {stages: []scanner{scanWords(letters, 1)}, nfc: true},
+	"qwen35":                 {stages: []scanner{scanWords(letters|marks, 1)}, nfc: true},
+	"stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2 bailingmoe bailingmoe2 llada-moe": {
+		stages: []scanner{scanWords(letters, 1)},
+	},
+	"llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral midm-2.0 lfm2 jina-v5-nano": {
+		stages: []scanner{scanWords(letters, 3)}, wholePieces: true, addBOS: true,
+	},
+	"dbrx smaug-bpe glm4 chatglm-bpe": {stages: []scanner{scanWords(letters, 3)}},
+	"gpt-2 phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat a.x-4.0 mellum modern-bert": {
+		stages: []scanner{scanGPT2},
+	},
+	"smollm starcoder refact command-r codeshell exaone minerva-7b": {
+		stages: []scanner{scanEachNumber, scanGPT2},
+	},
+	"default": {stages: []scanner{scanRuns(puncts), scanGPT2, scanRuns(numbers), scanThreeDigits}},
+	"falcon":  {stages: []scanner{scanPattern("[\\p{P}$+<=>^~|`]+"), scanGPT2, scanThreeDigits}},
+
+	"tekken": {
+		stages:      scanPatterns(tekkenPattern),
+		wholePieces: true,
+		addBOS:      true,
+	},
+	"gpt-4o llama4 kanana2 minimax-m2": {stages: scanPatterns(gpt4oPattern)},
+	"bloom poro-chat gpt3-finnish":     {stages: scanPatterns(bloomPattern)},
+	"viking":                           {stages: scanPatterns(bloomPattern, `\p{N}`)},
+	"deepseek-coder": {stages: scanPatterns(
+		`[\r\n]`, optionalSpace+`\p{L}+`, optionalSpace+`\p{P}+`, deepSeekScripts, `\p{N}`,
+	)},
+	"deepseek-llm": {stages: scanPatterns(
+		`[\r\n]`, optionalSpace+deepSeekLetters, optionalSpace+`[!-/:-~！-／：-～‘-‟\x{3000}-。]+`,
+		`[`+anySpace+`]+$`, deepSeekScripts, `\p{N}+`,
+	)},
+	"deepseek-v3 hunyuan-dense joyai-llm": {stages: scanPatterns(
+		`\p{N}{1,3}`, `[\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+`, deepSeekV3Pattern,
+	)},
+}
 
 // pretokenizers is keyed by tokenizer.ggml.pre.
-var pretokenizers = map[string]pretokenizer{
-	"qwen2":            qwen2,
-	"deepseek-r1-qwen": qwen2,
-	"qwen35":           {stages: []scanner{scanWords(letters|marks, 1)}, nfc: true},
-	"llama-bpe":        llama3,
-	"llama3":           llama3,
-	"llama-v3":         llama3,
-	"gpt-2":            {stages: []scanner{scanGPT2}},
-	"smollm":           {stages: []scanner{scanEachNumber, scanGPT2}},
-	"default":          {stages: []scanner{scanRuns(puncts), scanGPT2, scanRuns(numbers), scanThreeDigits}},
-}
+var pretokenizers = func() map[string]pretokenizer {
+	byName := map[string]pretokenizer{}
+	for names, pre := range families {
+		for name := range strings.FieldsSeq(names) {
+			byName[name] = pre
+		}
+	}
+	return byName
+}()
 
 func findPretokenizer(name string) (pretokenizer, error) {
 	pre, ok := pretokenizers[name]
 	if !ok {
-		known := strings.Join(slices.Sorted(maps.Keys(pretokenizers)), ", ")
-		const message = "pre-tokenizer %.40q is not supported; use a model with one of %s"
-		return pretokenizer{}, fmt.Errorf(message, name, known)
+		const message = "pre-tokenizer %.40q is not supported; docs/models.md lists those that are"
+		return pretokenizer{}, fmt.Errorf(message, name)
 	}
 	fillClasses()
 	return pre, nil

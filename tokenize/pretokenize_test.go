@@ -26,6 +26,17 @@ var patterns = map[string][]string{
 	"gpt-2":     {gpt2Pattern},
 	"smollm":    {`\p{N}`, gpt2Pattern},
 	"default":   {`[\p{P}$+<=>^~|]+`, gpt2Pattern, `\p{N}+`, `[0-9][0-9][0-9]`},
+	"falcon":    {"[\\p{P}$+<=>^~|`]+", gpt2Pattern, `[0-9][0-9][0-9]`},
+	"tekken":    {lowerWord + `|` + upperWord + `|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*` + whitespace},
+	"gpt-4o": {
+		lowerWord + contractions + `?|` + upperWord + contractions +
+			`?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*` + whitespace,
+	},
+	"deepseek-v3": {
+		`\p{N}{1,3}`, `[一-龥぀-ゟ゠-ヿ]+`,
+		"[!-/:-@\\[-`{-~][A-Za-z]+" + `|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*` +
+			whitespace,
+	},
 }
 
 // fragments has members of every character class, and the spellings that the patterns single out.
@@ -34,7 +45,7 @@ var fragments = []string{
 	"\x1c", "\u200b", "\x00",
 	"'", "'", "s", "S", "t", "re", "rE", "ve", "LL", "l", "d", "m", "the",
 	"é", "Ж", "中", "𐐀", "\u0301", "\u093e",
-	"0", "12", "345", "²", "Ⅷ", "٣", "𝟗", ".", "-", "$", "<|", "`", "¿", "€", "🦙", "\ufffd",
+	"0", "12", "345", "²", "Ⅷ", "٣", "𝟗", ".", "/", "$", "<|", "`", "¿", "€", "🦙", "\ufffd",
 }
 
 func randomText(random *rand.Rand, fragments []string, maxCount int) string {

@@ -1,4 +1,4 @@
-// Package tokenize turns text into token ids and back with byte-level BPE.
+// Package tokenize turns text into token ids and back with byte-level BPE or SentencePiece.
 package tokenize
 
 import (
@@ -32,17 +32,21 @@ var endSpellings = []string{
 
 // vocabulary is a tokenizer as a file states it.
 type vocabulary struct {
+	scheme   scheme
 	pre      string
-	tokens   []string // normal ones are in the byte alphabet
+	tokens   []string // normal ones are spelled as the scheme has it
 	kinds    []int32  // empty when all are normal
 	merges   []string // "left right", best first
 	bos, eos int32
 	ends     []int32
 	addBOS   bool
+
+	spacePrefix bool // each stretch of text gets a space in front
 }
 
 // Tokenizer encodes and decodes text for one vocabulary. It is safe for concurrent use.
 type Tokenizer struct {
+	scheme   scheme
 	pre      pretokenizer
 	tokens   tokenTable
 	merges   mergeTable
@@ -50,24 +54,29 @@ type Tokenizer struct {
 	bos, eos int32
 	ends     []int32
 	addBOS   bool
+
+	spacePrefix bool
 }
 
 func build(v vocabulary) (*Tokenizer, error) {
-	pre, err := findPretokenizer(v.pre)
-	if err != nil {
-		return nil, err
-	}
 	if err := v.check(); err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{pre: pre, bos: v.bos, eos: v.eos, addBOS: v.addBOS && v.bos != noToken}
-	t.tokens = newTokenTable(v.tokens, v.tokenKinds())
-	t.merges, err = newMergeTable(v.merges, &t.tokens)
+	kinds := v.tokenKinds()
+	specials, err := newSpecialSet(v.tokens, kinds)
 	if err != nil {
 		return nil, err
 	}
-	t.specials, err = newSpecialSet(v.tokens, t.tokens.kinds)
-	if err != nil {
+	t := &Tokenizer{
+		scheme:      v.scheme,
+		tokens:      newTokenTable(&v, kinds),
+		specials:    specials,
+		bos:         v.bos,
+		eos:         v.eos,
+		addBOS:      v.addBOS && v.bos != noToken,
+		spacePrefix: v.spacePrefix,
+	}
+	if err := v.scheme.prepare(t, &v); err != nil {
 		return nil, err
 	}
 	t.findEnds(v)

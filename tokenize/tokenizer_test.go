@@ -145,13 +145,14 @@ func TestVocabularyQueries(t *testing.T) {
 
 func TestBadVocabulariesAreRefusedByCause(t *testing.T) {
 	for want, changes := range map[string]gguf.Metadata{
-		`tokenizer "llama" is not supported`:      {"model": "llama"},
-		`pre-tokenizer "tekken" is not supported`: {"pre": "tekken"},
-		"but 1 token types":                       {"token_type": []int32{1}},
-		"eos_token_id is 9999":                    {"eos_token_id": uint32(9999)},
-		"is not two tokens":                       {"merges": []string{"ab"}},
-		"tokenizer.ggml.tokens holds":             {"tokens": "a"},
-		"the vocabulary is empty":                 {"tokens": []string{}, "bos_token_id": int32(-1)},
+		`tokenizer "rwkv" is not supported`:        {"model": "rwkv"},
+		"tokens but 0 scores":                      {"model": "llama"},
+		`pre-tokenizer "kimi-k2" is not supported`: {"pre": "kimi-k2"},
+		"but 1 token types":                        {"token_type": []int32{1}},
+		"eos_token_id is 9999":                     {"eos_token_id": uint32(9999)},
+		"is not two tokens":                        {"merges": []string{"ab"}},
+		"tokenizer.ggml.tokens holds":              {"tokens": "a"},
+		"the vocabulary is empty":                  {"tokens": []string{}, "bos_token_id": int32(-1)},
 		"the limit is 256": {
 			"tokens": []string{strings.Repeat("a", 257)}, "token_type": []int32{3}, "bos_token_id": int32(0),
 		},
@@ -214,7 +215,12 @@ func FuzzRoundTrip(f *testing.F) {
 func FuzzVocabulary(f *testing.F) {
 	f.Add("a,b,ab,<x>,", "a b,b b", []byte{1, 1, 1, 3, 4}, "ab<x>c")
 	f.Fuzz(func(t *testing.T, tokens, merges string, types []byte, text string) {
-		v := vocabulary{pre: "qwen2", tokens: strings.Split(tokens, ","), merges: strings.Split(merges, ",")}
+		v := vocabulary{
+			scheme: bytePairs{},
+			pre:    "qwen2",
+			tokens: strings.Split(tokens, ","),
+			merges: strings.Split(merges, ","),
+		}
 		for _, kind := range types {
 			v.kinds = append(v.kinds, int32(kind))
 		}

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"unicode/utf8"
 )
@@ -63,7 +64,8 @@ type tokenSlot struct {
 // tableSize returns a power of two that leaves a hash table of n entries at least a third free.
 func tableSize(n int) int { return 1 << bits.Len(uint(n+n/2)) }
 
-func newTokenTable(tokens []string, kinds []Kind) tokenTable {
+func newTokenTable(v *vocabulary, kinds []Kind) tokenTable {
+	tokens := v.tokens
 	t := tokenTable{
 		kinds:   kinds,
 		text:    make([]byte, 0, 8*len(tokens)),
@@ -76,7 +78,7 @@ func newTokenTable(tokens []string, kinds []Kind) tokenTable {
 		if kinds[id] != Normal {
 			t.text = append(t.text, token...)
 		} else {
-			t.text = appendBytes(t.text, token)
+			t.text = v.scheme.appendToken(t.text, token)
 		}
 		t.offsets[id+1] = uint32(len(t.text))
 	}
@@ -85,11 +87,20 @@ func newTokenTable(tokens []string, kinds []Kind) tokenTable {
 		if kind == Normal {
 			token := text[t.offsets[id]:t.offsets[id+1]]
 			slot, tag := t.probe(token)
-			*slot = tokenSlot{tag: tag, id: int32(id)}
+			if slot.tag == 0 || !isStandIn(tokens[id]) {
+				*slot = tokenSlot{tag: tag, id: int32(id)}
+			}
 			t.maxBytes = max(t.maxBytes, len(token))
 		}
 	}
 	return t
+}
+
+// isStandIn reports whether a token gives way to another that has the same bytes, as SentencePiece's <0x41>
+// does to "A", and a plain space to its mark.
+func isStandIn(spelled string) bool {
+	_, isByte := spelledByte(spelled)
+	return isByte || strings.Contains(spelled, " ")
 }
 
 func (t *tokenTable) bytes(id int32) []byte {
