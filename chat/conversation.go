@@ -148,7 +148,7 @@ func (a attempt) tooLong(limit int) bool {
 		_, overflows := errors.AsType[*model.ContextError](a.err)
 		return overflows
 	}
-	return len(a.request.generation.Prompt) > limit
+	return a.request.Len() > limit
 }
 
 // fit prepares the messages, without the oldest turns if they leave too little room for a reply.

@@ -102,7 +102,7 @@ func (f *format) render(ctx context.Context, messages []Message, o Options) (str
 	if err != nil {
 		return "", fmt.Errorf("rendering the model's chat template: %w", err)
 	}
-	return text, nil
+	return spellImages(text), nil
 }
 
 // A prompt is a conversation as one text.

@@ -23,6 +23,8 @@ func (r Role) instructs() bool { return r == RoleSystem || r == RoleDeveloper }
 type Message struct {
 	Role    Role
 	Content string
+	// Images are shown at their places in Content, in order. A system message cannot have any.
+	Images []Image
 	// Name is the author's name, or for RoleTool the tool's. Few templates show it.
 	Name string
 	// Reasoning is what the assistant thought before it answered.

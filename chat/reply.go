@@ -56,7 +56,7 @@ func (r *Request) streamOn(ctx context.Context, session *model.Session) iter.Seq
 			cancel:  cancel,
 		}
 		generation := r.generation
-		generation.Progress = func(done, total int) { out.send(Progress{Done: done, Total: total}) }
+		reportProgress(&generation, out.send)
 		out.read(session.Generate(ctx, generation))
 	}
 }

@@ -30,6 +30,10 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err := a.checkChat(o); err != nil {
 		return nil, err
 	}
+	messages, images, err := a.takeImages(messages)
+	if err != nil {
+		return nil, err
+	}
 	prompt, err := a.format.prompt(ctx, messages, o)
 	if err != nil {
 		return nil, err
@@ -48,7 +52,7 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err != nil {
 		return nil, invalid("%w", err)
 	}
-	return a.newRequest(a.model.Tokenizer().WithBOS(tokens), o, parsing, grammar)
+	return a.newRequest(a.model.Tokenizer().WithBOS(tokens), images, o, parsing, grammar)
 }
 
 // checkChat refuses options with which this model cannot answer any messages.
@@ -71,7 +75,7 @@ func (a *Assistant) PrepareRaw(tokens []int32, o Options) (*Request, error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	return a.newRequest(tokens, o, parse.Options{Start: parse.InAnswer}, o.Grammar)
+	return a.newRequest(tokens, nil, o, parse.Options{Start: parse.InAnswer}, o.Grammar)
 }
 
 // EncodeRaw returns the tokens of a text for PrepareRaw, with control tokens as such and no BOS token added.
@@ -95,7 +99,7 @@ func (a *Assistant) encode(text string, trusted []tokenize.Range) ([]int32, erro
 // newRequest settles what the model will be asked, and refuses now what it would refuse later. The grammar
 // covers the tool calls as well as the answer.
 func (a *Assistant) newRequest(
-	tokens []int32, o Options, parsing parse.Options, grammar *sample.Grammar,
+	tokens []int32, images []*model.Image, o Options, parsing parse.Options, grammar *sample.Grammar,
 ) (*Request, error) {
 	sampling := a.sampling(o, parsing.Start)
 	if grammar != nil {
@@ -104,6 +108,7 @@ func (a *Assistant) newRequest(
 	ends := messageEnds(a.model.Tokenizer(), tokens)
 	generation := model.Request{
 		Prompt:      tokens,
+		Images:      images,
 		CutPoints:   ends,
 		Boundaries:  snapshotPoints(ends),
 		MaxTokens:   o.MaxTokens,
@@ -148,7 +153,7 @@ func (a *Assistant) sampling(o Options, start parse.Phase) sample.Options {
 	return sampling
 }
 
-// Tokens returns the prompt as the model will read it.
+// Tokens returns the prompt as the model will read it, with one placeholder for each image.
 func (r *Request) Tokens() []int32 { return slices.Clone(r.generation.Prompt) }
 
 // Stream runs the request in a session of its own. The last element is a [Done] or an error.

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +19,8 @@ type Pass struct {
 	// enter the session's first layer as they are.
 	Tokens []int32
 	Rows   []float32
+	// Images replace the placeholders among Tokens, as in a [Request]. Each of their positions has an output.
+	Images []*Image
 	// Logits runs the output head on every position.
 	Logits bool
 	// Observe, if set, sees the input of every matrix just before it is multiplied, after any rotation: a row
@@ -69,8 +70,7 @@ func (e *evaluation) check() error {
 	case p.Logits && !e.hasHead():
 		return e.requireHead()
 	}
-	length := e.history.Len() + len(p.Tokens) + len(p.Rows)/width
-	return cmp.Or(e.checkTokens(p.Tokens), e.checkRoom(length))
+	return nil
 }
 
 func (e *evaluation) run() error {
@@ -78,8 +78,12 @@ func (e *evaluation) run() error {
 		return err
 	}
 	width := e.model.info.Width
+	placed, err := e.place(e.history, e.pass.Tokens, e.pass.Images, len(e.pass.Rows)/width)
+	if err != nil {
+		return err
+	}
 	e.position = e.history.Len()
-	e.begin(e.history.WithTokens(e.pass.Tokens...).WithRows(e.pass.Rows, width), e.position)
+	e.begin(placed.history.WithRows(e.pass.Rows, width), e.position)
 	total := e.history.Len()
 	e.addCuts(total)
 	e.room = total
@@ -99,14 +103,22 @@ func (e *evaluation) advance() error {
 	if err != nil {
 		return err
 	}
+	end := e.history.Len()
 	if done < e.position {
-		return e.step(e.towards(earlier, nil), e.position-done)
+		end = e.position
+	}
+	admitted, err := e.admitImages(done, end-done)
+	if err != nil || admitted == 0 {
+		return err
+	}
+	if done < e.position {
+		return e.step(e.towards(earlier, nil), admitted)
 	}
 	segment := e.towards(e.history, nil)
 	segment.ReadFrom = e.position
 	segment.Hidden = e.hidden
 	segment.Observe = e.pass.Observe
-	if err := e.step(segment, e.history.Len()-done); err != nil {
+	if err := e.step(segment, admitted); err != nil {
 		return err
 	}
 	width := e.model.info.Width

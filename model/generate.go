@@ -129,7 +129,7 @@ func (g *generation) startSampling() error {
 	g.decoder.Control = g.request.ControlText
 
 	tokens := g.history.Tokens
-	if len(g.history.Rows) > 0 {
+	if slices.ContainsFunc(tokens, state.IsRow) {
 		tokens = slices.DeleteFunc(slices.Clone(tokens), state.IsRow)
 	}
 	return g.sampler.Start(*options, tokens)

@@ -13,6 +13,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,6 +37,7 @@ type Model struct {
 	fingerprint [sha256.Size]byte
 	tokenizer   *tokenize.Tokenizer
 	vocabulary  *sample.Vocabulary
+	vision      atomic.Pointer[vision] // nil until it is given a projector
 
 	threads   *prism.Pool
 	arena     prism.Arena // holds the matrices
@@ -181,6 +183,7 @@ func (m *Model) Close() error {
 func (m *Model) free() {
 	m.states.Close()
 	m.pass.Close()
+	m.vision.Load().close()
 	m.freeWeights()
 }
 

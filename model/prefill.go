@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,7 +9,7 @@ import (
 	"prism/model/internal/state"
 )
 
-// Prefill computes a request's prompt without generating anything. Only the fields up to Progress matter.
+// Prefill computes a request's prompt without generating anything. Only the fields up to ImageProgress matter.
 func (s *Session) Prefill(ctx context.Context, r Request) (usage Usage, err error) {
 	err = s.transact(ctx, func(t *transaction) error {
 		if err := t.openPrompt(&r); err != nil {
@@ -90,29 +89,32 @@ func (t *transaction) promptStart(r *Request) int {
 
 // openPrompt checks a prompt and begins the transaction with it.
 func (t *transaction) openPrompt(r *Request) error {
-	start := t.promptStart(r)
-	end := start + len(r.Prompt)
-	if err := cmp.Or(t.checkRoom(end), t.checkTokens(r.Prompt), r.checkLengths()); err != nil {
+	if err := r.checkLengths(); err != nil {
 		return err
 	}
+	var earlier state.History
 	if r.Append {
-		t.begin(t.history.WithTokens(r.Prompt...), start)
-	} else {
-		common := t.history.Match(r.Prompt, t.options.Scope.AtCutPoints)
-		t.begin(state.History{Tokens: slices.Clone(r.Prompt)}, common)
+		earlier = t.history
 	}
-	t.snapshotsAt = positions(start, r.Boundaries)
-	t.addCuts(slices.Concat(t.snapshotsAt, positions(start, r.CutPoints), []int{end})...)
-	return nil
-}
+	placed, err := t.place(earlier, r.Prompt, r.Images, 0)
+	if err != nil {
+		return err
+	}
+	common := earlier.Len()
+	if !r.Append {
+		common = t.history.Match(placed.history, t.options.Scope.AtCutPoints)
+	}
+	t.begin(placed.history, common)
+	t.imageProgress = r.ImageProgress
 
-// positions turns lengths of a prompt that begins at start into rising, distinct lengths of the history.
-func positions(start int, lengths []int) []int {
-	result := slices.Compact(slices.Sorted(slices.Values(lengths)))
-	for i := range result {
-		result[i] += start
+	boundaries := r.Boundaries
+	if len(placed.images) > 0 && !t.options.Scope.AtCutPoints {
+		// Another question about the same images departs soon after the last of them.
+		boundaries = append(slices.Clip(boundaries), slices.Max(placed.images)+1)
 	}
-	return result
+	t.snapshotsAt = placed.positions(boundaries)
+	t.addCuts(slices.Concat(t.snapshotsAt, placed.positions(r.CutPoints), []int{t.history.Len()})...)
+	return nil
 }
 
 // readPrompt computes the history.

@@ -20,8 +20,10 @@ import (
 	"prism/internal/randommodel"
 )
 
-func referenceTokens(t *testing.T) (tokens []int32) {
-	for field := range strings.FieldsSeq(string(readFile(t, fixtures+"tokens.txt"))) {
+func referenceTokens(t *testing.T) []int32 { return readTokens(t, fixtures+"tokens.txt") }
+
+func readTokens(t *testing.T, path string) (tokens []int32) {
+	for field := range strings.FieldsSeq(string(readFile(t, path))) {
 		id, err := strconv.ParseInt(field, 10, 32)
 		require.NoError(t, err)
 		tokens = append(tokens, int32(id))

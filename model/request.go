@@ -19,6 +19,8 @@ type Request struct {
 	// Prompt is the whole sequence to continue. It replaces the session's tokens, and only the part after the
 	// longest prefix that the session, the prefix cache or another request holds is computed.
 	Prompt []int32
+	// Images replace the prompt's [Model.ImagePlaceholder] tokens, in order; there must be one for each.
+	Images []*Image
 	// Append adds Prompt, which may then be empty, to the session's tokens instead.
 	Append bool
 	// Boundaries are lengths of Prompt that later prompts are likely to share and then depart from, such as
@@ -31,6 +33,9 @@ type Request struct {
 	// Progress, if set, is called around each step of the prompt with the number of tokens that are done,
 	// reused ones included.
 	Progress func(done, total int)
+	// ImageProgress, if set, is called while an image is encoded, with its number among the session's images,
+	// from 1, and the share that is done, from 0 to 1.
+	ImageProgress func(image int, share float64)
 
 	// MaxTokens limits the reply. With 0 only the context does.
 	MaxTokens int
@@ -73,8 +78,11 @@ func (m *Model) CheckRequest(r Request, context int) error { return m.checkReque
 
 // checkRequest checks a request to generate, whose prompt follows start tokens.
 func (m *Model) checkRequest(r *Request, start, context int) error {
-	length := start + len(r.Prompt)
+	length, err := m.PromptLength(r.Prompt, r.Images)
+	length += start
 	switch {
+	case err != nil:
+		return err
 	case length == 0:
 		return invalid("the prompt is empty")
 	case length >= context:
@@ -87,7 +95,7 @@ func (m *Model) checkRequest(r *Request, start, context int) error {
 	if err := cmp.Or(m.checkTokens(r.Prompt), r.checkLengths()); err != nil {
 		return err
 	}
-	_, err := sample.NewStops(r.Stop)
+	_, err = sample.NewStops(r.Stop)
 	if err == nil && r.Sampling != nil {
 		err = sample.New(m.vocabulary).Start(*r.Sampling, nil)
 	}

@@ -12,7 +12,7 @@ import (
 	"prism/model/internal/state"
 )
 
-// Save writes the session's tokens and state to a file that only its owner can read, whole or not at all.
+// Save writes the session's tokens, images and state to a file that only its owner can read, whole or not at all.
 // It first computes any tokens that are pending.
 func (s *Session) Save(ctx context.Context, path string) error {
 	return s.transact(ctx, func(t *transaction) error {
@@ -29,7 +29,7 @@ func (s *Session) Save(ctx context.Context, path string) error {
 // another cache type or another release computed is computed again from the file's tokens.
 //
 // A file that is damaged or no saved session is refused with [ErrDamaged], and one from another model,
-// adapter or scale with [ErrMismatch].
+// adapter, scale or projector with [ErrMismatch].
 func (s *Session) Load(ctx context.Context, path string) error {
 	_, err := s.LoadWithProgress(ctx, path, nil)
 	return err
@@ -105,7 +105,7 @@ func (t *transaction) readHistory(saved *state.Saved) (state.History, error) {
 	if err := t.checkTokens(tokens); err != nil {
 		return state.History{}, fmt.Errorf("%w: %s", ErrDamaged, err.Error())
 	}
-	return history, nil
+	return history, t.checkSavedImages(history)
 }
 
 // interruptible reads or writes only while its transaction may go on.

@@ -60,10 +60,11 @@ func TestLoadRefusesAndChangesNothing(t *testing.T) {
 			nil, []byte("notes"), readFile(t, denseModel),
 			good[:40], good[:len(good)-1], append(slices.Clone(good), 0),
 			flipped(len(good) / 2), flipped(len(good) - 1),
-			flipped(76), flipped(84), flipped(92), flipped(96), // kernels, length, revision, a token
+			flipped(76), flipped(84), flipped(92), // kernels, length, revision
+			flipped(96), flipped(103), flipped(104), // the size of the images, a token
 		},
 		ErrMismatch: {
-			flipped(8), // a later version
+			flipped(9), // a later version
 			from(open(t, fineTune, Options{}), SessionOptions{}),
 			from(m, SessionOptions{Layers: &LayerRange{To: 2}}),
 			from(m, SessionOptions{Adapters: []ScaledAdapter{{openAdapter(t, m), 1}}}),

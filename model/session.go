@@ -14,7 +14,7 @@ import (
 	"prism/sample"
 )
 
-// HiddenRow stands in [Session.Tokens] for a position that was fed as a hidden row.
+// HiddenRow stands in [Session.Tokens] for a position that was fed as a hidden row, or is part of an image.
 const HiddenRow int32 = -1
 
 // SessionOptions configures a [Session]. The zero value is right for a program that has one user.
@@ -177,6 +177,14 @@ func (s *Session) Rewind(n int) error {
 	return s.use(func() error {
 		if n < 0 || n > s.history.Len() {
 			return invalid("cannot rewind a session of %d tokens to %d", s.history.Len(), n)
+		}
+		if ahead := s.history.ImagesFrom(n); len(ahead) > 0 && ahead[0].Start < n {
+			return invalid(
+				"cannot rewind to %d, within the image from %d to %d",
+				n,
+				ahead[0].Start,
+				ahead[0].End(),
+			)
 		}
 		s.seek(s.history.Prefix(n), n)
 		return nil

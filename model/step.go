@@ -24,6 +24,10 @@ type worker struct {
 func (w *worker) CanShare(a, b *forward.Segment) bool { return a.CanShare(b) }
 
 func (w *worker) Run(jobs []*schedule.Job[*forward.Segment]) {
+	if task := jobs[0].Work.Task; task != nil {
+		task(w.Runner)
+		return
+	}
 	w.segments = w.segments[:0]
 	for _, job := range jobs {
 		job.Work.Rows = job.Granted
@@ -53,6 +57,7 @@ func (t *transaction) towards(input state.History, logits []float32) forward.Seg
 	return forward.Segment{
 		State:    t.state,
 		Input:    input,
+		Image:    t.image.rows,
 		ReadFrom: input.Len() - state.RecentTokens - 1,
 		Logits:   logits,
 	}
@@ -63,6 +68,7 @@ func (t *transaction) step(segment forward.Segment, rows int) error {
 	segment.Stack = t.stack
 	segment.Adapters = t.adapters
 	t.segment = segment
+	defer func() { t.segment.Image = nil }() // or an idle session would keep it alive
 	t.job.Left = rows
 	if segment.State == nil { // the head takes its rows at once
 		t.job.Max = rows
@@ -96,8 +102,15 @@ func (t *transaction) computeHistory(progress func(done, total int)) (reused int
 			reported = true
 			continue
 		}
+		rows, err := t.admitImages(done, min(end, total)-done)
+		if err != nil {
+			return 0, err
+		}
+		if rows == 0 {
+			continue
+		}
 		reported = false
-		if err := t.stepInHistory(min(end, total) - done); err != nil {
+		if err := t.stepInHistory(rows); err != nil {
 			return 0, err
 		}
 		if t.state.Len() == total {

@@ -38,6 +38,9 @@ type transaction struct {
 
 	room        int   // the length to set memory aside for, if that is more than is being computed
 	snapshotsAt []int // lengths at which later prompts may depart, in rising order
+
+	image         encodedImage // the one being read, by its key
+	imageProgress func(image int, share float64)
 }
 
 // transact runs body and commits if that returns nil.

@@ -118,7 +118,7 @@ var refusals = []struct {
 	{chatPath, `{}`, 400, "no messages"},
 	{chatPath, `{"messages": [{"role": "robot"}]}`, 400, "robot"},
 	{chatPath, `{"messages": [{"role": "user", "content": 1}]}`, 400, "messages.content"},
-	{chatPath, `{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`, 400, "image_url"},
+	{chatPath, `{"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}`, 400, "input_audio"},
 	{chatPath, say("a", "temperature", "hot"), 400, "temperature"},
 	{chatPath, say("a", "temperature", -1, "stream", true), 400, "emperature"},
 	{chatPath, say("a", "max_tokens", 0), 400, "max_tokens"},

@@ -110,16 +110,22 @@ func (r *RoPE) Frequencies(divisors []float32) []float64 {
 	return frequencies
 }
 
-// followsText reports whether a pair belongs to one of the three axes that text positions advance. Those
-// take pairs in turn, each until it has its section's number; the fourth axis gets the rest.
-func (r *RoPE) followsText(pair int) bool {
-	total := r.Sections[0] + r.Sections[1] + r.Sections[2] + r.Sections[3]
-	if total == 0 {
-		return true
+// Axis returns which of time, height and width a pair turns with, if it turns. They take pairs in turn.
+func (r *RoPE) Axis(pair int) int {
+	if r.sectionPairs() == 0 {
+		return 0
 	}
-	place := pair % total
-	axis := place % 3
-	return place < 3*r.Sections[axis]
+	return pair % r.sectionPairs() % 3
+}
+
+func (r *RoPE) sectionPairs() int {
+	return r.Sections[0] + r.Sections[1] + r.Sections[2] + r.Sections[3]
+}
+
+// followsText reports whether a pair belongs to one of the three axes that text positions advance. Each takes
+// pairs until it has its section's number; the fourth axis gets the rest.
+func (r *RoPE) followsText(pair int) bool {
+	return r.sectionPairs() == 0 || pair%r.sectionPairs() < 3*r.Sections[r.Axis(pair)]
 }
 
 // stretchedShare is YaRN's ramp: pairs that turn often within the original context keep their speed (0),

@@ -54,6 +54,11 @@ func (s Shape) tokenizer() gguf.Metadata {
 	for id := len(tokens); id < s.Vocabulary; id++ {
 		add(normal, fmt.Sprint("Ġw", id))
 	}
+	if s.Sees {
+		tokens = tokens[:len(tokens)-3]
+		kinds = kinds[:len(tokens)]
+		add(control, "<|vision_start|>", arch.ImagePlaceholder, "<|vision_end|>")
+	}
 	return gguf.Metadata{
 		"model":         "gpt2",
 		"pre":           "qwen2",

@@ -30,8 +30,12 @@ func WriteFile(path string, shape Shape, weights gguf.Type) error {
 	if err != nil {
 		return err
 	}
+	return file.save(path)
+}
+
+func (m *image) save(path string) error {
 	return atomicfile.Write(path, func(w io.Writer) error {
-		_, err := io.Copy(w, io.NewSectionReader(file, 0, file.size))
+		_, err := io.Copy(w, io.NewSectionReader(m, 0, m.size))
 		return err
 	})
 }
@@ -52,17 +56,29 @@ func newImage(shape Shape, weights gguf.Type) (*image, error) {
 	random := rand.New(rand.NewPCG(1, 2))
 	table := shape.tensors()
 	tensors := make([]gguf.Tensor, len(table))
+	stocks := make([]stock, len(table))
 	for i, t := range table {
 		tensors[i] = gguf.Tensor{Name: t.Name, Type: storedType(t, weights), Shape: t.Shape}
+		stocks[i] = stock{values: valuesFor(t), weights: tensors[i].Type, columns: tensors[i].Columns()}
 	}
-	header, err := writeHeader(shape.metadata(random), tensors)
+	return fillImage(shape.metadata(random), tensors, stocks, random)
+}
+
+// fillImage fills each tensor from its stock.
+func fillImage(
+	metadata gguf.Metadata,
+	tensors []gguf.Tensor,
+	stocks []stock,
+	random *rand.Rand,
+) (*image, error) {
+	header, err := writeHeader(metadata, tensors)
 	if err != nil {
 		return nil, err
 	}
 	file := &image{extents: []extent{{pattern: header}}, size: int64(len(header))}
 	patterns := map[stock][]byte{}
 	for i, tensor := range tensors {
-		s := stock{values: valuesFor(table[i]), weights: tensor.Type, columns: tensor.Columns()}
+		s := stocks[i]
 		if patterns[s] == nil {
 			patterns[s] = s.generate(random)
 		}

@@ -17,6 +17,7 @@ type Shape struct {
 	Vocabulary, Context        int  // the vocabulary has at least 271 tokens
 	Tied                       bool // the embedding is also the output head
 	KeyHeads, ValueHeads       int  // of qwen35's recurrent layers
+	Sees                       bool // the vocabulary has the tokens for images, as its last three
 	RotationBlock              int  // the size of the Hadamard blocks; 0 when not rotated
 }
 

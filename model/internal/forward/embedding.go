@@ -67,7 +67,7 @@ func (w *Weights) CheckFile() error {
 	return nil
 }
 
-// embed fills a part's rows with its input: the embeddings of tokens, and hidden rows as they were given.
+// embed fills a part's rows with its input: the embeddings of tokens, and other rows as they were given.
 func (p *Pass) embed(part *part) error {
 	e := p.weights.embedding
 	rows := part.of(p.residual)
@@ -84,8 +84,14 @@ func (p *Pass) embed(part *part) error {
 	if e.rotation != nil {
 		p.runner.Unrotate(rows, e.rotation)
 	}
-	// Hidden rows and adapters are in the unrotated basis, so they come last.
+	// Images, hidden rows and adapters are in the unrotated basis, so they come last.
 	for i, token := range tokens {
+		if token == state.ImageToken {
+			position := part.plan.Position + i
+			within := position - part.Input.ImagesFrom(position)[0].Start
+			copy(rows.Row(i), part.Image[within*rows.Width():])
+			continue
+		}
 		if state.IsRow(token) {
 			copy(rows.Row(i), part.Input.Row(token))
 			continue

@@ -23,6 +23,8 @@ type Segment struct {
 	State *state.Sequence
 	Input state.History
 	Final prism.Rows
+	// Image has all the rows of the one image that the step reads from, if there is one.
+	Image []float32
 	// Rows is how many positions the step takes.
 	Rows int
 
@@ -32,11 +34,17 @@ type Segment struct {
 	// Logits receives, once a step reaches the input's end, those of as many last positions as it holds.
 	Logits []float32
 
+	// Task, if set, is other work for the threads, which takes a step to itself. A [Pass] does not run it.
+	Task func(*prism.Runner)
+
 	Err error
 }
 
 // CanShare reports whether two segments can be in one step.
 func (s *Segment) CanShare(other *Segment) bool {
+	if s.Task != nil || other.Task != nil {
+		return false
+	}
 	sameLayers := s.Stack.From == other.Stack.From && s.Stack.To == other.Stack.To
 	sameKind := (s.State == nil) == (other.State == nil)
 	return sameLayers && sameKind && s.Observe == nil && other.Observe == nil
@@ -160,7 +168,7 @@ func (p *Pass) compute() {
 func (p *Pass) runLayers() {
 	for _, part := range p.parts {
 		part.Err = p.embed(part)
-		p.weights.fillAngles(part.of(p.angles), part.plan.Position)
+		p.weights.fillAngles(part.of(p.angles), part.Input, part.plan.Position)
 	}
 	last := len(p.stack.layers) - 1
 	for i := range p.stack.layers {

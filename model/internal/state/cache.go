@@ -27,10 +27,10 @@ type prefix struct {
 }
 
 // usable returns how many of a prompt's positions the prefix saves computing.
-func (e *prefix) usable(prompt []int32) int {
+func (e *prefix) usable(prompt History) int {
 	n := min(e.history.Match(prompt, e.key.AtCutPoints), e.length)
 	// Logits need the last position's final row, or else that position computed again.
-	if n > 0 && n == len(prompt) && (n < e.length || e.final == nil) {
+	if n > 0 && n == prompt.Len() && (n < e.length || e.final == nil) {
 		n--
 	}
 	if e.recurrent != nil && n < e.length {
@@ -42,7 +42,7 @@ func (e *prefix) usable(prompt []int32) int {
 // leadsTo reports whether a sequence with this key and history has passed the end of the prefix, and could
 // have stored it there.
 func (e *prefix) leadsTo(key Key, h History) bool {
-	return e.key == key && e.owner == nil && h.Match(e.history.Tokens, key.AtCutPoints) == e.history.Len()
+	return e.key == key && e.owner == nil && h.Match(e.history, key.AtCutPoints) == e.history.Len()
 }
 
 // makesNeedless reports whether the cache, given e, loses nothing without other.
@@ -74,7 +74,7 @@ func (s *Sequence) Share(h History, lasting bool) {
 }
 
 func (s *Sequence) share(h History, view snapshot, lasting bool) {
-	if view.length == 0 || len(h.Rows) > 0 { // the cache compares only tokens
+	if view.length == 0 || len(h.Rows) > 0 { // the cache does not compare hidden rows
 		return
 	}
 	end := view.length
@@ -91,7 +91,7 @@ func (s *Sequence) share(h History, view snapshot, lasting bool) {
 	s.pool.insert(&prefix{
 		snapshot: view,
 		key:      s.Key,
-		history:  h.Prefix(end),
+		history:  h.Prefix(end).withoutFiles(),
 		lasting:  lasting && s.Layout.Hybrid(),
 	})
 }
@@ -215,7 +215,7 @@ func (p *Pool) findPrefix(s *Sequence) snapshot {
 		if !shared && e.owner != s {
 			continue
 		}
-		n := e.usable(h.Tokens)
+		n := e.usable(h)
 		if n > longest.length {
 			longest = e.head(n)
 		}

@@ -7,30 +7,34 @@ import "slices"
 // Histories share memory, so only their owner appends to one, and it takes a [History.Prefix] of any that it
 // takes over or shortens.
 type History struct {
-	Tokens []int32 // a negative one is the complement of an index into Rows
+	Tokens []int32 // a negative one is ImageToken, or the complement of an index into Rows
 	Rows   [][]float32
+	Images []Image // in order
 	// Cuts are the lengths, in rising order, at which a message, a prompt or a reply ends.
 	Cuts []int
 }
 
-// IsRow reports whether a token of a history stands for a hidden row.
+// IsRow reports whether a token of a history stands for a row, hidden or an image's, and so for no text.
 func IsRow(token int32) bool { return token < 0 }
+
+func isHiddenRow(token int32) bool { return IsRow(token) && token != ImageToken }
 
 // Len returns the number of positions.
 func (h History) Len() int { return len(h.Tokens) }
 
-// Row returns the hidden row that a token stands for.
+// Row returns the hidden row that a token other than [ImageToken] stands for.
 func (h History) Row(token int32) []float32 { return h.Rows[^token] }
 
 // Prefix returns the first n positions, with no room to append in place.
 func (h History) Prefix(n int) History {
 	rows := len(h.Rows)
-	if i := slices.IndexFunc(h.Tokens[n:], IsRow); i >= 0 {
+	if i := slices.IndexFunc(h.Tokens[n:], isHiddenRow); i >= 0 {
 		rows = int(^h.Tokens[n+i])
 	}
 	return History{
 		Tokens: slices.Clip(h.Tokens[:n]),
 		Rows:   slices.Clip(h.Rows[:rows]),
+		Images: slices.Clip(h.imagesBefore(n)),
 		Cuts:   slices.Clip(upTo(h.Cuts, n)),
 	}
 }
@@ -61,11 +65,12 @@ func (h History) WithCuts(cuts ...int) History {
 // Match returns how many of the history's first positions a prompt may reuse: all that the two have in
 // common, or with atCutPoints only those up to a cut point of the history. The prompt's own cut points do not
 // count, since whoever wrote it could move them one token at a time.
-func (h History) Match(prompt []int32, atCutPoints bool) int {
+func (h History) Match(prompt History, atCutPoints bool) int {
 	common := 0
-	for common < min(len(h.Tokens), len(prompt)) && h.Tokens[common] == prompt[common] {
+	for common < min(len(h.Tokens), prompt.Len()) && h.Tokens[common] == prompt.Tokens[common] {
 		common++
 	}
+	common = h.matchImages(prompt, common)
 	if atCutPoints {
 		return lastUpTo(h.Cuts, common)
 	}

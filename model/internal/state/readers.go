@@ -13,7 +13,7 @@ func (p *Pool) findState(s *Sequence) (found snapshot, await bool) {
 		if reader == s || !s.Shares || !reader.Shares || reader.Key != s.Key {
 			continue
 		}
-		now, later := reader.offer(s.call.goal.History.Tokens)
+		now, later := reader.offer(s.call.goal.History)
 		if now > found.length {
 			found = reader.viewAt(now, nil)
 		}
@@ -29,7 +29,7 @@ func (p *Pool) findState(s *Sequence) (found snapshot, await bool) {
 
 // offer returns how many of a prompt's positions can be taken from the call in progress now, and how many
 // once it has read further. It follows the same rule as the cache, so neither tells more than a hit would.
-func (s *Sequence) offer(prompt []int32) (now, later int) {
+func (s *Sequence) offer(prompt History) (now, later int) {
 	goal := s.call.goal
 	if len(goal.History.Rows) > 0 {
 		return 0, 0
@@ -38,7 +38,7 @@ func (s *Sequence) offer(prompt []int32) (now, later int) {
 	if s.Layout.Hybrid() {
 		later = lastUpTo(goal.SnapshotsAt, common) // those that it has passed are in the cache
 	} else {
-		later = min(common, len(prompt)-1) // the last position's logits need computing
+		later = min(common, prompt.Len()-1) // the last position's logits need computing
 		now = min(later, s.length)
 	}
 	if later <= s.length {

@@ -18,14 +18,16 @@ import (
 //
 //   - a fileHeader;
 //   - from version 2 on, the [Revision] of the arithmetic, in 32 bits;
+//   - from version 3 on, the bytes that the images take, in 64 bits;
 //   - the tokens, and then any hidden rows among them;
+//   - for each image, a savedImage and its file;
 //   - the last final row, the pages and the recurrent state;
 //   - a CRC-32C of all that.
 //
 // Every version must stay readable as far as its history, which is enough to compute the state again.
 const (
 	fileMagic   = "prismses"
-	fileVersion = 2
+	fileVersion = 3
 )
 
 type fileHeader struct {
@@ -64,7 +66,9 @@ func (s *Sequence) Save(file io.Writer, h History, runner *prism.Runner) error {
 	sum := newChecksum()
 	summed := io.MultiWriter(file, sum)
 	revision := s.Key.Identity.Arithmetic.Revision
-	for _, part := range []any{s.header(h), revision, h.Tokens, slices.Concat(h.Rows...), view.final} {
+	images, imageBytes := imageParts(h.Images)
+	start := []any{s.header(h), revision, imageBytes, h.Tokens, slices.Concat(h.Rows...)}
+	for _, part := range slices.Concat(start, images, []any{view.final}) {
 		if err := binary.Write(summed, binary.LittleEndian, part); err != nil {
 			return err
 		}
@@ -127,6 +131,8 @@ type Saved struct {
 	file     io.Reader
 	body     io.Reader // the file up to its checksum, through sum
 	sum      hash.Hash32
+
+	imageBytes uint64 // that are yet to be read
 }
 
 // OpenSaved reads and checks the header of a file of the given size. Go on with [Saved.ReadHistory] and
@@ -155,6 +161,11 @@ func (s *Sequence) OpenSaved(file io.Reader, size int64) (*Saved, error) {
 	if err := s.Key.Identity.acceptHistory(id); err != nil {
 		return nil, err
 	}
+	if f.header.Version > 2 {
+		if err := f.read(&f.imageBytes); err != nil {
+			return nil, err
+		}
+	}
 	f.Stale = id.Arithmetic != s.Key.Identity.Arithmetic
 	return f, f.checkSize(size, size-rest.N)
 }
@@ -179,6 +190,7 @@ func (f *Saved) checkSize(size, framing int64) error {
 	l := f.sequence.Layout
 	rows := int64(f.header.Rows) + int64(min(f.header.Tokens, 1))
 	expected := framing + 4*int64(f.header.Tokens) + 4*rows*int64(l.Width)
+	expected += int64(min(f.imageBytes, uint64(size))) // more than that is wrong anyway, and might overflow
 	if !f.Stale {
 		expected += l.SnapshotBytes(f.Len())
 	}
@@ -203,8 +215,16 @@ func (f *Saved) ReadHistory() (History, error) {
 		return History{}, err
 	}
 	var h History
-	for _, token := range tokens {
-		switch {
+	for h.Len() < len(tokens) {
+		switch token := tokens[h.Len()]; {
+		case token == ImageToken:
+			image, err := f.readImage(tokens[h.Len():])
+			if err != nil {
+				return History{}, err
+			}
+			image.Start = h.Len()
+			h.Images = append(h.Images, image)
+			h = h.WithTokens(tokens[image.Start:min(image.End(), len(tokens))]...)
 		case !IsRow(token):
 			h = h.WithTokens(token)
 		case token == ^int32(len(h.Rows)) && len(values) > 0:

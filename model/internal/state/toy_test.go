@@ -90,7 +90,7 @@ func (y *toy) run(ctx context.Context, r request) error {
 	y.Acquire()
 	defer y.Release()
 	before := y.history.Prefix(y.history.Len())
-	common := before.Match(r.prompt, y.Key.AtCutPoints)
+	common := before.Match(History{Tokens: r.prompt}, y.Key.AtCutPoints)
 	y.BackUp()
 	y.history = History{Tokens: slices.Clone(r.prompt)}.WithCuts(r.snapshotsAt...).WithCuts(len(r.prompt))
 	y.Seek(len(r.prompt), common)

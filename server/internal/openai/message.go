@@ -3,7 +3,6 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
-	"strings"
 
 	"prism/chat"
 	"prism/server/internal/wire"
@@ -51,7 +50,8 @@ func (m *message) check() error {
 func (m *message) translate() chat.Message {
 	translated := chat.Message{
 		Role:       m.Role,
-		Content:    cmp.Or(string(m.Content), m.Refusal),
+		Content:    cmp.Or(m.Content.text, m.Refusal),
+		Images:     m.Content.images,
 		Name:       m.Name,
 		Reasoning:  cmp.Or(m.ReasoningContent, string(m.Reasoning)),
 		ToolCallID: m.ToolCallID,
@@ -64,33 +64,6 @@ func (m *message) translate() chat.Message {
 		})
 	}
 	return translated
-}
-
-// content is a string, null, or a list of text parts.
-type content string
-
-func (c *content) UnmarshalJSON(data []byte) error {
-	if data[0] != '[' {
-		return json.Unmarshal(data, (*string)(c))
-	}
-	var parts []struct {
-		Type    string `json:"type"`
-		Text    string `json:"text"`
-		Refusal string `json:"refusal"`
-	}
-	if err := json.Unmarshal(data, &parts); err != nil {
-		return err
-	}
-	texts := make([]string, len(parts))
-	for i, part := range parts {
-		if part.Type != "text" && part.Type != "refusal" {
-			return wire.BadRequest("messages",
-				"content of type %.40q is not supported: the model reads text only", part.Type)
-		}
-		texts[i] = part.Text + part.Refusal
-	}
-	*c = content(strings.Join(texts, "\n"))
-	return nil
 }
 
 // stringOrNone is for a field in which some clients replay another server's own structures.

@@ -56,7 +56,9 @@ func Classify(err error) *Error {
 	case lacksMemory:
 		e.Status = http.StatusServiceUnavailable
 		e.Code = "out_of_memory"
-	case errors.Is(err, chat.ErrInvalid), errors.Is(err, chat.ErrNoTemplate):
+	case errors.Is(err, chat.ErrInvalid),
+		errors.Is(err, chat.ErrNoTemplate),
+		errors.Is(err, model.ErrInvalid):
 		e.Status = http.StatusBadRequest
 	}
 	return e
