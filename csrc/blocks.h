@@ -34,7 +34,8 @@ enum { SPREAD_NIBBLE = 0x00204081 };
 INLINE void add_fifth_bits(uint8_t *level, const uint8_t *p) {
     UNROLLED_FOR (int i = 0; i < 8; i += 4) {
         typedef uint32_t words __attribute__((vector_size(16)));
-        words nibbles = (uint32_t)load_word(p) >> ((words){0, 4, 8, 12} + 4 * i) & 15, levels;
+        words nibbles = (uint32_t)load_word(p) >> ((words){0, 4, 8, 12} + 4 * i) & 15;
+        words levels;
         memcpy(&levels, level + 4 * i, sizeof levels);
         levels |= (nibbles * SPREAD_NIBBLE & 0x01010101) << 4;
         memcpy(level + 4 * i, &levels, sizeof levels);
@@ -69,9 +70,10 @@ INLINE void spread_trits(uint8_t *level, const uint8_t *p, int bytes, int trits)
     UNROLLED_FOR (int i = 0; i < bytes; i += count) {
         sixteen rest;
         memcpy(&rest, p + i + count - 16, sizeof rest);
-        UNROLLED_FOR (int n = 0; n < trits; n++, rest += rest + rest) {
+        UNROLLED_FOR (int n = 0; n < trits; n++) {
             sixteen digits = -(sixteen)(rest > 85) - (sixteen)(rest > 170);
             memcpy(level + n * bytes + i, (const uint8_t *)&digits + 16 - count, count);
+            rest += rest + rest;
         }
     }
 }
@@ -81,88 +83,106 @@ INLINE void add_two_bit_plane(uint8_t *level, const uint8_t *p, int shift) {
     add_fields(level + 128, p + 32, 32, 4, 2, shift);
 }
 
+// Q4_K and Q5_K pack eight scales and eight offsets of six bits into 12 bytes. The last four of each keep
+// their top two bits in the bytes of the first four.
 static void decode_k_scales(const uint8_t *block, level_span *out) {
-    const uint8_t *s = block + 4;
-    out->scale[0] = half_at(block), out->offset[0] = half_at(block + 2) ^ HALF_SIGN;
+    const uint8_t *packed = block + 4;
+    out->scale[0] = half_at(block);
+    out->offset[0] = half_at(block + 2) ^ HALF_SIGN; // the file's offsets are subtracted
     for (int g = 0; g < 4; g++) {
-        out->sub_scale[g] = s[g] & 63, out->sub_offset[g] = s[g + 4] & 63;
-        out->sub_scale[g + 4] = (s[g + 8] & 15) | s[g] >> 6 << 4;
-        out->sub_offset[g + 4] = s[g + 8] >> 4 | s[g + 4] >> 6 << 4;
+        out->sub_scale[g] = packed[g] & 63;
+        out->sub_offset[g] = packed[g + 4] & 63;
+        out->sub_scale[g + 4] = (packed[g + 8] & 15) | (packed[g] >> 6) << 4;
+        out->sub_offset[g + 4] = (packed[g + 8] >> 4) | (packed[g + 4] >> 6) << 4;
     }
 }
 
-// Decodes a block of 256 weights into levels that start as zeros.
-static void decode_large_block(enum type_id type, const uint8_t *b, level_span *out) {
+// A signed scale of six bits, from the bytes whose low bits are its low four and its high two.
+INLINE int8_t six_bit_scale(int low, int high) { return ((low & 15) | (high & 3) << 4) - 32; }
+
+// Decodes a block of 256 weights into levels that start as zeros. gguf's codecs spell out each layout.
+static void decode_large_block(enum type_id type, const uint8_t *block, level_span *out) {
     uint8_t *level = out->level;
     switch (type) {
     case TYPE_TQ1_0:
-        out->scale[0] = out->scale[1] = half_at(b + 52);
-        spread_trits(level, b, 32, 5), spread_trits(level + 160, b + 32, 16, 5),
-            spread_trits(level + 240, b + 48, 4, 4);
+        out->scale[0] = half_at(block + 52);
+        out->scale[1] = out->scale[0];
+        spread_trits(level, block, 32, 5);
+        spread_trits(level + 160, block + 32, 16, 5);
+        spread_trits(level + 240, block + 48, 4, 4);
         break;
     case TYPE_TQ2_0:
-        out->scale[0] = out->scale[1] = half_at(b + 64);
-        add_two_bit_plane(level, b, 0);
+        out->scale[0] = half_at(block + 64);
+        out->scale[1] = out->scale[0];
+        add_two_bit_plane(level, block, 0);
         break;
     case TYPE_IQ4_XS:
-        out->scale[0] = half_at(b);
+        out->scale[0] = half_at(block);
         for (int g = 0; g < 8; g++) {
-            out->sub_scale[g] = ((b[4 + g / 2] >> g % 2 * 4 & 15) | (half_at(b + 2) >> 2 * g & 3) << 4) - 32;
-            add_fields(level + 32 * g, b + 8 + 16 * g, 16, 2, 4, 0);
+            out->sub_scale[g] = six_bit_scale(block[4 + g / 2] >> g % 2 * 4, half_at(block + 2) >> 2 * g);
+            add_fields(level + 32 * g, block + 8 + 16 * g, 16, 2, 4, 0);
         }
         break;
     case TYPE_Q2_K:
-        out->scale[0] = half_at(b + 80), out->offset[0] = half_at(b + 82) ^ HALF_SIGN;
-        for (int g = 0; g < 16; g++)
-            out->sub_scale[g] = b[g] & 15, out->sub_offset[g] = b[g] >> 4;
-        add_two_bit_plane(level, b + 16, 0);
+        out->scale[0] = half_at(block + 80);
+        out->offset[0] = half_at(block + 82) ^ HALF_SIGN;
+        for (int g = 0; g < 16; g++) {
+            out->sub_scale[g] = block[g] & 15;
+            out->sub_offset[g] = block[g] >> 4;
+        }
+        add_two_bit_plane(level, block + 16, 0);
         break;
     case TYPE_Q3_K:
-        out->scale[0] = half_at(b + 108);
+        out->scale[0] = half_at(block + 108);
         for (int g = 0; g < 16; g++)
             out->sub_scale[g] =
-                ((b[96 + g % 8] >> g / 8 * 4 & 15) | (b[104 + g % 4] >> g / 4 * 2 & 3) << 4) - 32;
-        add_two_bit_plane(level, b + 32, 0), add_fields(level, b, 32, 8, 1, 2);
+                six_bit_scale(block[96 + g % 8] >> g / 8 * 4, block[104 + g % 4] >> g / 4 * 2);
+        add_two_bit_plane(level, block + 32, 0);
+        add_fields(level, block, 32, 8, 1, 2);
         break;
     case TYPE_Q4_K:
     case TYPE_Q5_K:
-        decode_k_scales(b, out);
-        if (type == TYPE_Q5_K) add_fields(level, b + 16, 32, 8, 1, 4);
+        decode_k_scales(block, out);
+        if (type == TYPE_Q5_K) add_fields(level, block + 16, 32, 8, 1, 4);
         for (int i = 0; i < 4; i++)
-            add_fields(level + 64 * i, b + (type == TYPE_Q5_K ? 48 : 16) + 32 * i, 32, 2, 4, 0);
+            add_fields(level + 64 * i, block + (type == TYPE_Q5_K ? 48 : 16) + 32 * i, 32, 2, 4, 0);
         break;
     default: // TYPE_Q6_K
-        out->scale[0] = half_at(b + 208);
-        memcpy(out->sub_scale, b + 192, 16);
-        add_fields(level, b, 64, 2, 4, 0), add_fields(level + 128, b + 64, 64, 2, 4, 0);
-        add_two_bit_plane(level, b + 128, 4);
+        out->scale[0] = half_at(block + 208);
+        memcpy(out->sub_scale, block + 192, 16);
+        add_fields(level, block, 64, 2, 4, 0);
+        add_fields(level + 128, block + 64, 64, 2, 4, 0);
+        add_two_bit_plane(level, block + 128, 4);
     }
 }
 
 // Decodes block number i of a span, for the types with smaller blocks.
-INLINE void decode_small_block(enum type_id type, const uint8_t *restrict b, int i,
+INLINE void decode_small_block(enum type_id type, const uint8_t *restrict block, int i,
                                level_span *restrict out) {
-    out->scale[i] = half_at(type == TYPE_PTQ1_0 ? b + 26 : b);
-    if (type == TYPE_Q4_1 || type == TYPE_Q5_1) out->offset[i] = half_at(b + 2), b += 2;
+    const bool has_offset = type == TYPE_Q4_1 || type == TYPE_Q5_1;
+    out->scale[i] = half_at(type == TYPE_PTQ1_0 ? block + 26 : block);
+    if (has_offset) out->offset[i] = half_at(block + 2);
+    const uint8_t *packed = block + (has_offset ? 4 : 2);
     uint8_t *level = out->level;
     switch (type) {
-    case TYPE_Q1_0: spread_bits(level + 128 * i, b + 2, 16); break;
-    case TYPE_Q2_0: spread_pairs(level + 64 * i, b + 2, 16); break;
-    case TYPE_PQ2_0: spread_pairs(level + 128 * i, b + 2, 32); break;
-    case TYPE_PTQ1_0:
-        level += 128 * i;
-        spread_trits(level, b, 16, 5), spread_trits(level + 80, b + 16, 8, 5),
-            spread_trits(level + 120, b + 24, 2, 4);
+    case TYPE_Q1_0: spread_bits(level + 128 * i, packed, 16); break;
+    case TYPE_Q2_0: spread_pairs(level + 64 * i, packed, 16); break;
+    case TYPE_PQ2_0: spread_pairs(level + 128 * i, packed, 32); break;
+    case TYPE_PTQ1_0: // its scale comes last
+        spread_trits(level + 128 * i, block, 16, 5);
+        spread_trits(level + 128 * i + 80, block + 16, 8, 5);
+        spread_trits(level + 128 * i + 120, block + 24, 2, 4);
         break;
     case TYPE_Q8_0:
         for (int j = 0; j < 32; j++)
-            level[32 * i + j] = b[2 + j] ^ 0x80;
+            level[32 * i + j] = packed[j] ^ 0x80; // adds 128
         break;
     case TYPE_Q5_0:
     case TYPE_Q5_1:
-        add_fifth_bits(level + 32 * i, b + 2), add_fields(level + 32 * i, b + 6, 16, 2, 4, 0);
+        add_fifth_bits(level + 32 * i, packed);
+        add_fields(level + 32 * i, packed + 4, 16, 2, 4, 0);
         break;
-    default: add_fields(level + 32 * i, b + 2, 16, 2, 4, 0); // TYPE_Q4_0, TYPE_Q4_1, TYPE_IQ4_NL
+    default: add_fields(level + 32 * i, packed, 16, 2, 4, 0); // TYPE_Q4_0, TYPE_Q4_1, TYPE_IQ4_NL
     }
 }
 
@@ -200,7 +220,8 @@ static bool all_zero_weights(const uint8_t *level, int count) {
 // Gives ternary groups of 64 as groups of 128, or fails. A group of zeros can take its neighbour's scale.
 static bool merge_scales(level_span *span) {
     for (int g = 0; g < 2; g++) {
-        uint16_t first = span->scale[2 * g], second = span->scale[2 * g + 1];
+        uint16_t first = span->scale[2 * g];
+        uint16_t second = span->scale[2 * g + 1];
         if (first != second && !all_zero_weights(span->level + 128 * g + 64, 64)) {
             if (!all_zero_weights(span->level + 128 * g, 64)) return false;
             first = second;
@@ -215,7 +236,8 @@ static bool merge_scales(level_span *span) {
 static enum prism_status read_lane_span(const source_rows *source, int64_t first_row, int64_t column,
                                         int block, lane_span *out) {
     int own_block = block_columns(level_formats[source->type->native]);
-    int halves = SPAN / own_block, split = block < own_block;
+    int halves = SPAN / own_block;
+    int split = block < own_block; // 1 if each scale is given twice
     bool finite = true;
     decode_spans(source, first_row, column, out->rows);
     for (int r = 0; r < LANES; r++) {
@@ -223,8 +245,10 @@ static enum prism_status read_lane_span(const source_rows *source, int64_t first
         for (int i = 0; i < halves; i++)
             finite &= (~row->scale[i] & HALF_EXPONENT) && (~row->offset[i] & HALF_EXPONENT);
         if (block > own_block && !merge_scales(row)) return PRISM_NEXT_VARIANT;
-        for (int i = 0; i < halves << split; i++)
-            out->scale[i][r] = row->scale[i >> split], out->offset[i][r] = row->offset[i];
+        for (int i = 0; i < halves << split; i++) {
+            out->scale[i][r] = row->scale[i >> split];
+            out->offset[i][r] = row->offset[i];
+        }
     }
     transpose_rows(out->rows, sizeof(level_span), SPAN / 4, out->levels, VECTOR_BYTES);
     return finite ? PRISM_OK : PRISM_NON_FINITE;

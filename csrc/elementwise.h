@@ -1,7 +1,7 @@
 // The operations that work within a row: norms, RoPE, gates and the finiteness check.
 
 // Values in a task: at least a microsecond's worth, to repay handing it to another core.
-enum { MIN_VALUES = 2048, MAX_VALUES = 1 << 18 };
+enum { MIN_VALUES = 8192, MAX_VALUES = 1 << 18 };
 
 static void parallel_units(const op_context *context, int64_t units, int64_t unit_values, task_function *task,
                            const void *job) {
@@ -22,14 +22,15 @@ INLINE float norm_factor(const float *values, int64_t count, double epsilon) {
 
 static void norm_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
-    const prism_norm_args *a = job;
-    int64_t width = a->input.width;
+    const prism_norm_args *args = job;
+    int64_t width = args->input.width;
     for (int64_t unit = begin; unit < end; unit++) {
-        const float *in = head_number(&a->input, unit);
-        float *out = head_number(&a->output, unit);
-        float factor = norm_factor(in, width, a->epsilon);
+        const float *in = head_number(&args->input, unit);
+        float *out = head_number(&args->output, unit);
+        float factor = norm_factor(in, width, args->epsilon);
         for (int64_t i = 0; i < width; i += LANES)
-            store_some(out + i, load_some(in + i, width - i) * factor * load_some(a->weight + i, width - i),
+            store_some(out + i,
+                       load_some(in + i, width - i) * factor * load_some(args->weight + i, width - i),
                        width - i);
     }
 }
@@ -42,7 +43,10 @@ static void op_norm(const op_context *context, void *args) {
 INLINE void turn_pairs(float *restrict first, float *restrict second, int step, const float *restrict angles,
                        int64_t pairs) {
     for (int64_t i = 0; i < pairs; i++) {
-        float u = first[i * step], v = second[i * step], cosine = angles[i], sine = angles[pairs + i];
+        const float u = first[i * step];
+        const float v = second[i * step];
+        const float cosine = angles[i];
+        const float sine = angles[pairs + i];
         first[i * step] = u * cosine - v * sine;
         second[i * step] = u * sine + v * cosine;
     }
@@ -50,12 +54,12 @@ INLINE void turn_pairs(float *restrict first, float *restrict second, int step, 
 
 static void rope_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
-    const prism_rope_args *a = job;
-    int64_t pairs = a->angles.width / 2;
+    const prism_rope_args *args = job;
+    int64_t pairs = args->angles.width / 2;
     for (int64_t unit = begin; unit < end; unit++) {
-        float *head = head_number(&a->values, unit);
-        const float *angles = row_at(&a->angles, unit / a->values.heads);
-        if (a->adjacent) {
+        float *head = head_number(&args->values, unit);
+        const float *angles = row_at(&args->angles, unit / args->values.heads);
+        if (args->adjacent) {
             turn_pairs(head, head + 1, 2, angles, pairs);
         } else {
             turn_pairs(head, head + pairs, 1, angles, pairs);
@@ -80,8 +84,9 @@ static int64_t piece_count(const prism_rows *rows) {
 }
 
 static piece piece_number(const prism_rows *rows, int64_t n) {
-    int64_t per_head = CEIL_DIV(rows->width, PIECE), first = n % per_head * PIECE;
-    return (piece){n / per_head, first, MIN(first + PIECE, rows->width)};
+    int64_t per_head = CEIL_DIV(rows->width, PIECE);
+    int64_t first = n % per_head * PIECE;
+    return (piece){.head = n / per_head, .first = first, .end = MIN(first + PIECE, rows->width)};
 }
 
 static void parallel_pieces(const op_context *context, const prism_rows *rows, task_function *task,
@@ -91,12 +96,13 @@ static void parallel_pieces(const op_context *context, const prism_rows *rows, t
 
 static void gate_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
-    const prism_gate_args *a = job;
-    bool silu = a->silu;
+    const prism_gate_args *args = job;
+    bool silu = args->silu;
     for (int64_t unit = begin; unit < end; unit++) {
-        piece p = piece_number(&a->input, unit);
-        const float *in = head_number(&a->input, p.head), *gates = head_number(&a->gate, p.head);
-        float *out = head_number(&a->output, p.head);
+        piece p = piece_number(&args->input, unit);
+        const float *in = head_number(&args->input, p.head);
+        const float *gates = head_number(&args->gate, p.head);
+        float *out = head_number(&args->output, p.head);
         for (int64_t i = p.first; i < p.end; i += LANES) {
             vfloat gate = load_some(gates + i, p.end - i);
             // gate - gate is zero unless the gate is not finite.
@@ -112,15 +118,15 @@ static void op_gate(const op_context *context, void *args) {
 
 static void finite_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
-    prism_finite_args *a = (prism_finite_args *)job;
+    prism_finite_args *args = (prism_finite_args *)job;
     vint top = {0};
     for (int64_t unit = begin; unit < end; unit++) {
-        piece p = piece_number(&a->input, unit);
-        const float *in = head_number(&a->input, p.head);
+        piece p = piece_number(&args->input, unit);
+        const float *in = head_number(&args->input, p.head);
         for (int64_t i = p.first; i < p.end; i += LANES)
             top = larger(top, magnitude(load_some(in + i, p.end - i)));
     }
-    if (largest_lane(top)[0] >= INFINITY_BITS) __atomic_store_n(&a->found, 1, __ATOMIC_RELAXED);
+    if (largest_lane(top)[0] >= INFINITY_BITS) __atomic_store_n(&args->found, 1, __ATOMIC_RELAXED);
 }
 
 static void op_finite(const op_context *context, void *args) {

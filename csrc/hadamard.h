@@ -1,5 +1,6 @@
 // The blockwise Walsh-Hadamard transform.
 
+// The stages within a vector. In each, a lane adds its partner, or is subtracted from it if it is the second.
 INLINE vfloat transform_lanes(vfloat v) {
     UNROLLED_FOR (int bit = 0; bit < LANE_BITS; bit++) {
         vuint turn_second = (vuint)(lane_numbers() >> bit) << 31;
@@ -19,8 +20,10 @@ INLINE void butterflies(float *x, int64_t block, int64_t stride, int stages) {
             UNROLLED_FOR (int stage = 0; stage < stages; stage++)
                 UNROLLED_FOR (int j = 0; j < count; j++) {
                     if (j >> stage & 1) continue;
-                    vfloat a = v[j], b = v[j | 1 << stage];
-                    v[j] = a + b, v[j | 1 << stage] = a - b;
+                    const int partner = j | 1 << stage;
+                    const vfloat difference = v[j] - v[partner];
+                    v[j] += v[partner];
+                    v[partner] = difference;
                 }
             UNROLLED_FOR (int j = 0; j < count; j++)
                 store(x + i + j * stride, v[j]);
@@ -32,8 +35,9 @@ static void transform_block(float *x, int64_t block) {
         for (int64_t stride = 1; stride < block; stride *= 2)
             for (int64_t i = 0; i < block; i++) {
                 if (i & stride) continue;
-                float a = x[i], b = x[i + stride];
-                x[i] = a + b, x[i + stride] = a - b;
+                const float difference = x[i] - x[i + stride];
+                x[i] += x[i + stride];
+                x[i + stride] = difference;
             }
         return;
     }
@@ -54,27 +58,36 @@ static void apply_signs(float *out, const float *in, const float *signs, float f
     }
 }
 
-static void hadamard_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
-    (void)thread;
-    const prism_hadamard_args *a = job;
-    int64_t blocks = a->input.width / a->block, part = a->input.width / MAX(a->order_count, 1);
-    const float *signs_before = a->inverse ? NULL : a->signs, *signs_after = a->inverse ? a->signs : NULL;
-    for (int64_t unit = begin; unit < end; unit++) {
-        int64_t first = unit % blocks * a->block, last = first + a->block;
-        const float *in = row_at(&a->input, unit / blocks);
-        float *out = row_at(&a->output, unit / blocks);
-        for (int64_t i = first, count; i < last; i += count) {
-            count = MIN(part - i % part, last - i);
-            const float *source = a->order ? in + a->order[i / part] * part + i % part : in + i;
-            apply_signs(out + i, source, signs_before ? signs_before + i : NULL, 1, count);
-        }
-        transform_block(out + first, a->block);
-        apply_signs(out + first, out + first, signs_after ? signs_after + first : NULL,
-                    1 / sqrtf((float)a->block), a->block);
+// Copies a row's values from `first` up to `end` out of their parts, into the order of the transform.
+static void gather_parts(const prism_hadamard_args *args, const float *in, float *out, int64_t first,
+                         int64_t end) {
+    const int64_t part = args->input.width / MAX(args->order_count, 1);
+    const float *signs = args->inverse ? NULL : args->signs;
+    for (int64_t i = first; i < end;) {
+        const int64_t count = MIN(part - i % part, end - i);
+        const float *source = args->order ? in + args->order[i / part] * part + i % part : in + i;
+        apply_signs(out + i, source, signs ? signs + i : NULL, 1, count);
+        i += count;
     }
 }
 
-static void op_hadamard(const op_context *context, void *args) {
-    const prism_hadamard_args *a = args;
-    parallel_units(context, a->input.count * (a->input.width / a->block), a->block, hadamard_task, args);
+// A unit is one block of one row.
+static void hadamard_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
+    (void)thread;
+    const prism_hadamard_args *args = job;
+    const int64_t blocks = args->input.width / args->block;
+    for (int64_t unit = begin; unit < end; unit++) {
+        const int64_t first = unit % blocks * args->block;
+        float *out = row_at(&args->output, unit / blocks);
+        gather_parts(args, row_at(&args->input, unit / blocks), out, first, first + args->block);
+        transform_block(out + first, args->block);
+        const float *signs = args->inverse && args->signs ? args->signs + first : NULL;
+        apply_signs(out + first, out + first, signs, 1 / sqrtf((float)args->block), args->block);
+    }
+}
+
+static void op_hadamard(const op_context *context, void *arguments) {
+    const prism_hadamard_args *args = arguments;
+    const int64_t blocks = args->input.count * (args->input.width / args->block);
+    parallel_units(context, blocks, args->block, hadamard_task, args);
 }

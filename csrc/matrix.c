@@ -1,6 +1,7 @@
 // Chooses a matrix's layout and repacks it, panel by panel.
 #include "layouts.h"
 
+// Each row has the type, the weights and the bytes of a block in a file, its native layout and better ones.
 static const weight_type weight_types[] = {
     {TYPE_Q1_0, 128, 18, LAYOUT_ONE_BIT, {LAYOUT_BINARY_TABLES}},
     {TYPE_PQ2_0, 128, 34, LAYOUT_TWO_BIT, {LAYOUT_TERNARY_TABLES, LAYOUT_PAIR_TABLES}},
@@ -49,6 +50,7 @@ static const weight_layout *find_layout(int64_t isa, enum layout_id id) {
     return layout->pack ? layout : NULL;
 }
 
+// Variants number a type's better layouts that suit the instruction set and the columns, then its native one.
 static const weight_layout *find_variant(int64_t isa, const weight_type *type, int64_t columns,
                                          int64_t variant) {
     // Float types are exact as they are.
@@ -56,7 +58,9 @@ static const weight_layout *find_variant(int64_t isa, const weight_type *type, i
         return find_layout(isa, type->block_weights == 1 ? type->native : LAYOUT_EXACT);
     for (int i = 0; i < MAX_VARIANTS - 1; i++) {
         const weight_layout *layout = find_layout(isa, type->better[i]);
-        if (layout && columns % layout->block_columns == 0 && variant-- == 0) return layout;
+        if (!layout || columns % layout->block_columns != 0) continue;
+        if (variant == 0) return layout;
+        variant--;
     }
     return variant == 0 ? find_layout(isa, type->native) : NULL;
 }
@@ -73,7 +77,10 @@ bool prism_plan_matrix(int64_t isa, const prism_matrix *matrix, matrix_plan *pla
     int64_t panel_bytes = layout->block_columns
                               ? matrix->columns / layout->block_columns * layout->block_bytes
                               : layout->panel_rows * row_bytes(type, matrix->columns);
-    *plan = (matrix_plan){type, layout, CEIL_DIV(matrix->rows, layout->panel_rows), panel_bytes};
+    *plan = (matrix_plan){.type = type,
+                          .layout = layout,
+                          .panels = CEIL_DIV(matrix->rows, layout->panel_rows),
+                          .panel_bytes = panel_bytes};
     return true;
 }
 
@@ -86,10 +93,14 @@ int64_t prism_pack(int64_t isa, const prism_matrix *matrix, int64_t first_row, i
                    const void *source) {
     matrix_plan plan;
     if (!prism_plan_matrix(isa, matrix, &plan) || first_row % PRISM_PACK_ROWS != 0) return PRISM_INVALID;
-    int64_t panel_rows = plan.layout->panel_rows, stride = row_bytes(plan.type, matrix->columns);
+    int64_t panel_rows = plan.layout->panel_rows;
+    int64_t stride = row_bytes(plan.type, matrix->columns);
     for (int64_t row = 0; row < row_count; row += panel_rows) {
-        source_rows rows = {plan.type, (const uint8_t *)source + row * stride,
-                            MIN(panel_rows, row_count - row), matrix->columns, stride};
+        const source_rows rows = {.type = plan.type,
+                                  .data = (const uint8_t *)source + row * stride,
+                                  .rows = MIN(panel_rows, row_count - row),
+                                  .columns = matrix->columns,
+                                  .row_bytes = stride};
         uint8_t *panel = (uint8_t *)matrix->data + (first_row + row) / panel_rows * plan.panel_bytes;
         enum prism_status status = plan.layout->pack(&rows, panel);
         if (status != PRISM_OK) return status;

@@ -4,7 +4,7 @@ enum { FLOAT_DEPTH = 128 }; // columns whose slab stays in the L1 cache while ev
 
 INLINE enum prism_status pack_floats(enum element type, const source_rows *source, uint8_t *panel) {
     int bytes = element_bytes(type);
-    vint top = {0};
+    vint top = {0}; // the largest magnitude, to find what is not finite
     if (source->rows < SLAB) memset(panel, 0, source->columns * SLAB * bytes);
     for (int64_t first = 0; first < source->columns; first += FLOAT_DEPTH) {
         int64_t end = MIN(first + FLOAT_DEPTH, source->columns);
@@ -18,12 +18,12 @@ INLINE enum prism_status pack_floats(enum element type, const source_rows *sourc
     return largest_lane(top)[0] < INFINITY_BITS ? PRISM_OK : PRISM_NON_FINITE;
 }
 
-static mix_args panel_mix(const strip *work, int64_t panel, int64_t column, int64_t most_depth) {
+static mix_args panel_mix(const strip *work, int64_t panel, int64_t column, int64_t max_depth) {
     return (mix_args){.out = work->totals + panel * work->input.count * SLAB,
                       .weights = work->input.data + column,
                       .weight_stride = work->input.stride,
                       .rows = work->input.count,
-                      .depth = MIN(most_depth, work->columns - column)};
+                      .depth = MIN(max_depth, work->columns - column)};
 }
 
 static void multiply_floats(enum element type, const strip *work) {
@@ -31,7 +31,8 @@ static void multiply_floats(enum element type, const strip *work) {
         for (int64_t column = 0; column < work->columns; column += FLOAT_DEPTH) {
             mix_args m = panel_mix(work, p, column, FLOAT_DEPTH);
             const uint8_t *slab = work->weights + p * work->panel_bytes + column * SLAB * element_bytes(type);
-            m.slab = slab, m.next = slab + m.depth * SLAB * element_bytes(type);
+            m.slab = slab;
+            m.next = slab + m.depth * SLAB * element_bytes(type);
             mix(type, &m);
         }
 }
@@ -76,7 +77,8 @@ static vfloat exact_factor(level_format f, const lane_span *span, bool offset, i
 // Writes a span's weights into LANES columns of a slab.
 static void span_to_slab(level_format f, const lane_span *span, float *slab) {
     for (int g = 0; g < SPAN / f.group; g++) {
-        vfloat scale = exact_factor(f, span, false, g), offset = exact_factor(f, span, true, g);
+        vfloat scale = exact_factor(f, span, false, g);
+        vfloat offset = exact_factor(f, span, true, g);
         for (int step = g * f.group / 4; step < (g + 1) * f.group / 4; step++) {
             vint levels = f.codebook ? look_up(iq4_codebook, span->levels[step]) : span->levels[step];
             UNROLLED_FOR (int i = 0; i < 4; i++)
@@ -91,8 +93,11 @@ static void multiply_exact(const strip *work) {
     float *slab = work->scratch;
     lane_span span;
     for (int64_t p = 0; p < work->panels; p++) {
-        source_rows source = {work->type, work->weights + p * work->panel_bytes, SLAB, work->columns,
-                              work->panel_bytes / SLAB};
+        const source_rows source = {.type = work->type,
+                                    .data = work->weights + p * work->panel_bytes,
+                                    .rows = SLAB,
+                                    .columns = work->columns,
+                                    .row_bytes = work->panel_bytes / SLAB};
         for (int64_t column = 0; column < work->columns; column += SPAN) {
             for (int row = 0; row < SLAB; row += LANES) {
                 read_lane_span(&source, row, column, block_columns(format), &span);

@@ -101,7 +101,8 @@ INLINE vfloat exponential(vfloat x) {
     // Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
     const float shifter = 12582912.0f + 127;
     x = greater(splat(-88.0f), x);
-    vfloat shifted = fused(x, splat(1.44269504f), splat(shifter)), power = shifted - shifter;
+    vfloat shifted = fused(x, splat(1.44269504f), splat(shifter));
+    vfloat power = shifted - shifter;
     // ln 2 in two parts; the first has few enough bits that its product is exact.
     vfloat r = fused(power, splat(2.12194440e-4f), fused(power, splat(-0.693359375f), x));
     const float taylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
@@ -139,10 +140,12 @@ INLINE float rounding_factor(float largest, float limit) { return largest > 1e-3
 
 // Rounds count values, a multiple of LANES, to bytes, and returns their scale and their sum.
 INLINE float round_to_bytes(const float *x, int count, void *bytes, int32_t *sum) {
-    vint top = {0}, sums = {0};
+    vint top = {0};
+    vint sums = {0};
     UNROLLED_FOR (int i = 0; i < count; i += LANES)
         top = larger(top, magnitude(load(x + i)));
-    float largest = ((vfloat)largest_lane(top))[0], factor = rounding_factor(largest, 127);
+    float largest = ((vfloat)largest_lane(top))[0];
+    float factor = rounding_factor(largest, 127);
     UNROLLED_FOR (int i = 0; i < count; i += LANES) {
         // The shifts only keep the sum of junk, next to a NaN, from overflowing.
         vint level = (vint)((vuint)nearest_int(load(x + i) * factor) << 24) >> 24;
