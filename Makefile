@@ -1,5 +1,5 @@
 PLATFORMS ?= linux/amd64 linux/arm64 windows/amd64 windows/arm64 darwin/arm64
-C_FILES = $(wildcard csrc/*.[ch] examples/c/*.c)
+C_FILES = $(wildcard csrc/*.[ch] examples/c/*.c .ci/testdata/pool_stress.c)
 PYTHON_FILES = $(shell git ls-files "*.py")
 
 .PHONY: build test test-models fuzz bench lint format lib dist clean

@@ -90,3 +90,33 @@ func productError(weights []float32, input, output prism.Rows) float64 {
 	}
 	return math.Sqrt(wrong / power)
 }
+
+// Trained activations have a few inputs far above the rest. They must not coarsen the others.
+func TestOutliersLeaveOtherInputsTheirPrecision(t *testing.T) {
+	const tokens, rows, columns = 8, 64, 1024
+	random := rand.New(rand.NewPCG(7, 8))
+	input := randomRows(random, tokens, columns)
+	for token := range tokens {
+		for first := 0; first < columns; first += 128 {
+			input.Row(token)[first+random.IntN(128)] = 20
+		}
+	}
+	isas, err := prism.SupportedISAs()
+	require.NoError(t, err)
+	for kind, levels := range map[gguf.Type][]float32{gguf.PQ2_0: {-1, 0, 1}, gguf.Q1_0: {-1, 1}} {
+		weights := make([]float32, rows*columns)
+		for i := range weights {
+			weights[i] = levels[random.IntN(len(levels))]
+		}
+		spec, data := encode(kind, prism.NewRows(weights, rows, columns))
+		for _, isa := range isas {
+			pool := openPool(t, prism.PoolOptions{ISA: isa})
+			output := emptyRows(tokens, rows)
+			runner := pool.NewRunner()
+			runner.Project(input, prism.Target{Matrix: newMatrix(t, pool, spec, data), Output: output})
+			require.NoError(t, runner.Err())
+			// One scale for each 128 inputs gives 0.013 to 0.023.
+			require.Less(t, productError(weights, input, output), 0.008, "%v on %v", kind, isa)
+		}
+	}
+}

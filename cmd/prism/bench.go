@@ -215,10 +215,14 @@ func profileTable(part string, profile []measure.Share) string {
 		return ""
 	}
 	var table strings.Builder
-	fmt.Fprintf(&table, "\n%-32s %7s %9s %7s\n", "a token of "+part, "calls", "ms", "share")
+	fmt.Fprintf(&table, "\n%-32s %7s %9s %7s %8s\n", "a token of "+part, "calls", "ms", "share", "balance")
 	for _, line := range profile {
-		fmt.Fprintf(&table, "  %-30s %7.3g %9.4f %6.1f%%\n",
+		fmt.Fprintf(&table, "  %-30s %7.3g %9.4f %6.1f%%",
 			line.Operation, line.Calls, 1000*line.Seconds, 100*line.Share)
+		if line.BusyPercent > 0 {
+			fmt.Fprintf(&table, " %7d%%", line.BusyPercent)
+		}
+		table.WriteString("\n")
 	}
 	return table.String()
 }

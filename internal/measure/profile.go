@@ -15,6 +15,8 @@ type Share struct {
 	Calls     float64 `json:"calls_per_token"`
 	Seconds   float64 `json:"seconds_per_token"`
 	Share     float64 `json:"share"`
+	// BusyPercent is that of [prism.OperationTime].
+	BusyPercent int `json:"busy_percent,omitempty"`
 }
 
 // shares divides the total time of some tokens among the operations, and ends with what they leave over.
@@ -26,10 +28,11 @@ func shares(operations []prism.OperationTime, total time.Duration, tokens int) [
 	var lines []Share
 	for _, operation := range append(operations, rest) {
 		lines = append(lines, Share{
-			Operation: operation.Name,
-			Calls:     float64(operation.Calls) / float64(tokens),
-			Seconds:   operation.Time.Seconds() / float64(tokens),
-			Share:     operation.Time.Seconds() / total.Seconds(),
+			Operation:   operation.Name,
+			Calls:       float64(operation.Calls) / float64(tokens),
+			Seconds:     operation.Time.Seconds() / float64(tokens),
+			Share:       operation.Time.Seconds() / total.Seconds(),
+			BusyPercent: operation.BusyPercent,
 		})
 	}
 	return lines
