@@ -158,13 +158,5 @@ func (r *Request) Tokens() []int32 { return slices.Clone(r.generation.Prompt) }
 
 // Stream runs the request in a session of its own. The last element is a [Done] or an error.
 func (r *Request) Stream(ctx context.Context) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
-		session, err := r.assistant.model.NewSession(r.assistant.sessions)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		defer func() { _ = session.Close() }() // It cannot fail.
-		r.streamOn(ctx, session)(yield)
-	}
+	return r.Run(ctx, RunOptions{})
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"prism/server/internal/wire"
@@ -13,12 +14,10 @@ import (
 
 var sameOrigin = http.NewCrossOriginProtection()
 
-// A keyDigest stands for an API key. Digests have one length, so comparing them does not give away a key's.
-// The zero digest stands for every client of a server without keys.
-type keyDigest [sha256.Size]byte
-
-func digestKeys(keys []string) []keyDigest {
-	var digests []keyDigest
+// digestKeys returns the clients that the keys stand for. Digests have one length, so comparing them does not
+// give away a key's. The zero digest stands for every client of a server without keys.
+func digestKeys(keys []string) []wire.Client {
+	var digests []wire.Client
 	for _, key := range keys {
 		if key != "" {
 			digests = append(digests, sha256.Sum256([]byte(key)))
@@ -29,30 +28,37 @@ func digestKeys(keys []string) []keyDigest {
 
 // authorize keeps out other origins' web pages and, by a key or by their address, other machines. It returns
 // the key that the request came with.
-func (s *Server) authorize(r *http.Request) (keyDigest, error) {
+func (s *Server) authorize(r *http.Request) (wire.Client, error) {
 	switch {
-	case sameOrigin.Check(r) != nil:
-		return keyDigest{}, forbidden("requests from another origin's web page are refused")
+	case sameOrigin.Check(r) != nil && !s.allowsOrigin(r):
+		return wire.Client{}, forbidden(
+			"requests from another origin's web page are refused; see --allow-origin",
+		)
 	case len(s.keys) == 0:
-		return keyDigest{}, checkLocal(r)
+		return wire.Client{}, checkLocal(r)
 	case r.URL.Path == healthPath:
-		return keyDigest{}, nil
+		return wire.Client{}, nil
 	}
 	return s.matchKey(r)
 }
 
-func (s *Server) matchKey(r *http.Request) (keyDigest, error) {
+func (s *Server) matchKey(r *http.Request) (wire.Client, error) {
+	tokens := []string{r.Header.Get("X-Api-Key")} // as Anthropic's clients send it
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	sent := keyDigest(sha256.Sum256([]byte(token)))
-	for _, key := range s.keys {
-		if strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(sent[:], key[:]) == 1 {
-			return key, nil
+	if strings.EqualFold(scheme, "Bearer") {
+		tokens = slices.Insert(tokens, 0, token)
+	}
+	for _, sent := range digestKeys(tokens) {
+		for _, key := range s.keys {
+			if subtle.ConstantTimeCompare(sent[:], key[:]) == 1 {
+				return key, nil
+			}
 		}
 	}
-	return keyDigest{}, &wire.Error{
+	return wire.Client{}, &wire.Error{
 		Status:  http.StatusUnauthorized,
 		Code:    "invalid_api_key",
-		Message: "send the server's API key as a bearer token",
+		Message: "send the server's API key as a bearer token, or as x-api-key",
 	}
 }
 

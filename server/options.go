@@ -28,6 +28,9 @@ type Options struct {
 	APIKey string
 	// APIKeys are more keys, each as good as APIKey. No state passes from one key to another.
 	APIKeys []string
+	// AllowOrigins are the origins, such as "http://localhost:3000", whose web pages may use the server.
+	// They need the key like any other client.
+	AllowOrigins []string
 	// SingleUser says that those who share a key, or this machine, may learn each other's prompts. State is
 	// then reused to the token, and not only up to the end of a whole message.
 	SingleUser bool
@@ -43,7 +46,7 @@ type Options struct {
 	// MaxTokens, Stop and TemplateArgs.
 	Defaults chat.Options
 
-	// KeepAlive is how often a stream with nothing to say sends a comment.
+	// KeepAlive is how often a stream with nothing to say sends its protocol's sign of life.
 	KeepAlive time.Duration
 	// ClientTimeout is how long a client may take to send its request, or to accept a piece of the reply.
 	ClientTimeout time.Duration

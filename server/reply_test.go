@@ -51,10 +51,10 @@ func TestAStreamedReply(t *testing.T) {
 
 	body := say("weather", "tools", skyTool, "stream", true, "stream_options", object{"include_usage": true})
 	events := strings.Split(s.steady(body), "\n\n")
-	require.Len(t, events, 5)
-	assert.Contains(t, events[0], `"id":"call_","index":0,"type":"function"`)
-	assert.Contains(t, events[1], `"finish_reason":"tool_calls"`)
-	assert.Contains(t, events[2], `"choices":[],"usage":{`)
+	assert.Contains(t, events[0], `{"arguments":"","name":"sky"},"id":"call_","index":0,"type":"function"`)
+	assert.Contains(t, events[1], `"tool_calls":[{"function":{"arguments":"{`)
+	assert.Contains(t, events[len(events)-4], `"finish_reason":"tool_calls"`)
+	assert.Contains(t, events[len(events)-3], `"choices":[],"usage":{`)
 }
 
 func TestAFailureInAStreamIsItsLastEvent(t *testing.T) {

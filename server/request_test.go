@@ -100,7 +100,7 @@ func TestTokenizeAndBack(t *testing.T) {
 	for _, c := range [][3]string{
 		{"/tokenize", `{"content": "A<|im_end|>"}`, `{"tokens": [65, 266]}`},
 		{"/tokenize", `{"content": ""}`, `{"tokens": []}`},
-		{"/detokenize", `{"tokens": [65, 266]}`, `{"content": "A<|im_end|>"}`},
+		{"/detokenize", `{"tokens": [65, 266]}`, `{"content": "A<|im_end|>", "prompt": "A<|im_end|>"}`},
 	} {
 		_, got := s.call(c[0], c[1])
 		assert.JSONEq(t, c[2], got)
@@ -122,7 +122,7 @@ var refusals = []struct {
 	{chatPath, say("a", "temperature", "hot"), 400, "temperature"},
 	{chatPath, say("a", "temperature", -1, "stream", true), 400, "emperature"},
 	{chatPath, say("a", "max_tokens", 0), 400, "max_tokens"},
-	{chatPath, say("a", "n", 2), 400, "n is not supported: it must be 1"},
+	{chatPath, say("a", "n", 0), 400, "n must be from 1 to"},
 	{chatPath, say("a", "top_logprobs", 21), 400, "20"},
 	{chatPath, say("a", "reasoning_effort", "huge"), 400, "huge"},
 	{chatPath, say("a", "tool_choice", "required"), 400, "none of the tools"},
@@ -135,7 +135,7 @@ var refusals = []struct {
 	{chatPath, say("a", "stream", true, "response_format", object{
 		"type": "json_schema", "json_schema": object{"schema": object{"type": "array", "uniqueItems": true}},
 	}), 400, "uniqueItems"},
-	{"/v1/completions", `{"prompt": ["a", "b"]}`, 400, "one string"},
+	{"/v1/completions", `{"prompt": ["a", 1]}`, 400, "must be a string"},
 	{"/v1/completions", `{"prompt": [-1]}`, 400, "outside the vocabulary"},
 	{"/v1/completions", `{}`, 400, "empty"},
 	{"/tokenize", `{"text": "a"}`, 400, "content is required"},

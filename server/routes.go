@@ -23,6 +23,8 @@ func (s *Server) addRoutes() {
 	for _, r := range []route{
 		{method: http.MethodPost, pattern: "/tokenize", handle: s.tokenize},
 		{method: http.MethodPost, pattern: "/detokenize", handle: s.detokenize},
+		{method: http.MethodGet, pattern: "/tokenizer_info", handle: s.tokenizerInfo},
+		{method: http.MethodGet, pattern: "/props", handle: s.properties},
 		{method: http.MethodGet, pattern: "/v1/models", handle: s.describe(openai.Models)},
 		{method: http.MethodGet, pattern: "/v1/models/{id...}", handle: s.describe(openai.Model)},
 		{method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve},
@@ -50,7 +52,9 @@ type exchange struct {
 	response http.ResponseWriter
 	writer   *wire.Writer // of response
 
-	key   keyDigest
+	errorBody wire.ErrorBody
+
+	key   wire.Client
 	body  []byte // of a POST
 	notes []any  // for the log
 }
@@ -67,11 +71,11 @@ func (s *Server) add(r route) {
 		ctx, cancel := context.WithCancel(request.Context())
 		defer cancel()
 		writer := wire.NewWriter(response, s.options.ClientTimeout, cancel)
-		x := &exchange{ctx: ctx, request: request, response: response, writer: writer}
+		x := &exchange{ctx: ctx, request: request, response: response, writer: writer, errorBody: r.errorBody}
 
 		err := s.answer(x, r)
 		if err != nil {
-			writer.Fail(err, r.errorBody)
+			writer.Fail(err, x.errorBody)
 		}
 		s.metrics.countRequest(r.pattern, writer.Status())
 		if r.method != http.MethodGet || err != nil { // Probes and scrapes would flood the log.
@@ -83,6 +87,9 @@ func (s *Server) add(r route) {
 }
 
 func (s *Server) answer(x *exchange, r route) (err error) {
+	if s.shareAcrossOrigins(x) {
+		return nil
+	}
 	x.key, err = s.authorize(x.request)
 	if err != nil {
 		return err
@@ -110,9 +117,23 @@ func (r route) accepts(method string) bool {
 	return r.method == "" || method == r.method || method == http.MethodHead && r.method == http.MethodGet
 }
 
+// withModel calls use while the model of a name is in memory.
+func (s *Server) withModel(x *exchange, name string, use func(*servedModel) error) error {
+	found, err := s.findModel(name)
+	if err != nil {
+		return err
+	}
+	served, release, err := found.acquire(x.ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return use(served)
+}
+
 // health says whether a request could be answered now, were there room for it.
 func (s *Server) health(x *exchange) error {
-	served, err := s.pickModel()
+	served, err := s.findModel("")
 	if err != nil {
 		return err
 	}
@@ -127,7 +148,7 @@ func (s *Server) health(x *exchange) error {
 // describe returns a handler that answers with a protocol's wording of the model.
 func (s *Server) describe(word func(wire.Model) any) func(*exchange) error {
 	return func(x *exchange) error {
-		served, err := s.pickModel()
+		served, err := s.findModel("")
 		if err != nil {
 			return err
 		}

@@ -14,8 +14,8 @@ import (
 // Reuse shows, in cached_tokens and in time. A client that is told how many of its tokens match another's
 // prompt can guess that prompt token by token. So state never crosses a key or a salt; and where strangers
 // may share a key, a match counts only if it takes in a whole message, prompt or reply.
-func (s *Server) assistantFor(served *servedModel, key keyDigest, r *wire.Request) *chat.Assistant {
-	if r.NoCache {
+func (s *Server) assistantFor(served *servedModel, key wire.Client, r *wire.Request) *chat.Assistant {
+	if r.CachePrompt != nil && !*r.CachePrompt {
 		return served.assistant.WithoutReuse()
 	}
 	trusted := s.options.SingleUser || r.CacheSalt != ""

@@ -195,7 +195,7 @@ func TestARetryStartsFromTheFinishedPartOfAnAbandonedPrompt(t *testing.T) {
 	onEachKind(t, Options{Session: model.SessionOptions{BatchSize: 16}}, func(t *testing.T, s *testServer) {
 		text := strings.Repeat("x", 200)
 		// HTTP shows no progress, so the first request is made as the server would make it.
-		assistant := s.assistantFor(s.served.Load(), keyDigest{}, &wire.Request{})
+		assistant := s.assistantFor(s.served.Load(), wire.Client{}, &wire.Request{})
 		finished := 0
 		messages := []chat.Message{chat.User(text)}
 		for event, err := range assistant.Reply(t.Context(), messages, chat.Options{}) {

@@ -8,6 +8,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"sync/atomic"
@@ -21,8 +22,9 @@ import (
 // Server is an http.Handler for one model.
 type Server struct {
 	options Options
-	keys    []keyDigest
+	keys    []wire.Client
 	routes  *http.ServeMux
+	origins []string // of the web pages that are let in
 	queue   *queue
 	metrics *metrics
 	served  atomic.Pointer[servedModel] // nil until SetModel
@@ -55,7 +57,12 @@ func NewLoading(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	origins, err := parseOrigins(o.AllowOrigins)
+	if err != nil {
+		return nil, err
+	}
 	s := &Server{
+		origins: origins,
 		options: o,
 		keys:    digestKeys(append([]string{o.APIKey}, o.APIKeys...)),
 		routes:  http.NewServeMux(),
@@ -79,6 +86,7 @@ func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
 		scope:     sessions.Scope,
 		description: wire.Model{
 			Name:       s.options.Name,
+			Info:       m.Info(),
 			Context:    assistant.Context(),
 			Loaded:     time.Now(),
 			Vocabulary: m.Tokenizer(),
@@ -90,13 +98,32 @@ func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
 	return nil
 }
 
-// pickModel returns the model that answers requests, whatever name they give.
-func (s *Server) pickModel() (*servedModel, error) {
+// findModel returns the model that answers to a name, which with one model is any name.
+func (s *Server) findModel(string) (*servedModel, error) {
 	served := s.served.Load()
 	if served == nil {
 		return nil, wire.Unavailable("model_loading", "the model is still being downloaded or loaded")
 	}
 	return served, nil
+}
+
+// listModels describes the models that requests can name.
+func (s *Server) listModels() ([]wire.Model, error) {
+	served, err := s.findModel("")
+	if err != nil {
+		return nil, err
+	}
+	return []wire.Model{served.describe()}, nil
+}
+
+func (m *servedModel) describe() wire.Model { return m.description }
+
+// acquire keeps the model in memory until release is called. The one model is always there.
+func (m *servedModel) acquire(
+	context.Context,
+	*time.Duration,
+) (served *servedModel, release func(), err error) {
+	return m, func() {}, nil
 }
 
 // ServeHTTP answers one request.

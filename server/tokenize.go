@@ -1,46 +1,58 @@
 package server
 
-import "prism/server/internal/wire"
+import (
+	"cmp"
 
-// tokenize is llama.cpp's route from a text to its tokens.
+	"prism/server/internal/wire"
+	"prism/tokenize"
+)
+
+// tokenize is llama.cpp's and vLLM's route from a text to its tokens.
 func (s *Server) tokenize(x *exchange) error {
 	request := struct {
+		Model        string  `json:"model"`
 		Content      *string `json:"content"`
-		AddSpecial   bool    `json:"add_special"`
+		AddSpecial   *bool   `json:"add_special"`
 		ParseSpecial bool    `json:"parse_special"`
 		WithPieces   bool    `json:"with_pieces"`
+		// vLLM's names
+		Prompt           *string `json:"prompt"`
+		AddSpecialTokens *bool   `json:"add_special_tokens"`
 	}{ParseSpecial: true}
 	if err := wire.Unmarshal(x.body, &request); err != nil {
 		return err
 	}
-	if request.Content == nil {
+	text := cmp.Or(request.Content, request.Prompt)
+	if text == nil {
 		return wire.BadRequest("content", "content is required")
 	}
 	if request.WithPieces {
 		return wire.BadRequest("with_pieces", "with_pieces is not supported: it must be false")
 	}
-	served, err := s.pickModel()
-	if err != nil {
-		return err
-	}
-	tokenizer := served.model.Tokenizer()
-	encode := tokenizer.Encode
-	if request.ParseSpecial {
-		encode = tokenizer.EncodeSpecial
-	}
-	tokens := encode(*request.Content)
-	if request.AddSpecial {
-		tokens = tokenizer.WithBOS(tokens)
-	}
-	if tokens == nil {
-		tokens = []int32{} // not null
-	}
-	return x.writer.Send(map[string]any{"tokens": tokens})
+	addsByDefault := request.Content == nil // vLLM does, and llama.cpp does not.
+	addBOS := *cmp.Or(request.AddSpecial, request.AddSpecialTokens, &addsByDefault)
+
+	return s.withModel(x, request.Model, func(served *servedModel) error {
+		tokenizer := served.model.Tokenizer()
+		encode := tokenizer.Encode
+		if request.ParseSpecial {
+			encode = tokenizer.EncodeSpecial
+		}
+		tokens := encode(*text)
+		if addBOS {
+			tokens = tokenizer.WithBOS(tokens)
+		}
+		if tokens == nil {
+			tokens = []int32{} // not null
+		}
+		return x.writer.Send(map[string]any{"tokens": tokens})
+	})
 }
 
-// detokenize is llama.cpp's route from tokens to their text.
+// detokenize is the route from tokens to their text, which llama.cpp calls content and vLLM prompt.
 func (s *Server) detokenize(x *exchange) error {
 	var request struct {
+		Model  string  `json:"model"`
 		Tokens []int32 `json:"tokens"`
 	}
 	if err := wire.Unmarshal(x.body, &request); err != nil {
@@ -49,13 +61,19 @@ func (s *Server) detokenize(x *exchange) error {
 	if request.Tokens == nil {
 		return wire.BadRequest("tokens", "tokens is required")
 	}
-	served, err := s.pickModel()
-	if err != nil {
-		return err
-	}
-	tokenizer := served.model.Tokenizer()
+	return s.withModel(x, request.Model, func(served *servedModel) error {
+		tokenizer := served.model.Tokenizer()
+		if err := checkTokens(tokenizer, request.Tokens); err != nil {
+			return err
+		}
+		text := tokenizer.DecodeSpecial(request.Tokens)
+		return x.writer.Send(map[string]any{"content": text, "prompt": text})
+	})
+}
+
+func checkTokens(tokenizer *tokenize.Tokenizer, tokens []int32) error {
 	size := 0
-	for _, id := range request.Tokens {
+	for _, id := range tokens {
 		if id < 0 || int(id) >= tokenizer.Size() {
 			return wire.BadRequest("tokens", "token %d is outside the vocabulary of %d", id, tokenizer.Size())
 		}
@@ -64,5 +82,5 @@ func (s *Server) detokenize(x *exchange) error {
 			return wire.BadRequest("tokens", "the text would be over %d bytes", wire.MaxBodyBytes)
 		}
 	}
-	return x.writer.Send(map[string]any{"content": tokenizer.DecodeSpecial(request.Tokens)})
+	return nil
 }

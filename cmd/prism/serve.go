@@ -48,6 +48,8 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 	flags.Uint16Var(&c.port, "port", 8080, "port to listen on; 0 picks a free one")
 	flags.StringArrayVar(&c.keys, "api-key", nil,
 		"`KEY` that requests must send as a bearer token; may be repeated (default: $"+apiKeyVariable+")")
+	flags.StringArrayVar(&c.options.AllowOrigins, "allow-origin", nil,
+		"`ORIGIN` of a web page that may use the server, such as http://localhost:3000; may be repeated")
 	flags.BoolVar(&c.options.SingleUser, "single-user", false,
 		"reuse prompts to the token; those who share a key, or this machine, can then learn each other's")
 	flags.StringVarP(&c.options.Name, "alias", "a", "",

@@ -12,6 +12,8 @@ type chatFields struct {
 	generationFields
 	reasoningFields
 	Messages []message `json:"messages"`
+	Continue bool      `json:"continue_final_message"`
+	Echo     bool      `json:"echo"`
 
 	Tools             []tool     `json:"tools"`
 	ToolChoice        toolChoice `json:"tool_choice"`
@@ -26,7 +28,7 @@ type chatFields struct {
 	AddGenerationPrompt *bool            `json:"add_generation_prompt"`
 }
 
-func decodeChat(body []byte) (wire.Request, wire.Reply, error) {
+func decodeChat(body []byte, _ wire.Client) (wire.Request, wire.Reply, error) {
 	var fields chatFields
 	if err := decodeFields(body, &fields); err != nil {
 		return wire.Request{}, nil, err
@@ -35,7 +37,14 @@ func decodeChat(body []byte) (wire.Request, wire.Reply, error) {
 	if err != nil {
 		return wire.Request{}, nil, err
 	}
+	if request.Task == wire.ReadPrompt {
+		return wire.Request{}, nil, wire.BadRequest("max_tokens", "max_tokens must be at least 1 in a chat")
+	}
+	if fields.Echo {
+		return wire.Request{}, nil, unsupportedField("echo", "false in a chat")
+	}
 	o := &request.Options
+	o.Continue = fields.Continue
 	o.TopLogProbs = cmp.Or(fields.TopLogProbs, o.TopLogProbs)
 	o.LogProbs = fields.LogProbs || o.TopLogProbs != 0
 	err = cmp.Or(fields.setMessages(&request), fields.setTools(o), fields.setTemplateArgs(o))
@@ -44,8 +53,9 @@ func decodeChat(body []byte) (wire.Request, wire.Reply, error) {
 	}
 	fields.setReasoning(&request) // after setTemplateArgs, which may add to its fields
 
-	choices := &chatChoices{stream: fields.Stream, logProbs: o.LogProbs}
-	reply := newReply(&fields.generationFields, choices)
+	reply := newReply(&fields.generationFields, &request, chatNames, func(int) wording {
+		return &chatWording{stream: fields.Stream, logProbs: o.LogProbs}
+	})
 	reply.hideReasoning = fields.hidesReasoning()
 	return request, reply, nil
 }

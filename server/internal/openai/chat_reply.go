@@ -2,37 +2,38 @@ package openai
 
 import (
 	"prism/chat"
-	"prism/sample"
 	"prism/server/internal/wire"
 )
 
-// chatChoices words the choices of a chat completion.
-type chatChoices struct {
+var chatNames = names{idPrefix: "chatcmpl-", whole: "chat.completion", chunk: "chat.completion.chunk"}
+
+// chatWording words one choice of a chat completion.
+type chatWording struct {
 	stream   bool
 	logProbs bool
 
 	begun bool // whether the role has been sent
-	calls int  // how many have been sent
+	calls int  // how many have been begun
 }
 
-func (*chatChoices) names() (idPrefix, whole, chunk string) {
-	return "chatcmpl-", "chat.completion", "chat.completion.chunk"
-}
-
-func (c *chatChoices) choice(d delta, finish chat.Finish, vocabulary wire.Vocabulary) any {
-	choice := object{"index": 0, "finish_reason": nullable(string(finish)), "logprobs": nil}
+func (c *chatWording) word(d delta, vocabulary wire.Vocabulary) object {
+	message := c.message(d.Message)
+	if d.arguments != "" {
+		message["tool_calls"] = []object{{"index": c.calls - 1, "function": object{"arguments": d.arguments}}}
+	}
+	choice := object{"logprobs": nil}
 	if c.stream {
-		choice["delta"] = c.message(d.Message)
+		choice["delta"] = message
 	} else {
-		choice["message"] = c.message(d.Message)
+		choice["message"] = message
 	}
 	if c.logProbs {
-		choice["logprobs"] = object{"content": chatLogProbs(d.tokens, vocabulary), "refusal": nil}
+		choice["logprobs"] = object{"content": wire.LogProbs(d.tokens, vocabulary), "refusal": nil}
 	}
 	return choice
 }
 
-func (c *chatChoices) message(m chat.Message) object {
+func (c *chatWording) message(m chat.Message) object {
 	message := object{}
 	if !c.begun {
 		c.begun = true
@@ -53,7 +54,7 @@ func (c *chatChoices) message(m chat.Message) object {
 	return message
 }
 
-func (c *chatChoices) toolCalls(calls []chat.ToolCall) []object {
+func (c *chatWording) toolCalls(calls []chat.ToolCall) []object {
 	worded := make([]object, len(calls))
 	for i, call := range calls {
 		function := object{"name": call.Name, "arguments": call.Arguments}
@@ -64,26 +65,4 @@ func (c *chatChoices) toolCalls(calls []chat.ToolCall) []object {
 		c.calls++
 	}
 	return worded
-}
-
-func chatLogProbs(tokens []chat.Token, vocabulary wire.Vocabulary) []object {
-	entries := make([]object, len(tokens))
-	for i, token := range tokens {
-		top := make([]object, len(token.Top))
-		for j, alternative := range token.Top {
-			top[j] = chatLogProb(alternative, vocabulary)
-		}
-		entries[i] = chatLogProb(token.LogProb, vocabulary)
-		entries[i]["top_logprobs"] = top
-	}
-	return entries
-}
-
-func chatLogProb(p sample.LogProb, vocabulary wire.Vocabulary) object {
-	spelling := vocabulary.Spelling(p.Token)
-	bytes := make([]int, len(spelling)) // A []byte would be written in base64.
-	for i := range bytes {
-		bytes[i] = int(spelling[i])
-	}
-	return object{"token": spelling, "logprob": p.LogProb, "bytes": bytes}
 }

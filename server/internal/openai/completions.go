@@ -2,8 +2,10 @@ package openai
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -11,15 +13,18 @@ import (
 	"prism/server/internal/wire"
 )
 
+var textNames = names{idPrefix: "cmpl-", whole: "text_completion", chunk: "text_completion"}
+
 type completionFields struct {
 	generationFields
-	Prompt           prompt `json:"prompt"`
-	LogProbs         *int   `json:"logprobs"`
-	AddSpecialTokens *bool  `json:"add_special_tokens"`
+	Prompts          prompts `json:"prompt"`
+	Echo             bool    `json:"echo"`
+	LogProbs         *int    `json:"logprobs"`
+	AddSpecialTokens *bool   `json:"add_special_tokens"`
 }
 
-func decodeCompletion(body []byte) (wire.Request, wire.Reply, error) {
-	var fields completionFields
+func decodeCompletion(body []byte, _ wire.Client) (wire.Request, wire.Reply, error) {
+	fields := completionFields{Prompts: prompts{{}}} // An empty text is the default.
 	if err := decodeFields(body, &fields); err != nil {
 		return wire.Request{}, nil, err
 	}
@@ -27,104 +32,133 @@ func decodeCompletion(body []byte) (wire.Request, wire.Reply, error) {
 	if err != nil {
 		return wire.Request{}, nil, err
 	}
-	request.Raw = &wire.Prompt{
-		Text:   fields.Prompt.text,
-		NoBOS:  isFalse(fields.AddSpecialTokens),
-		Tokens: fields.Prompt.tokens,
+	request.Echo = fields.Echo
+	request.Raw = fields.Prompts
+	if request.Choices() > maxReplies {
+		return wire.Request{}, nil, errTooManyPrompts
+	}
+	for i := range request.Raw {
+		request.Raw[i].NoBOS = isFalse(fields.AddSpecialTokens)
 	}
 	if fields.LogProbs != nil {
 		request.Options.LogProbs = true
 		request.Options.TopLogProbs = *fields.LogProbs
 	}
-	choices := &textChoices{
-		logProbs: request.Options.LogProbs,
-		offset:   utf8.RuneCountInString(fields.Prompt.text),
-	}
-	return request, newReply(&fields.generationFields, choices), nil
+	reply := newReply(&fields.generationFields, &request, textNames, func(choice int) wording {
+		return &textWording{
+			logProbs: request.Options.LogProbs,
+			prompt:   request.Raw[choice/request.Variants].Text,
+		}
+	})
+	return request, reply, nil
 }
 
-// A prompt is a text or token ids, either of which may come as the only element of a list.
-type prompt struct {
-	text   string
-	tokens []int32
-}
+var errTooManyPrompts = wire.BadRequest("prompt", "the prompts, times n, must be at most %d", maxReplies)
 
-func (p *prompt) UnmarshalJSON(data []byte) error {
+// prompts are texts or lists of token ids. One alone may come without a list around it.
+type prompts []wire.Prompt
+
+func (p *prompts) UnmarshalJSON(data []byte) error {
 	// The first element tells the form, which spares a long list a failed attempt at each.
 	inner := bytes.TrimLeft(data[1:], " \t\r\n")
-	var ok bool
-	switch {
-	case data[0] == '"':
-		ok = json.Unmarshal(data, &p.text) == nil
-	case bytes.HasPrefix(inner, []byte(`"`)):
-		ok = unmarshalOnlyElement(data, &p.text)
-	case bytes.HasPrefix(inner, []byte("[")):
-		ok = unmarshalOnlyElement(data, &p.tokens)
-	default:
-		ok = json.Unmarshal(data, &p.tokens) == nil
+	isList := data[0] == '[' && (inner[0] == '"' || inner[0] == '[')
+	elements := []json.RawMessage{data}
+	if isList {
+		var list [maxReplies + 1]json.RawMessage // An array skips what it has no room for, at no cost.
+		if err := json.Unmarshal(data, &list); err != nil {
+			return err
+		}
+		elements = slices.DeleteFunc(list[:], func(element json.RawMessage) bool { return element == nil })
 	}
-	if !ok {
-		return wire.BadRequest("prompt",
-			"prompt must be one string or one list of token ids; send parallel requests for more")
+	*p = make(prompts, len(elements))
+	for i, element := range elements {
+		var into any = &(*p)[i].Tokens
+		if element[0] == '"' {
+			into = &(*p)[i].Text
+		}
+		if json.Unmarshal(element, into) != nil {
+			return wire.BadRequest(
+				"prompt",
+				"prompt must be a string or a list of token ids, or a list of those",
+			)
+		}
 	}
 	return nil
 }
 
-// unmarshalOnlyElement reads a list of one. An array skips what it has no room for, at no cost in memory.
-func unmarshalOnlyElement[T any](list []byte, element *T) (ok bool) {
-	var elements [2]*T
-	elements[0] = element
-	return json.Unmarshal(list, &elements) == nil && elements[1] == nil
-}
-
-// textChoices words the choices of a text completion.
-type textChoices struct {
+// textWording words one choice of a text completion.
+type textWording struct {
 	logProbs bool
-	offset   int // of the next token, in characters from the start of the prompt
+	prompt   string // empty if it came as tokens
+
+	begun  bool
+	offset int // of the next token, in characters from the start of the prompt
 }
 
-func (*textChoices) names() (idPrefix, whole, chunk string) {
-	return "cmpl-", "text_completion", "text_completion"
-}
-
-func (t *textChoices) choice(d delta, finish chat.Finish, vocabulary wire.Vocabulary) any {
-	choice := object{
-		"index":         0,
-		"text":          d.Content,
-		"finish_reason": nullable(string(finish)),
-		"logprobs":      nil,
+func (t *textWording) word(d delta, vocabulary wire.Vocabulary) object {
+	text := d.Content
+	if d.echo != nil {
+		text = cmp.Or(t.prompt, spellAll(d.echo.Tokens, vocabulary)) + text
 	}
+	choice := object{"text": text, "logprobs": nil}
 	if t.logProbs {
-		choice["logprobs"] = t.wordLogProbs(d.tokens, vocabulary)
+		choice["logprobs"] = t.wordLogProbs(d, vocabulary)
 	}
 	return choice
 }
 
-func (t *textChoices) wordLogProbs(tokens []chat.Token, vocabulary wire.Vocabulary) object {
-	spellings := make([]string, len(tokens))
-	logProbs := make([]float32, len(tokens))
-	tops := make([]object, len(tokens))
-	offsets := make([]int, len(tokens))
-	for i, token := range tokens {
-		spellings[i] = spell(token.Token, vocabulary)
-		logProbs[i] = token.LogProb.LogProb
-		tops[i] = object{}
-		for _, alternative := range token.Top {
-			tops[i][spell(alternative.Token, vocabulary)] = alternative.LogProb
-		}
-		offsets[i] = t.offset
-		for _, b := range vocabulary.Bytes(token.Token) {
+// textLogProbs has an element for each token in each of its lists.
+type textLogProbs struct {
+	Tokens   []string   `json:"tokens"`
+	LogProbs []*float32 `json:"token_logprobs"`
+	Top      []object   `json:"top_logprobs"`
+	Offsets  []int      `json:"text_offset"`
+}
+
+func (t *textWording) wordLogProbs(d delta, vocabulary wire.Vocabulary) textLogProbs {
+	lists := textLogProbs{Tokens: []string{}, LogProbs: []*float32{}, Top: []object{}, Offsets: []int{}}
+	add := func(token int32, logProb *float32, top object) {
+		lists.Tokens = append(lists.Tokens, spell(token, vocabulary))
+		lists.LogProbs = append(lists.LogProbs, logProb)
+		lists.Top = append(lists.Top, top)
+		lists.Offsets = append(lists.Offsets, t.offset)
+		for _, b := range vocabulary.Bytes(token) {
 			if utf8.RuneStart(b) {
 				t.offset++
 			}
 		}
 	}
-	return object{
-		"tokens":         spellings,
-		"token_logprobs": logProbs,
-		"top_logprobs":   tops,
-		"text_offset":    offsets,
+	addScored := func(tokens []chat.Token) {
+		for _, token := range tokens {
+			add(token.Token, &token.LogProb.LogProb, alternatives(token, vocabulary))
+		}
 	}
+	if d.echo != nil {
+		add(d.echo.Tokens[0], nil, nil) // Nothing predicts the first token.
+		addScored(d.echo.Scores)
+	}
+	if !t.begun && t.prompt != "" {
+		t.offset = utf8.RuneCountInString(t.prompt)
+	}
+	t.begun = true
+	addScored(d.tokens)
+	return lists
+}
+
+func alternatives(token chat.Token, vocabulary wire.Vocabulary) object {
+	top := object{}
+	for _, alternative := range slices.Backward(token.Top) { // Of two that are spelled alike, the better stays.
+		top[spell(alternative.Token, vocabulary)] = alternative.LogProb
+	}
+	return top
+}
+
+func spellAll(tokens []int32, vocabulary wire.Vocabulary) string {
+	var text strings.Builder
+	for _, id := range tokens {
+		text.WriteString(vocabulary.Spelling(id))
+	}
+	return text.String()
 }
 
 // spell returns a token's text. As at OpenAI, part of a character is written as bytes, so that it stays a

@@ -14,13 +14,22 @@ import (
 // noLimit is how llama.cpp's clients say that they set no limit.
 const noLimit = -1
 
+// maxReplies limits the choices of one request.
+const maxReplies = 1024
+
 // generationFields are those that chat and text completions share. Nil means the server's default.
 type generationFields struct {
 	sample.Overrides
 	formatFields
+	wire.Cache
 
-	Stream        bool `json:"stream"`
-	StreamOptions struct {
+	Model        string `json:"model"`
+	N            *int   `json:"n"`
+	NCompletions *int   `json:"n_cmpl"`
+
+	ReturnProgress bool `json:"return_progress"`
+	Stream         bool `json:"stream"`
+	StreamOptions  struct {
 		IncludeUsage    bool `json:"include_usage"`
 		ContinuousUsage bool `json:"continuous_usage_stats"`
 	} `json:"stream_options"`
@@ -37,9 +46,6 @@ type generationFields struct {
 	// These two give other names and forms to fields of Overrides.
 	RepetitionPenalty *float64  `json:"repetition_penalty"`
 	Bias              logitBias `json:"logit_bias"`
-
-	CacheSalt   string `json:"cache_salt"`
-	CachePrompt *bool  `json:"cache_prompt"`
 }
 
 // decodeFields reads a body into the struct of a route's fields.
@@ -55,9 +61,13 @@ func (g *generationFields) request() (wire.Request, error) {
 	if g.StreamOptions.ContinuousUsage {
 		return wire.Request{}, unsupportedField("stream_options.continuous_usage_stats", "false")
 	}
-	maxTokens, err := g.maxTokens()
+	maxTokens, task, err := g.maxTokens()
 	if err != nil {
 		return wire.Request{}, err
+	}
+	variants := *cmp.Or(g.N, g.NCompletions, new(1))
+	if variants < 1 || variants > maxReplies {
+		return wire.Request{}, wire.BadRequest("n", "n must be from 1 to %d", maxReplies)
 	}
 	grammar, err := g.grammar()
 	if err != nil {
@@ -77,11 +87,19 @@ func (g *generationFields) request() (wire.Request, error) {
 		LogProbs:    g.NProbs != 0,
 		TopLogProbs: g.NProbs,
 	}
-	return wire.Request{Options: options, CacheSalt: g.CacheSalt, NoCache: isFalse(g.CachePrompt)}, nil
+	return wire.Request{
+		Model:    g.Model,
+		Task:     task,
+		Options:  options,
+		Variants: variants,
+		Progress: g.ReturnProgress && g.Stream,
+		Cache:    g.Cache,
+	}, nil
 }
 
-// maxTokens returns the first limit that is set under any of its names, in llama.cpp's order, or 0.
-func (g *generationFields) maxTokens() (int, error) {
+// maxTokens returns the first limit that is set under any of its names, in llama.cpp's order, or 0. A limit
+// of no tokens makes another task.
+func (g *generationFields) maxTokens() (int, wire.Task, error) {
 	for _, field := range []struct {
 		name  string
 		limit *int
@@ -93,12 +111,15 @@ func (g *generationFields) maxTokens() (int, error) {
 		if field.limit == nil || *field.limit == noLimit {
 			continue
 		}
-		if *field.limit < 1 {
-			return 0, wire.BadRequest(field.name, "%s must be at least 1", field.name)
+		if *field.limit < 0 {
+			return 0, wire.Generate, wire.BadRequest(field.name, "%s must be at least 0", field.name)
 		}
-		return *field.limit, nil
+		if *field.limit == 0 {
+			return 0, wire.ReadPrompt, nil
+		}
+		return *field.limit, wire.Generate, nil
 	}
-	return 0, nil
+	return 0, wire.Generate, nil
 }
 
 // isFalse is for switches that are on unless a request says otherwise.

@@ -48,7 +48,7 @@ func errorMessage(e *wire.Error) string {
 	if e.Overflow == nil {
 		return e.Message
 	}
-	length := fmt.Sprint(e.Overflow.Needed - 1) // Needed counts the first token of the reply.
+	length := fmt.Sprint(e.PromptTokens())
 	if e.Overflow.AtLeast {
 		length = "at least " + length
 	}

@@ -17,12 +17,10 @@ var unsupported = map[fieldName][]string{
 	// OpenAI
 	"audio":              nil,
 	"best_of":            {"1", "0"},
-	"echo":               {"false"},
 	"function_call":      {`"none"`, `"auto"`},
 	"functions":          {"[]"},
 	"modalities":         {`["text"]`, "[]"},
 	"moderation":         nil,
-	"n":                  {"1"},
 	"suffix":             {`""`},
 	"verbosity":          {`"medium"`},
 	"web_search_options": nil,
@@ -37,7 +35,6 @@ var unsupported = map[fieldName][]string{
 	"lora":                     {"[]"},
 	"min_keep":                 {"0", "1"},
 	"mirostat":                 {"0"},
-	"n_cmpl":                   {"1"},
 	"n_indent":                 {"0"},
 	"parse_tool_calls":         {"true"},
 	"post_sampling_probs":      {"false"},
@@ -45,7 +42,6 @@ var unsupported = map[fieldName][]string{
 	"reasoning_budget_message": {`""`},
 	"reasoning_format":         {`"auto"`, `"deepseek"`},
 	"response_fields":          {"[]"},
-	"return_progress":          {"false"},
 	"return_tokens":            {"false"},
 	"samplers":                 {`["penalties","top_k","top_p","min_p","temperature"]`},
 	"t_max_predict_ms":         {"-1", "0"},
@@ -67,7 +63,6 @@ var unsupported = map[fieldName][]string{
 	"allowed_token_ids":          nil,
 	"bad_words":                  {"[]"},
 	"chat_template":              {`""`},
-	"continue_final_message":     {"false"},
 	"ec_transfer_params":         {"{}"},
 	"guided_whitespace_pattern":  {`""`},
 	"include_stop_str_in_output": {"false"},
@@ -90,7 +85,6 @@ var unsupported = map[fieldName][]string{
 
 // advice is what to do in place of a field, where there is something.
 var advice = map[fieldName]string{
-	"n":             "send parallel requests for more replies",
 	"functions":     "send tools",
 	"function_call": "send tool_choice",
 }

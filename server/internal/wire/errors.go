@@ -25,6 +25,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// PromptTokens returns the length of a prompt that overflows, or with Overflow.AtLeast a lower bound of it.
+func (e *Error) PromptTokens() int {
+	return e.Overflow.Needed - 1 // Needed counts the first token of the reply.
+}
+
 // ErrorBody returns the JSON value with which a protocol reports a failure.
 type ErrorBody func(*Error) any
 

@@ -1,0 +1,124 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sort"
+
+	"prism/chat"
+	"prism/model"
+	"prism/server/internal/wire"
+	"prism/tokenize"
+)
+
+// replyRoom is how many tokens are kept free when turns are dropped, up to a quarter of the context.
+const replyRoom = 2048
+
+// prepare renders, tokenizes and checks each prompt of a request.
+func (s *Server) prepare(x *exchange, served *servedModel, r *wire.Request) ([]*chat.Request, error) {
+	if r.Fallback != nil && served.model.Info().ChatTemplate == "" {
+		r.Raw = []wire.Prompt{*r.Fallback}
+	}
+	p := preparation{
+		exchange:  x,
+		assistant: s.assistantFor(served, x.key, r),
+		tokenizer: served.model.Tokenizer(),
+		options:   r.OptionsOver(s.options.Defaults),
+	}
+	if r.Raw == nil {
+		prepared, err := p.assistant.Prepare(x.ctx, r.Messages, p.options)
+		if r.DropTurns && p.isTooLong(prepared, err) {
+			prepared, err = p.dropTurns(r.Messages)
+		}
+		return []*chat.Request{prepared}, err
+	}
+	var prompts []*chat.Request
+	for _, prompt := range r.Raw {
+		prepared, err := p.raw(prompt)
+		if err != nil {
+			return nil, err
+		}
+		prompts = append(prompts, prepared)
+	}
+	return prompts, nil
+}
+
+// A preparation is what all prompts of a request have in common.
+type preparation struct {
+	*exchange
+	assistant *chat.Assistant
+	tokenizer *tokenize.Tokenizer
+	options   chat.Options
+}
+
+func (p *preparation) raw(prompt wire.Prompt) (*chat.Request, error) {
+	if prompt.Tokens != nil {
+		return p.assistant.PrepareRaw(prompt.Tokens, p.options)
+	}
+	tokens, err := p.assistant.EncodeRaw(prompt.Text)
+	if err != nil {
+		return nil, err
+	}
+	if !prompt.NoBOS {
+		tokens = p.tokenizer.WithBOS(tokens)
+	}
+	return p.assistant.PrepareRaw(tokens, p.options)
+}
+
+// isTooLong reports whether an outcome of Prepare leaves too little room for a reply.
+func (p *preparation) isTooLong(prepared *chat.Request, err error) bool {
+	if err != nil {
+		_, overflows := errors.AsType[*model.ContextError](err)
+		return overflows
+	}
+	size := p.assistant.Context()
+	room := min(cmp.Or(p.options.MaxTokens, replyRoom), replyRoom, size/4)
+	return len(prepared.Tokens()) > size-room
+}
+
+// dropTurns prepares the messages without their oldest turns. What precedes the first turn stays, such as
+// the system prompt, and so does the last turn.
+func (p *preparation) dropTurns(messages []chat.Message) (*chat.Request, error) {
+	cuts := p.cuts(messages)
+	if len(cuts) == 0 {
+		return p.assistant.Prepare(p.ctx, messages, p.options)
+	}
+	first := slices.IndexFunc(messages, isUsers)
+	from := func(cut int) (*chat.Request, error) {
+		return p.assistant.Prepare(p.ctx, slices.Concat(messages[:first], messages[cut:]), p.options)
+	}
+	cut := cuts[sort.Search(len(cuts)-1, func(i int) bool { return !p.isTooLong(from(cuts[i])) })]
+	p.notes = append(p.notes, "dropped_messages", cut-first)
+	return from(cut)
+}
+
+// cuts returns the turns with which a shortened conversation may begin: one after each quarter of a context,
+// and the last. They stay the same as the client resends its growing history, so that most requests begin
+// like the one before and need not be read anew.
+func (p *preparation) cuts(messages []chat.Message) []int {
+	first := slices.IndexFunc(messages, isUsers)
+	if first < 0 {
+		return nil
+	}
+	var cuts []int
+	last := first
+	tokens := 0 // since the latest cut; an estimate will do
+	for i := first; i < len(messages); i++ {
+		if isUsers(messages[i]) {
+			last = i
+			if tokens > p.assistant.Context()/4 {
+				cuts = append(cuts, i)
+				tokens = 0
+			}
+		}
+		const framingTokens = 5
+		tokens += framingTokens + len(p.tokenizer.Encode(messages[i].Content))
+	}
+	if last > first && !slices.Contains(cuts, last) {
+		cuts = append(cuts, last)
+	}
+	return cuts
+}
+
+func isUsers(m chat.Message) bool { return m.Role == chat.RoleUser }
