@@ -106,16 +106,35 @@ func (s *Sampler) choose(logits []float32) (int32, error) {
 	return s.draw(c, best), nil
 }
 
+// draw runs a race: each candidate arrives after an exponential time divided by its weight, and the first wins,
+// which happens with its probability. A token's time depends only on its id and on one number from the
+// generator. So a copy of the sampler that is given similar logits, as a drafter's are, mostly draws the same.
 func (s *Sampler) draw(candidates []candidate, best candidate) int32 {
-	uniform := float64(s.state.random.Uint64()>>11) / (1 << 53) // the 53 bits that a float64 holds
-	remaining := uniform * weigh(candidates, best.logit, s.state.options.Temperature)
+	weigh(candidates, best.logit, s.state.options.Temperature)
+	key := s.state.random.Uint64()
+	winner := best.id
+	earliest := math.MaxFloat64
 	for _, c := range candidates {
-		remaining -= float64(c.weight)
-		if remaining < 0 {
-			return c.id
+		weight := float64(c.weight)
+		uniform := uniformFor(key, c.id)
+		if uniform >= earliest*weight { // the time is at least uniform, so most need no logarithm
+			continue
+		}
+		if arrival := -math.Log1p(-uniform) / weight; arrival < earliest {
+			winner = c.id
+			earliest = arrival
 		}
 	}
-	return best.id // rounding has left a little over
+	return winner
+}
+
+// uniformFor returns the id-th number in [0, 1) of the SplitMix64 generator that has the key as its seed.
+func uniformFor(key uint64, id int32) float64 {
+	x := key + uint64(id)*scatter
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	x ^= x >> 31
+	return float64(x>>11) / (1 << 53) // the 53 bits that a float64 holds
 }
 
 // gatherNucleus applies top-p to the whole vocabulary, gathering only the tokens
