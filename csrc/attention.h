@@ -10,6 +10,8 @@
 enum {
     // A sequence with at most this many queries for each head is split by runs. Others are cut into blocks.
     MAX_SPLIT_QUERIES = 32,
+    // Where every thread can have a head of its own, fewer runs than this do not repay the merge.
+    MIN_SPLIT_RUNS = 6,
     // The sums of split runs wait in scratch space. Beyond this much of it, nothing is split by runs.
     MAX_SPLIT_BYTES = 64 << 20,
 };
@@ -22,6 +24,7 @@ typedef struct {
     head_layout layout;
     int64_t sharing;
     int64_t split_queries; // the most for one head of a sequence that is split by runs
+    int64_t split_runs;    // the fewest of such a sequence
     int64_t block_queries; // in a block of any other sequence
     int64_t state_bytes, split_sums_bytes;
     scratch_space space;
@@ -118,7 +121,8 @@ static int64_t runs_in(const prism_sequence *s) {
 }
 
 static bool is_split(const attention_job *job, const prism_sequence *s) {
-    return s->row_count > 0 && queries_per_head(job, s) <= job->split_queries && runs_in(s) > 1;
+    return s->row_count > 0 && queries_per_head(job, s) <= job->split_queries &&
+           runs_in(s) >= job->split_runs;
 }
 
 // Each parallel section has some units for every head of a sequence. These count them.
@@ -276,8 +280,9 @@ static void merge_task(const void *context, int64_t begin, int64_t end, int64_t 
 }
 
 // Decides which sequences are split by runs, and returns the shared scratch space that they need.
-static int64_t plan_splits(attention_job *job) {
+static int64_t plan_splits(attention_job *job, int64_t threads) {
     const prism_cache *cache = &job->args->cache;
+    job->split_runs = threads > cache->heads ? 2 : MIN_SPLIT_RUNS;
     for (int64_t i = 0; i < cache->sequence_count; i++) {
         int64_t queries = queries_per_head(job, &cache->sequences[i]);
         if (queries <= MAX_SPLIT_QUERIES) job->split_queries = MAX(job->split_queries, queries);
@@ -314,7 +319,7 @@ static void op_attend(const op_context *context, void *args) {
     const prism_cache *cache = &job.args->cache;
     job.layout = head_layout_of(cache->type, cache->head_size);
     job.sharing = job.args->queries.heads / cache->heads;
-    int64_t shared_bytes = plan_splits(&job);
+    int64_t shared_bytes = plan_splits(&job, context->threads);
     job.block_queries = plan_blocks(&job, context->threads);
     job.state_bytes =
         job.layout.format.integer ? integer_attention_bytes(&job.layout) : (int64_t)sizeof(float_attention);

@@ -4,6 +4,7 @@
 // A run is the pages that one thread takes together. Its length shapes the rounding of every result.
 enum { RUN_PAGES = 4, RUN_TOKENS = RUN_PAGES * PAGE_TOKENS };
 
+// The most queries in a block.
 enum { MAX_QUERIES = 96 };
 
 // A block's queries as its kernel wants them. Only the integer kernel has more than the values.
@@ -25,6 +26,7 @@ typedef struct {
     prepared_queries queries;
 } query_block;
 
+// A query's head in the queries or in the output.
 static float *block_head(const query_block *b, const prism_rows *rows, int64_t q) {
     int64_t row = b->sequence->first_row + (b->first + q) / b->sharing;
     return head_at(rows, row, b->head * b->sharing + (b->first + q) % b->sharing);
@@ -50,6 +52,7 @@ static int64_t tokens_seen(const query_block *b, int64_t q, int64_t page) {
     return MIN(query_position(b, q) + 1 - page * PAGE_TOKENS, PAGE_TOKENS);
 }
 
+// The block's head in a page.
 static const uint8_t *block_page(const query_block *b, int64_t page) {
     return cached_head(&b->args->cache, b->layout, b->sequence, page, b->head);
 }
@@ -63,15 +66,16 @@ static void fill_after(float *values, int64_t kept, float filler) {
 // Hides from `count` queries, from `first` on, the positions of a page that come after their own.
 static void hide_future(const query_block *b, int64_t page, float (*scores)[PAGE_TOKENS], int64_t first,
                         int64_t count) {
-    int64_t hidden_from = MIN(first_to_see(b, (page + 1) * PAGE_TOKENS - 1) - first, count);
-    for (int64_t i = 0; i < hidden_from; i++)
+    int64_t masked = MIN(first_to_see(b, (page + 1) * PAGE_TOKENS - 1) - first, count);
+    for (int64_t i = 0; i < masked; i++)
         fill_after(scores[i], tokens_seen(b, first + i, page), -INFINITY);
 }
 
 INLINE vfloat combine(vfloat a, vfloat b, bool largest) { return largest ? greater(a, b) : a + b; }
 
-// Writes the largest lane of each of up to LANES vectors, or the sum of its lanes, and then junk up to LANES
-// results. Every vector is folded in half again and again, so its result does not depend on the others.
+// Writes the largest lane of each of up to LANES vectors, or the sum of its lanes. It may write junk after
+// those, up to LANES results. Every vector is folded in half again and again, so its result does not depend
+// on the others.
 INLINE void reduce_each(float *results, const vfloat *vectors, int64_t count, bool largest) {
     if (count <= LANES / 4) {
         for (int64_t i = 0; i < count; i++) {

@@ -77,10 +77,9 @@ INLINE void score_anchors(const query_block *b, integer_attention *state, const 
 
 // One product of a block with a page's keys or values.
 typedef struct {
-    const uint8_t *levels;
+    const uint8_t *stored, *levels; // in the page, and as bytes
     // What is read next. Each turn of a tile's loop fetches an equal part, so that memory stays busy.
     const uint8_t *ahead;
-    const uint8_t *stored; // what levels came from
     int64_t fetched, part;
 } page_pass;
 

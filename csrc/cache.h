@@ -26,7 +26,8 @@ _Static_assert((int)PAGE_TOKENS == (int)SLAB, "a page of keys is one slab");
 // The elements of a q8 head that share a scale.
 enum { Q8_GROUP = 32 };
 
-// An integer format starts with these, then has the keys, then the values. See cache_integer.h.
+// In an integer format a head starts with these, then has the keys, then the values. cache_integer.h has the
+// details.
 typedef struct {
     float key_scales[PAGE_TOKENS];
     float anchor_shares[PAGE_TOKENS];

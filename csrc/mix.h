@@ -18,9 +18,14 @@ INLINE int element_bytes(enum element type) { return type == ELEMENT_F32 ? 4 : 2
 
 INLINE vfloat load_element(enum element type, const void *slab, int64_t index) {
     const uint8_t *p = (const uint8_t *)slab + index * element_bytes(type);
-    return type == ELEMENT_F32 ? (vfloat)load_int(p) : type == ELEMENT_F16 ? load_half(p) : load_bfloat(p);
+    switch (type) {
+    case ELEMENT_F16: return load_half(p);
+    case ELEMENT_BF16: return load_bfloat(p);
+    default: return (vfloat)load_int(p);
+    }
 }
 
+// Computes `rows` rows and MIX_VECTORS vectors of the output, in registers.
 INLINE void mix_tile(enum element type, const mix_args *m, int64_t row, int rows, int column) {
     const float *weights = m->weights + row * m->weight_stride;
     float *out = m->out + row * SLAB + column;
@@ -49,6 +54,7 @@ INLINE void mix_tile(enum element type, const mix_args *m, int64_t row, int rows
             store(out + r * SLAB + v * LANES, sum[r][v]);
 }
 
+// The innermost loop turns the count of rows into a constant, with a tile compiled for each.
 INLINE void mix_as(enum element type, const mix_args *m) {
     for (int64_t row = 0; row < m->rows; row += MIX_ROWS)
         for (int column = 0; column < SLAB; column += MIX_VECTORS * LANES)
@@ -56,8 +62,9 @@ INLINE void mix_as(enum element type, const mix_args *m) {
                 if (rows == MIN(m->rows - row, MIX_ROWS)) mix_tile(type, m, row, rows, column);
 }
 
+// One copy of the tiles serves every caller.
 static __attribute__((noinline)) void mix(enum element type, const mix_args *args) {
-    mix_args m = *args;
+    mix_args m = *args; // a copy, which no store of outputs can change
     switch (type) {
     case ELEMENT_F32: mix_as(ELEMENT_F32, &m); break;
     case ELEMENT_F16: mix_as(ELEMENT_F16, &m); break;

@@ -1,8 +1,6 @@
 package verify
 
-import (
-	"prism"
-)
+import "prism"
 
 // attentionStyle is the size and the values of an attention problem.
 type attentionStyle struct {
@@ -30,7 +28,7 @@ func attentionCases() []attentionCase {
 		{"prefill", 3, attentionStyle{rows: span{60, 140}, past: span{0, 70}, queries: normal}},
 		// The rows cross position 256, where the first run of pages ends.
 		{"runs", 3, attentionStyle{rows: span{12, 40}, past: span{245, 255}, queries: normal.times(1, 3)}},
-		{"deep", 2, attentionStyle{rows: span{1, 3}, past: span{500, 1100}, queries: normal}},
+		{"deep", 2, attentionStyle{rows: span{1, 3}, past: span{500, 1600}, queries: normal}},
 		{"extreme", 3, attentionStyle{rows: short, past: some, queries: normal.times(0, 1e-39, 30, 300)}},
 		{"rounded", 4, attentionStyle{
 			rows: short, past: span{0, 8}, queries: normal.times(0, 1), keys: varied, values: varied,
@@ -38,7 +36,9 @@ func attentionCases() []attentionCase {
 		{"offset", 2, attentionStyle{rows: short, past: some, queries: normal, keys: offset, values: normal}},
 		{"spikes", 3, attentionStyle{rows: short, past: some, queries: spike, keys: spike, values: spike}},
 		{"unmasked", 6, attentionStyle{rows: span{1, 70}, queries: normal.times(1, 3), unmasked: true}},
-		{"unmasked-runs", 3, attentionStyle{rows: short, past: span{245, 600}, queries: normal, unmasked: true}},
+		{"unmasked-runs", 3, attentionStyle{
+			rows: short, past: span{245, 600}, queries: normal, unmasked: true,
+		}},
 		{"non-finite", 6, attentionStyle{rows: short, past: some, queries: normal, poisoned: true}},
 	}
 }
@@ -60,7 +60,9 @@ func attentionKernels() []kernel {
 	for _, cache := range prism.CacheTypes() {
 		k := kernel{name: "attention-" + cache.String()}
 		for _, c := range attentionCases() {
-			build := func(d *draw) *problem { return newAttention(d, cache, c.attentionStyle) }
+			build := func(d *draw) *problem {
+				return &problem{run: newAttention(d, cache, c.attentionStyle).run}
+			}
 			k.generators = append(k.generators, generator{name: c.name, cases: c.cases, make: build})
 		}
 		kernels = append(kernels, k)
@@ -70,12 +72,13 @@ func attentionKernels() []kernel {
 
 type attention struct {
 	attentionStyle
-	cache                 prism.Cache
-	layer                 int
-	sequences             []attended
-	query, key, value     *operand // the rows of the step
-	output                *operand
-	expected, limitsPairs bool // whether the output has its wishes, and for which rounding of queries
+	cache             prism.Cache
+	layer             int
+	sequences         []attended
+	query, key, value *operand // the rows of the step
+	output            *operand
+	expected          bool       // whether the output has its wishes
+	limits            byteLimits // that those assume
 }
 
 // attended is a sequence: its rows of the step, and the keys and values of the positions before them.
@@ -84,7 +87,7 @@ type attended struct {
 	keys, values *operand
 }
 
-func newAttention(d *draw, cache prism.CacheType, style attentionStyle) *problem {
+func newAttention(d *draw, cache prism.CacheType, style attentionStyle) *attention {
 	a := &attention{attentionStyle: style}
 	a.cache = prism.Cache{Type: cache, Layers: pick(d, 1, 3), Heads: d.length("heads", 1, 2)}
 	a.layer = d.IntN(a.cache.Layers)
@@ -117,7 +120,7 @@ func newAttention(d *draw, cache prism.CacheType, style attentionStyle) *problem
 	if style.poisoned {
 		a.spoil(d)
 	}
-	return &problem{run: a.run}
+	return a
 }
 
 // spoil puts a value that must not pass unnoticed into the first sequence.
@@ -194,12 +197,15 @@ type headReference interface {
 
 // expect gives the output its wishes for a path, unless it has them.
 func (a *attention) expect(isa prism.ISA) {
-	limitsPairs := isInteger(a.cache.Type) && isa == prism.AVX2
-	if a.expected && a.limitsPairs == limitsPairs {
+	var limits byteLimits
+	if isInteger(a.cache.Type) {
+		limits = byteLimitsOf(isa)
+	}
+	if a.expected && a.limits == limits {
 		return
 	}
 	a.expected = true
-	a.limitsPairs = limitsPairs
+	a.limits = limits
 	clear(a.output.want)
 	clear(a.output.bound)
 	for _, sequence := range a.sequences {
@@ -217,7 +223,7 @@ func (a *attention) expectHead(s attended, head int) {
 	values := a.history(s.values, a.value, s.rows, head)
 	var reference headReference
 	if isInteger(a.cache.Type) {
-		reference = newIntegerHead(a.cache.Type, keys, values, a.limitsPairs)
+		reference = newIntegerHead(a.cache.Type, keys, values, a.limits)
 	} else {
 		reference = newFloatHead(a.cache.Type, keys, values, a.keys == nil)
 	}

@@ -49,7 +49,8 @@ func roundForCache(cache prism.CacheType, x []float64, exact bool) cached {
 		case cache == prism.CacheF16:
 			x[i] = float64(gguf.HalfToFloat(gguf.FloatToHalf(float32(x[i]))))
 			if math.Abs(x[i]) <= smallestNormalHalf {
-				slack[i] = math.Abs(x[i]) // CPUs keep a subnormal half, but qemu flushes it like other results
+				// CPUs keep a subnormal half, but qemu flushes it like other results.
+				slack[i] = math.Abs(x[i])
 			}
 		case cache == prism.CacheQ8 && !exact:
 			first := i / q8Group * q8Group
@@ -65,14 +66,14 @@ func (h *floatHead) attend(query []float64, positions int, want, bound []float64
 	root := math.Sqrt(float64(len(query)))
 	sizes := magnitudes(query)
 	scores := make([]float64, positions)
-	var scoreError float64
+	errors := make([]float64, positions)
 	for t, key := range h.keys[:positions] {
 		scores[t] = dot(query, key.values) / root
-		scoreError = max(scoreError, (2*dotError(query, key.values)+dot(sizes, key.slack))/root)
+		errors[t] = (2*dotError(query, key.values) + dot(sizes, key.slack)) / root
 	}
-	weights, relative := softmax(scores, scoreError)
+	weights, relative := softmax(scores, errors)
 	for t, weight := range weights {
-		h.values[t].addTo(want, bound, weight, weight*relative)
+		h.values[t].addTo(want, bound, weight, weight*relative[t])
 	}
 }
 
@@ -92,18 +93,21 @@ func magnitudes(x []float64) []float64 {
 	return sizes
 }
 
-// softmax returns the weights for scores that are known to within scoreError, and a bound on their relative
-// error that covers summing with them too.
-func softmax(scores []float64, scoreError float64) (weights []float64, relative float64) {
+// softmax returns the weights for scores that are known to within their errors, and for each a bound on its
+// relative error that covers summing with it too.
+func softmax(scores, errors []float64) (weights, relative []float64) {
 	top := slices.Max(scores)
 	weights = make([]float64, len(scores))
-	var total float64
+	var total, largestTotal float64
 	for i, score := range scores {
 		weights[i] = math.Exp(score - top)
 		total += weights[i]
+		largestTotal += math.Exp(score + errors[i] - top)
 	}
+	relative = make([]float64, len(scores))
 	for i := range weights {
 		weights[i] /= total
+		relative[i] = math.Exp(errors[i])*largestTotal/total - 1 + float64(2*len(scores)+16)*unit
 	}
-	return weights, math.Expm1(2*scoreError) + float64(2*len(scores)+16)*unit
+	return weights, relative
 }

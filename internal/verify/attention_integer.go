@@ -8,19 +8,18 @@ import (
 )
 
 // This file is the reference for attention over the int8 and q4 caches, and so their contract on rounding.
-// It rounds queries, keys and values as the kernels must, and allows another level only next to a tie.
+// It rounds queries, keys, values and weights as the kernels must, and allows another level only next to a
+// tie.
 
 const (
 	// slab is what heads are padded to a multiple of, and the block in which values are rotated.
 	slab = 64
-	// rotationNoise bounds, as a share of a head's length, the float error of each value before it is rounded.
+	// rotationNoise bounds the float error of each rotated value, as a share of its head's length.
 	rotationNoise = 16 * unit
 	minScale      = 0x1p-60
 	// minAnchorSquares is the squared length below which an anchor is not used.
 	minAnchorSquares = 1e-20
-	// A weight is rounded to at least weightLevels levels, after an exponential that is off by up to
-	// exponentialError.
-	weightLevels     = 127
+	// exponentialError is the relative error of a weight before it is rounded.
 	exponentialError = 1e-4
 	// maxScaleExponent bounds what a value's scale adds to a score, for a while.
 	maxScaleExponent = 60
@@ -30,6 +29,21 @@ const (
 var q4Levels = []float64{-127, -96, -75, -58, -44, -31, -18, -6, 6, 18, 31, 44, 58, 75, 96, 127}
 
 func isInteger(cache prism.CacheType) bool { return cache == prism.CacheInt8 || cache == prism.CacheQ4 }
+
+// byteLimits is how much of a byte a path can use.
+type byteLimits struct {
+	topWeight float64
+	pairs     bool // each two neighbours of a query add up to no more than the top level
+}
+
+func byteLimitsOf(isa prism.ISA) byteLimits {
+	switch isa {
+	case prism.AVXVNNI, prism.AVX512VNNI, prism.AVX512:
+		return byteLimits{topWeight: 255}
+	default:
+		return byteLimits{topWeight: 127, pairs: isa == prism.AVX2}
+	}
+}
 
 type integerKey struct {
 	cached // what is left of the rotated key without the anchor
@@ -44,13 +58,13 @@ type integerValue struct {
 }
 
 type integerHead struct {
-	keys        []integerKey
-	values      []integerValue
-	limitsPairs bool // each two neighbours of a query add up to no more than the top level
+	keys   []integerKey
+	values []integerValue
+	limits byteLimits
 }
 
-func newIntegerHead(cache prism.CacheType, keys, values [][]float64, limitsPairs bool) *integerHead {
-	h := &integerHead{limitsPairs: limitsPairs}
+func newIntegerHead(cache prism.CacheType, keys, values [][]float64, limits byteLimits) *integerHead {
+	h := &integerHead{limits: limits}
 	var anchor []float64
 	for t := range keys {
 		key := rotateKey(keys[t])
@@ -137,14 +151,14 @@ func roundTo(nearest func(float64) float64, x []float64, scale, noise float64) c
 
 func (h *integerHead) roundQuery(query []float64) cached {
 	largest := slices.Max(magnitudes(query))
-	for i := 0; h.limitsPairs && i < len(query); i += 2 {
+	for i := 0; h.limits.pairs && i < len(query); i += 2 {
 		largest = max(largest, math.Abs(query[i]+query[i+1]))
 	}
 	return roundTo(math.Round, query, max(largest/topLevel, minScale), noiseOf(query))
 }
 
-// scores returns the scores of a query, and a bound on their errors.
-func (h *integerHead) scores(query []float64, positions int) (scores []float64, scoreError float64) {
+// scores returns the scores of a query, and bounds on their errors.
+func (h *integerHead) scores(query []float64, positions int) (scores, errors []float64) {
 	root := math.Sqrt(float64(len(query)))
 	query = rotateKey(query)
 	rounded := h.roundQuery(query)
@@ -162,24 +176,37 @@ func (h *integerHead) scores(query []float64, positions int) (scores []float64, 
 			slack += size*key.slack[i] + rounded.slack[i]*(math.Abs(key.values[i])+key.slack[i])
 		}
 		scores = append(scores, score)
-		scoreError = max(scoreError, slack/root+8*unit*(math.Abs(score)+maxScaleExponent))
+		errors = append(errors, slack/root+8*unit*(math.Abs(score)+maxScaleExponent)+exponentialError)
 	}
-	return scores, scoreError + exponentialError
+	return scores, errors
 }
 
 func (h *integerHead) attend(query []float64, positions int, want, bound []float64) {
 	weights, relative := softmax(h.scores(query, positions))
 	for first := 0; first < positions; first += prism.PageTokens {
-		page := weights[first:min(first+prism.PageTokens, positions)]
-		values := h.values[first:]
-		// What is rounded is a weight times its value's scale, with one step for a page.
-		var halfStep float64
-		for t, weight := range page {
-			halfStep = max(halfStep, weight*values[t].scale*(1+relative)/weightLevels/2)
-		}
-		for t, weight := range page {
-			rounding := min(halfStep/values[t].scale, weight*(1+relative)) // at worst it becomes zero
-			values[t].addTo(want, bound, weight, weight*relative+rounding)
-		}
+		end := min(first+prism.PageTokens, positions)
+		h.addPage(h.values[first:end], weights[first:end], relative[first:end], want, bound)
+	}
+}
+
+// addPage adds a page's weighted values. What is rounded is a weight times its value's scale, with one step
+// for the page. The weights are uncertain, so the step and each level have a low and a high end.
+func (h *integerHead) addPage(values []integerValue, weights, relative, want, bound []float64) {
+	ends := func(t int) (low, high float64) {
+		scaled := weights[t] * values[t].scale
+		return scaled / (1 + relative[t]), scaled * (1 + relative[t])
+	}
+	// The floor is for a page whose weights all vanish.
+	lowStep, highStep := math.SmallestNonzeroFloat64, math.SmallestNonzeroFloat64
+	for t := range values {
+		low, high := ends(t)
+		lowStep = max(lowStep, low/h.limits.topWeight)
+		highStep = max(highStep, high/h.limits.topWeight)
+	}
+	for t, value := range values {
+		low, high := ends(t)
+		low = math.Round(low/highStep) * lowStep / value.scale
+		high = math.Round(min(high/lowStep, h.limits.topWeight)) * highStep / value.scale
+		value.addTo(want, bound, (low+high)/2, (high-low)/2)
 	}
 }
