@@ -60,18 +60,22 @@ static prepared_queries prepared_at(const attention_job *job, uint8_t *array, in
     return queries;
 }
 
-static void prepare_queries(const query_block *b) {
+static void prepare_query(const query_block *b, int64_t q) {
+    if (b->layout->format.integer) {
+        prepare_integer_query(b, q);
+    } else {
+        prepare_float_query(b, q);
+    }
+}
+
+static void prepare_block(const query_block *b) {
     enum { QUERIES_AHEAD = 4 };
+    const prism_rows *rows = &b->args->queries;
     for (int64_t q = 0; q < b->count; q++) {
-        const prism_rows *rows = &b->args->queries;
         // The hardware does not foresee the jump to another token's row.
         if (q + QUERIES_AHEAD < b->count)
             prefetch_range(block_head(b, rows, q + QUERIES_AHEAD), 0, rows->width * sizeof(float));
-        if (b->layout->format.integer) {
-            prepare_integer_query(b, q);
-        } else {
-            prepare_float_query(b, q);
-        }
+        prepare_query(b, q);
     }
 }
 
@@ -132,14 +136,18 @@ static int64_t block_units(const attention_job *job, const prism_sequence *s) {
     return is_split(job, s) ? 0 : CEIL_DIV(queries_per_head(job, s), job->block_queries);
 }
 
-static int64_t prepare_units(const attention_job *job, const prism_sequence *s) { return is_split(job, s); }
+static int64_t split_heads(const attention_job *job, const prism_sequence *s) { return is_split(job, s); }
+
+static int64_t prepare_units(const attention_job *job, const prism_sequence *s) {
+    return is_split(job, s) ? queries_per_head(job, s) : 0;
+}
 
 static int64_t run_units(const attention_job *job, const prism_sequence *s) {
     return is_split(job, s) ? runs_in(s) : 0;
 }
 
 static int64_t merge_units(const attention_job *job, const prism_sequence *s) {
-    return is_split(job, s) ? queries_per_head(job, s) * job->layout.slabs : 0;
+    return prepare_units(job, s) * job->layout.slabs;
 }
 
 // The units of the sequences that come before one, which may be the end of the list.
@@ -182,7 +190,7 @@ static void attend_block(const attention_job *job, query_block *b, uint8_t *stat
     softmax_sums whole = sums_at(job, sums, 0, MAX_QUERIES);
     softmax_sums latest = sums_at(job, sums, 1, MAX_QUERIES);
     b->queries = prepared_at(job, prepared, 0, MAX_QUERIES);
-    prepare_queries(b);
+    prepare_block(b);
     for (int64_t number = 0; number * RUN_PAGES < pages_seen(b); number++) {
         if (aborted(job->call)) return;
         page_run run = run_number(b, number);
@@ -218,7 +226,7 @@ static query_block find_split_head(const attention_job *job, unit_counter *units
     const prism_sequence *s = find_sequence(job, units, &unit);
     query_block b = whole_head(job, s, unit % job->args->cache.heads);
     b.queries = prepared_at(job, job->space.shared + job->split_sums_bytes,
-                            units_before(job, prepare_units, s) + b.head, job->split_queries);
+                            units_before(job, split_heads, s) + b.head, job->split_queries);
     *index = unit / job->args->cache.heads;
     return b;
 }
@@ -226,9 +234,9 @@ static query_block find_split_head(const attention_job *job, unit_counter *units
 static void prepare_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
     for (int64_t unit = begin; unit < end; unit++) {
-        int64_t unused_index;
-        query_block b = find_split_head(job, prepare_units, unit, &unused_index);
-        prepare_queries(&b);
+        int64_t q;
+        query_block b = find_split_head(job, prepare_units, unit, &q);
+        prepare_query(&b, q);
     }
 }
 
@@ -289,7 +297,7 @@ static int64_t plan_splits(attention_job *job, int64_t threads) {
     }
     job->split_sums_bytes = count_units(job, run_units) * sums_bytes(job, job->split_queries);
     int64_t needed =
-        job->split_sums_bytes + count_units(job, prepare_units) * prepared_bytes(job, job->split_queries);
+        job->split_sums_bytes + count_units(job, split_heads) * prepared_bytes(job, job->split_queries);
     if (needed > MAX_SPLIT_BYTES) {
         job->split_queries = 0;
         return 0;
@@ -301,17 +309,36 @@ static int64_t plan_splits(attention_job *job, int64_t threads) {
     return bytes;
 }
 
-// Large blocks read the cache least often. But every thread should get as many as the others, and at least
-// two, since later blocks see more positions.
-static int64_t plan_blocks(const attention_job *job, int64_t threads) {
-    const prism_cache *cache = &job->args->cache;
-    int64_t queries = 0;
-    for (int64_t i = 0; i < cache->sequence_count; i++)
-        if (!is_split(job, &cache->sequences[i]))
-            queries += queries_per_head(job, &cache->sequences[i]) * cache->heads;
-    int64_t blocks_each = MAX(CEIL_DIV(queries, threads * MAX_QUERIES), 2);
-    int64_t block = CEIL_DIV(queries, threads * blocks_each);
-    return ROUND_UP(MAX(block, 1), BYTE_ROWS);
+// Picks the size of block with which the threads finish soonest.
+static void plan_blocks(attention_job *job, int64_t threads) {
+    // Reading the cache takes a block about as long as this many more queries would.
+    enum { READING_COST = 4 };
+    int64_t best = BYTE_ROWS;
+    int64_t best_time = INT64_MAX;
+    for (int64_t size = BYTE_ROWS; size <= MAX_QUERIES; size += BYTE_ROWS) {
+        job->block_queries = size;
+        int64_t blocks = count_units(job, block_units);
+        int64_t time = CEIL_DIV(blocks, threads) * (size + READING_COST);
+        if (time < best_time) {
+            best = size;
+            best_time = time;
+        }
+        if (blocks <= job->args->cache.heads) break; // larger blocks would be no fewer
+    }
+    job->block_queries = best;
+}
+
+// The three sections that the split sequences take.
+static void attend_split(const op_context *context, const attention_job *job) {
+    // Each run that a thread takes at once fetches the next.
+    enum { MAX_RUNS_AT_ONCE = 64 };
+    int64_t runs = count_units(job, run_units);
+    if (runs == 0) return;
+    parallel_units(context, count_units(job, prepare_units), ROUNDING_COST * job->layout.padded_size,
+                   prepare_task, job);
+    prism_parallel(context, runs, 1, MAX_RUNS_AT_ONCE, run_task, job);
+    int64_t runs_each = runs / count_units(job, split_heads);
+    parallel_units(context, count_units(job, merge_units), runs_each * SLAB, merge_task, job);
 }
 
 static void op_attend(const op_context *context, void *args) {
@@ -320,17 +347,12 @@ static void op_attend(const op_context *context, void *args) {
     job.layout = head_layout_of(cache->type, cache->head_size);
     job.sharing = job.args->queries.heads / cache->heads;
     int64_t shared_bytes = plan_splits(&job, context->threads);
-    job.block_queries = plan_blocks(&job, context->threads);
+    plan_blocks(&job, context->threads);
     job.state_bytes =
         job.layout.format.integer ? integer_attention_bytes(&job.layout) : (int64_t)sizeof(float_attention);
     int64_t thread_bytes =
         job.state_bytes + prepared_bytes(&job, MAX_QUERIES) + 2 * sums_bytes(&job, MAX_QUERIES);
     if (!prism_reserve_scratch(context, shared_bytes, thread_bytes, &job.space)) return;
-
-    // Each run that a thread takes at once fetches the next.
-    enum { MAX_UNITS_AT_ONCE = 64 };
     prism_parallel(context, count_units(&job, block_units), 1, 1, block_task, &job);
-    prism_parallel(context, count_units(&job, prepare_units), 1, MAX_UNITS_AT_ONCE, prepare_task, &job);
-    prism_parallel(context, count_units(&job, run_units), 1, MAX_UNITS_AT_ONCE, run_task, &job);
-    prism_parallel(context, count_units(&job, merge_units), 1, MAX_UNITS_AT_ONCE, merge_task, &job);
+    attend_split(context, &job);
 }

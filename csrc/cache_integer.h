@@ -89,12 +89,12 @@ static float remove_anchor(float *key, const float *anchor, int64_t count) {
 
 // Both stores take a padded head, which they overwrite, and room for as many bytes.
 static void store_integer_key(const head_layout *layout, uint8_t *head, int64_t token, float *key,
-                              uint8_t *bytes) {
+                              const float *anchor, uint8_t *bytes) {
     page_scales *scales = (page_scales *)head;
     int64_t size = layout->padded_size;
     rotate_key(key, size);
     if (token == 0) memcpy(scales->anchor, key, size * sizeof(float));
-    scales->anchor_shares[token] = remove_anchor(key, scales->anchor, size);
+    scales->anchor_shares[token] = remove_anchor(key, anchor, size);
     scales->key_scales[token] = round_head(layout, bytes, key, KEY_ZERO);
 
     uint8_t *column = head + layout->keys_at + token * QUAD;
