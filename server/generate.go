@@ -62,7 +62,7 @@ func (s *Server) generate(x *exchange, endpoint wire.Endpoint) error {
 func writeCount(out *output, model wire.Model, prompts []*chat.Request, refusal error) error {
 	var done chat.Done
 	if refusal == nil {
-		done.Usage.PromptTokens = len(prompts[0].Tokens())
+		done.Usage.PromptTokens = prompts[0].Len()
 		return out.writeAll(model, done)
 	}
 	e := wire.Classify(refusal)

@@ -74,7 +74,7 @@ func (p *preparation) isTooLong(prepared *chat.Request, err error) bool {
 	}
 	size := p.assistant.Context()
 	room := min(cmp.Or(p.options.MaxTokens, replyRoom), replyRoom, size/4)
-	return len(prepared.Tokens()) > size-room
+	return prepared.Len() > size-room
 }
 
 // dropTurns prepares the messages without their oldest turns. What precedes the first turn stays, such as

@@ -32,7 +32,7 @@ func (s *Server) properties(x *exchange) error {
 		properties := describeTokenizer(served.model)
 		properties["model_alias"] = served.description.Name
 		properties["total_slots"] = s.options.Parallel
-		properties["modalities"] = map[string]bool{"vision": false, "audio": false}
+		properties["modalities"] = map[string]bool{"vision": served.model.SeesImages(), "audio": false}
 		properties["default_generation_settings"] = map[string]any{
 			"n_ctx":  served.assistant.Context(),
 			"params": describeDefaults(served.model, s.options.Defaults),

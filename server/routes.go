@@ -3,8 +3,11 @@ package server
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
+	"prism/server/internal/anthropic"
+	"prism/server/internal/ollama"
 	"prism/server/internal/openai"
 	"prism/server/internal/wire"
 )
@@ -12,7 +15,7 @@ import (
 const healthPath = "/health"
 
 func (s *Server) addRoutes() {
-	for _, endpoint := range openai.Endpoints() {
+	for _, endpoint := range slices.Concat(openai.Endpoints(), anthropic.Endpoints(), ollama.Endpoints()) {
 		s.add(route{
 			method:    http.MethodPost,
 			pattern:   endpoint.Pattern,
@@ -20,6 +23,8 @@ func (s *Server) addRoutes() {
 			errorBody: endpoint.Error,
 		})
 	}
+	s.addOllamaRoutes()
+	s.add(route{pattern: "/v1/messages/", handle: notFound, errorBody: anthropic.Error})
 	for _, r := range []route{
 		{method: http.MethodPost, pattern: "/tokenize", handle: s.tokenize},
 		{method: http.MethodPost, pattern: "/detokenize", handle: s.detokenize},

@@ -87,6 +87,7 @@ func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
 		description: wire.Model{
 			Name:       s.options.Name,
 			Info:       m.Info(),
+			SeesImages: m.SeesImages(),
 			Context:    assistant.Context(),
 			Loaded:     time.Now(),
 			Vocabulary: m.Tokenizer(),

@@ -26,8 +26,8 @@ type toolCall struct {
 	ID       string `json:"id"`
 	Type     string `json:"type"`
 	Function struct {
-		Name      string    `json:"name"`
-		Arguments arguments `json:"arguments"`
+		Name      string         `json:"name"`
+		Arguments wire.Arguments `json:"arguments"`
 	} `json:"function"`
 }
 
@@ -74,15 +74,4 @@ func (s *stringOrNone) UnmarshalJSON(data []byte) error {
 		return nil
 	}
 	return json.Unmarshal(data, (*string)(s))
-}
-
-// arguments is JSON text, given inside a string as OpenAI does or directly as some clients do.
-type arguments string
-
-func (a *arguments) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		return json.Unmarshal(data, (*string)(a))
-	}
-	*a = arguments(data)
-	return nil
 }

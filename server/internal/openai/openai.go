@@ -1,7 +1,8 @@
-// Package openai translates OpenAI's chat and text completions, with the fields that llama.cpp and vLLM add.
+// Package openai translates OpenAI's responses, and its chat and text completions with the fields that
+// llama.cpp and vLLM add.
 //
-// A field that one of the three would act on is either honoured, by a member of a request's struct, or listed
-// in unsupported.go and refused by name. Other fields are ignored.
+// In completions, a field that one of the three would act on is either honoured, by a member of a request's
+// struct, or listed in unsupported.go and refused by name. Other fields are ignored.
 package openai
 
 import (
@@ -11,9 +12,11 @@ import (
 	"prism/server/internal/wire"
 )
 
-// Endpoints returns the routes that generate.
+// Endpoints returns the routes that generate, with storage of their own for responses.
 func Endpoints() []wire.Endpoint {
+	stored := &stores{byClient: map[wire.Client]*store{}}
 	return []wire.Endpoint{
+		{Pattern: "/v1/responses", Decode: stored.decodeResponse, Error: Error},
 		{Pattern: "/v1/chat/completions", Decode: decodeChat, Error: Error},
 		{Pattern: "/v1/completions", Decode: decodeCompletion, Error: Error},
 	}

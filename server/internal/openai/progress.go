@@ -29,6 +29,10 @@ func (r *reply) sendProgress(w *wire.Writer, index int, progress chat.Progress) 
 		"processed": progress.Done,
 		"time_ms":   time.Since(c.reading.began).Milliseconds(),
 	}
+	if progress.Image > 0 {
+		chunk.Progress["image"] = progress.Image
+		chunk.Progress["image_progress"] = progress.Encoded
+	}
 	return w.Send(chunk)
 }
 
