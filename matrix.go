@@ -42,6 +42,15 @@ func (m *Matrix) Columns() int { return m.spec.Columns }
 // Bytes returns the size in memory, which is what one product reads.
 func (m *Matrix) Bytes() int { return len(m.data) }
 
+// Top returns a matrix of the first rows, which shares the memory.
+func (m *Matrix) Top(rows int) *Matrix {
+	checkRange(1, rows, m.spec.Rows)
+	top := *m
+	top.spec.Rows = rows
+	top.data = m.data[:top.layoutBytes()] // every layout has its rows in order, a few at a time
+	return &top
+}
+
 // Bytes returns the memory that a [Matrix] of this kind takes with the given kernels. Two-bit weights that
 // are not ternary with a scale for every 128, as those of every published model are, take up to 22% more.
 func (s MatrixSpec) Bytes(isa ISA) (int, error) {

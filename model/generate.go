@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"prism"
-	"prism/model/internal/draft"
 	"prism/model/internal/state"
 	"prism/sample"
 	"prism/tokenize"
@@ -146,6 +145,7 @@ func (g *generation) lookAhead() {
 // run delivers every piece but the last, which it returns.
 func (g *generation) run() (Piece, error) {
 	g.began = time.Now()
+	g.drafting.Forget()
 	last, err := g.decode()
 	length := g.history.Len()
 	g.state.Cut(length - 1) // drops what is left of a draft
@@ -156,6 +156,9 @@ func (g *generation) run() (Piece, error) {
 		g.addCuts(length - 1) // the last token has no text, so a later prompt may well lack it
 	case err == nil || errors.Is(err, errAbandoned) && !cancelled:
 		g.addCuts(length)
+	}
+	if g.drafting.small != nil {
+		g.drafting.small.Share(g.history)
 	}
 	stopped := errors.Is(err, errAbandoned) || err != nil && cancelled && !errors.Is(err, ErrClosed)
 	if stopped && g.request.KeepPartial && g.usage.GeneratedTokens > 0 {
@@ -170,7 +173,6 @@ func (g *generation) run() (Piece, error) {
 func (g *generation) decode() (Piece, error) {
 	size := g.model.info.Vocabulary
 	logits := g.logits
-	var guess []int32
 	for {
 		piece, err := g.sample(logits[:size])
 		if err != nil || piece.Finish != "" {
@@ -179,14 +181,12 @@ func (g *generation) decode() (Piece, error) {
 		if err := g.deliver(piece); err != nil {
 			return Piece{}, err
 		}
-		if len(guess) > 0 && guess[0] == piece.Token {
+		if g.drafting.Check(piece.Token) {
 			logits = logits[size:]
-			guess = guess[1:]
 			g.usage.AcceptedTokens++
-			g.drafts.Reward()
 			continue
 		}
-		logits, guess, err = g.advance()
+		logits, err = g.advance()
 		if err != nil {
 			return Piece{}, err
 		}
@@ -194,30 +194,32 @@ func (g *generation) decode() (Piece, error) {
 }
 
 // advance computes the latest token and a guess at the next ones, and returns a row of logits for each.
-func (g *generation) advance() (logits []float32, guess []int32, err error) {
+func (g *generation) advance() ([]float32, error) {
 	length := g.history.Len()
 	g.state.Cut(length - 1)
 	g.lookAhead()
 	done, _, err := g.prepare(g.history)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if done != length-1 { // the request was paused for an older one, and lost its state
+		g.drafting.Forget()
 		_, err := g.computeHistory(nil)
-		return g.logits, nil, err
+		return g.logits, err
 	}
 
-	// Extra rows are cheap only while the step has few, and would be paid for by the others who share it.
-	if !g.options.NoSpeculation && g.drafts.Allows() && g.model.scheduler.Alone(&g.job) {
-		guess = draft.Repeat(g.history, min(g.options.BatchSize-1, g.room-length-1))
+	guess, err := g.propose()
+	if err != nil {
+		return nil, err
 	}
 	g.usage.DraftedTokens += len(guess)
 	rows := 1 + len(guess)
-	logits = g.logitRows(rows)
-	began := time.Now()
-	err = g.step(g.towards(g.history.WithTokens(guess...), logits), rows)
-	g.drafts.Charge(len(guess), time.Since(began))
-	return logits, guess, err
+	logits := g.logitRows(rows)
+	if err := g.step(g.towards(g.history.WithTokens(guess...), logits), rows); err != nil {
+		return nil, err
+	}
+	g.drafting.Stepped(g.job.StepRows, g.job.Took)
+	return logits, nil
 }
 
 func (g *generation) sample(logits []float32) (Piece, error) {
@@ -225,6 +227,7 @@ func (g *generation) sample(logits []float32) (Piece, error) {
 	if err != nil {
 		return Piece{}, err
 	}
+	token = g.drafting.pretend(token)
 	g.history = g.history.WithTokens(token)
 	g.logits = nil
 	g.usage.GeneratedTokens++

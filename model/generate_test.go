@@ -96,11 +96,11 @@ func TestLogProbsAndProgress(t *testing.T) {
 }
 
 func TestSpeculationChangesNoToken(t *testing.T) {
-	eachKind(t, func(t *testing.T, m *Model) {
+	// On a fake clock, drafts cost what they are expected to, however the machine is loaded.
+	eachKindInBubble(t, 0, func(t *testing.T, m *Model) {
 		r := repetitive(150)
 		r.LogProbs = true
 		s := newSession(t, m, SessionOptions{})
-		s.drafts.Charge(0, math.MaxInt64/2) // so that drafts look free, however the machine is loaded
 		got := generate(t, s, r)
 		want := plainReply(t, m, r)
 		assert.Equal(t, want.tokens, got.tokens)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -25,6 +26,12 @@ type Options struct {
 	// KV is the type of the attention cache. The default is int8; f16 for a model whose keys have a bias,
 	// such as Qwen2; and f32 with Exact.
 	KV prism.CacheType
+
+	// Draft is the path of a file that guesses tokens for the model, which makes decoding faster and changes no
+	// result: a small model with the same vocabulary, or a side file with an MTP block for this model.
+	Draft string
+	// NoMTP leaves the block for multi-token prediction in the model's own file unread. By default it drafts.
+	NoMTP bool
 
 	// MemoryBytes is the memory to plan with, by default what the system and any cgroup have available.
 	MemoryBytes int64
@@ -53,6 +60,7 @@ type Info struct {
 	ChatTemplate string // empty if the file has none
 	Rotated      bool   // some matrices expect Hadamard-transformed inputs
 	Tied         bool   // the embedding is also the output head
+	MTP          bool   // a block for multi-token prediction drafts
 	Parameters   int64
 	Types        []TypeShare // most bytes first
 	FileBytes    int64
@@ -61,10 +69,12 @@ type Info struct {
 	Threads int
 	KV      prism.CacheType // never CacheDefault
 
-	// WeightBytes is the memory that the weights take, which is also what a decode step reads. An embedding
-	// that is not the output head stays in the file. From [Inspect] it is an estimate.
+	// WeightBytes is the memory that the weights take. An embedding that is not the output head stays in the
+	// file. From [Inspect] it is an estimate.
 	WeightBytes int64
-	// WorkBytes is allowed for the activations of a step, the tokenizer and the logits.
+	// DraftBytes is the drafters' share of WeightBytes. A decode step reads the rest.
+	DraftBytes int64
+	// WorkBytes is allowed for the activations of a step, the tokenizer, the logits and a draft model's state.
 	WorkBytes int64
 	// TokenBytes is a session's state for each token, and SessionBytes the most that it needs besides.
 	TokenBytes, SessionBytes int64
@@ -103,12 +113,27 @@ func InspectFile(file *gguf.File, options Options) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
+	m.closeDraftFile()
 	return m.info, nil
 }
 
 // describe returns a model whose weights are checked against its configuration but not loaded.
 func describe(file *gguf.File, options Options) (*Model, error) {
-	options, err := options.resolve()
+	m, err := describeWith(file, options)
+	if err != nil || !m.crowdedByMTP() {
+		return m, err
+	}
+	options.NoMTP = true
+	m, err = describeWith(file, options)
+	if err == nil {
+		m.drafters.mtpFault = errors.New("there is no memory for it")
+	}
+	return m, err
+}
+
+// describeWith is describe with exactly the drafters that the options call for.
+func describeWith(file *gguf.File, options Options) (_ *Model, err error) {
+	options, err = options.resolve()
 	if err != nil {
 		return nil, err
 	}
@@ -117,15 +142,24 @@ func describe(file *gguf.File, options Options) (*Model, error) {
 		return nil, err
 	}
 	options.KV = cmp.Or(options.KV, defaultCacheType(weights, options.Exact))
-	stack, err := weights.Stack(0, weights.Config.Layers, options.KV)
+	m := &Model{file: file, options: options, weights: weights}
+	defer func() {
+		if err != nil {
+			m.closeDraftFile()
+		}
+	}()
+	if err := m.bindDrafters(); err != nil {
+		return nil, err
+	}
+	m.stack, err = weights.Stack(0, weights.Config.Layers, options.KV)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{file: file, options: options, weights: weights, stack: stack}
 	m.info = Info{
 		Config:      weights.Config,
 		Rotated:     weights.Rotated(),
 		Tied:        weights.Tied(),
+		MTP:         weights.HasMTP(),
 		FileBytes:   file.Size,
 		ISA:         options.ISA,
 		Threads:     options.Threads,

@@ -44,6 +44,9 @@ func (m *Model) planMemory() error {
 	scratchBytes := 2 * int64(m.batchSize(0)) * int64(forward.RowBytes(&info.Config))
 	info.WeightBytes = weightBytes
 	info.WorkBytes = scratchBytes + vocabularyBytes*int64(info.Vocabulary)
+	if err := m.planDrafters(); err != nil {
+		return err
+	}
 	info.TokenBytes = int64(layout.PageBytes / prism.PageTokens)
 	info.SessionBytes = layout.SequenceBytes(0)
 	info.StateBytes = cmp.Or(m.options.StateBytes, m.defaultStateBytes())

@@ -28,16 +28,18 @@ import (
 
 // Model is an open model. It is immutable and safe for concurrent use.
 type Model struct {
-	info        Info
-	options     Options // with defaults filled in, except those of the memory budgets
-	file        *gguf.File
-	parent      *Model // whose file and other weights a variant uses
-	weights     *forward.Weights
-	stack       *forward.Stack // of a session that runs every layer
-	fingerprint [sha256.Size]byte
-	tokenizer   *tokenize.Tokenizer
-	vocabulary  *sample.Vocabulary
-	vision      atomic.Pointer[vision] // nil until it is given a projector
+	info           Info
+	options        Options // with defaults filled in, except those of the memory budgets
+	file           *gguf.File
+	parent         *Model // whose file and other weights a variant uses
+	weights        *forward.Weights
+	stack          *forward.Stack // of a session that runs every layer
+	fingerprint    [sha256.Size]byte
+	mtpFingerprint uint32
+	drafters       drafters
+	tokenizer      *tokenize.Tokenizer
+	vocabulary     *sample.Vocabulary
+	vision         atomic.Pointer[vision] // nil until it is given a projector
 
 	threads   *prism.Pool
 	arena     prism.Arena // holds the matrices
@@ -68,11 +70,12 @@ func Open(ctx context.Context, path string, options Options) (*Model, error) {
 // fails.
 func Load(ctx context.Context, file *gguf.File, options Options) (*Model, error) {
 	m, err := describe(file, options)
-	if err == nil {
-		err = m.checkFit()
-	}
 	if err != nil {
 		_ = file.Close()
+		return nil, err
+	}
+	if err := m.checkFit(); err != nil {
+		m.freeWeights()
 		return nil, err
 	}
 	return m.start(func() error { return m.read(ctx) })
@@ -85,10 +88,13 @@ func (m *Model) start(read func() error) (*Model, error) {
 		return nil, err
 	}
 	m.fingerprint = m.weights.Fingerprint()
+	m.mtpFingerprint = m.weights.MTPFingerprint()
 	m.states = state.NewPool(m.info.StateBytes, m.info.CacheBytes)
 	runner := m.threads.NewRunner()
 	m.pass = m.weights.NewPass(runner)
-	m.scheduler = schedule.New(&worker{Runner: runner, pass: m.pass})
+	worker := &worker{Runner: runner, passes: map[*forward.Weights]*forward.Pass{m.weights: m.pass}}
+	m.startDrafters(worker)
+	m.scheduler = schedule.New(worker)
 	m.lifetime.init(m.free)
 	m.open, m.shut = context.WithCancelCause(context.Background())
 	return m, nil
@@ -127,7 +133,10 @@ func (m *Model) read(ctx context.Context) error {
 		return m.weights.LoadEmbedding(ctx)
 	})
 	err := m.weights.LoadMatrices(matrixCtx, m.packer())
-	return cmp.Or(beside.Wait(), err)
+	if err := cmp.Or(beside.Wait(), err); err != nil {
+		return err
+	}
+	return m.loadDrafters(ctx)
 }
 
 func (m *Model) packer() forward.Packer {
@@ -183,12 +192,14 @@ func (m *Model) Close() error {
 func (m *Model) free() {
 	m.states.Close()
 	m.pass.Close()
+	m.drafters.small.close()
 	m.vision.Load().close()
 	m.freeWeights()
 }
 
 func (m *Model) freeWeights() {
 	m.arena.Close()
+	m.closeDraftFile()
 	if m.threads != nil {
 		m.threads.Close()
 	}

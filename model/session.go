@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"prism/model/internal/draft"
 	"prism/model/internal/forward"
 	"prism/model/internal/schedule"
 	"prism/model/internal/state"
@@ -68,7 +67,7 @@ type Session struct {
 	state    *state.Sequence
 	adapters []forward.ScaledAdapter
 	sampler  *sample.Sampler
-	drafts   draft.Budget
+	drafting drafting
 	segment  forward.Segment
 	job      schedule.Job[*forward.Segment]
 	buffer   []float32
@@ -112,6 +111,7 @@ func (m *Model) NewSession(options SessionOptions) (*Session, error) {
 	}
 	s.state = s.newState()
 	s.job.Work = &s.segment
+	s.startDrafting()
 	return s, nil
 }
 
@@ -135,6 +135,9 @@ func (s *Session) newState() *state.Sequence {
 		From:       uint16(s.stack.From),
 		To:         uint16(s.stack.To),
 		Arithmetic: state.NewArithmetic(m.options.ISA, m.options.KV, m.options.Exact, chunkwise),
+	}
+	if s.stack.Layout.MTP {
+		id.Arithmetic.MTP = m.mtpFingerprint
 	}
 	scope := s.options.Scope
 	return m.states.NewSequence(state.Options{
@@ -204,7 +207,7 @@ func (s *Session) Close() error {
 		s.cancel(errSessionClosed)
 	}
 	if !s.busy {
-		s.state.Close()
+		s.closeState()
 	}
 	return nil
 }
@@ -244,7 +247,7 @@ func (s *Session) release() {
 	s.committed = s.history.Tokens
 	s.cancel = nil
 	if s.closed {
-		s.state.Close()
+		s.closeState()
 	}
 }
 
@@ -255,6 +258,9 @@ func (s *Session) seek(next state.History, common int) {
 	}
 	s.history = next
 	s.state.Seek(next.Len(), common)
+	if s.drafting.small != nil {
+		s.drafting.small.Keep(common)
+	}
 }
 
 // addCuts notes cut points in the history, if the scope has any use for them.

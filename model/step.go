@@ -17,7 +17,7 @@ import (
 // worker lets the scheduler run the forward pass. It aborts and resets that through its runner.
 type worker struct {
 	*prism.Runner
-	pass     *forward.Pass
+	passes   map[*forward.Weights]*forward.Pass // of the model and of any that drafts for it
 	segments []*forward.Segment
 }
 
@@ -33,7 +33,7 @@ func (w *worker) Run(jobs []*schedule.Job[*forward.Segment]) {
 		job.Work.Rows = job.Granted
 		w.segments = append(w.segments, job.Work)
 	}
-	w.pass.Run(w.segments)
+	w.passes[w.segments[0].Stack.Weights].Run(w.segments)
 	clear(w.segments)
 }
 
@@ -67,9 +67,7 @@ func (t *transaction) towards(input state.History, logits []float32) forward.Seg
 func (t *transaction) step(segment forward.Segment, rows int) error {
 	segment.Stack = t.stack
 	segment.Adapters = t.adapters
-	t.segment = segment
-	defer func() { t.segment.Image = nil }() // or an idle session would keep it alive
-	t.job.Left = rows
+	t.job.Preliminary = false
 	if segment.State == nil { // the head takes its rows at once
 		t.job.Max = rows
 		t.job.Bulk = false
@@ -77,6 +75,14 @@ func (t *transaction) step(segment forward.Segment, rows int) error {
 		t.job.Max = t.options.BatchSize
 		t.job.Bulk = rows > state.MaxDecodeRows
 	}
+	return t.submit(segment, rows)
+}
+
+// submit runs the session's job, whose other fields are set, on a segment.
+func (t *transaction) submit(segment forward.Segment, rows int) error {
+	t.segment = segment
+	defer func() { t.segment.Image = nil }() // or an idle session would keep it alive
+	t.job.Left = rows
 	err := t.model.scheduler.Run(t.ctx, &t.job)
 	return cmp.Or(t.interrupted(), err, t.segment.Err)
 }

@@ -17,9 +17,13 @@ type Encoding struct {
 
 // Variant returns a model in which the named matrices, the embedding among them, have other encodings. It
 // shares all other matrices with m, so it is cheap to make, and keeps m's memory alive until it is closed
-// itself. Replacing the embedding keeps its Data, which must not change afterwards.
+// itself. Replacing the embedding keeps its Data, which must not change afterwards. It drafts only
+// from its history.
 func (m *Model) Variant(ctx context.Context, replacements map[string]Encoding) (*Model, error) {
-	variant, err := describe(m.file, m.options)
+	options := m.options
+	options.Draft = ""
+	options.NoMTP = true
+	variant, err := describe(m.file, options)
 	if err != nil {
 		return nil, err
 	}

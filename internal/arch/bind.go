@@ -21,8 +21,24 @@ type place struct {
 
 // Bind checks that a file has the tensors that its configuration calls for, in their shapes, and no others.
 func Bind(file *gguf.File, c *Config) (*Binding, error) {
+	b, err := bindRows(file, Tensors(c))
+	if err != nil {
+		return nil, err
+	}
+	// A tensor that nothing reads means arithmetic that prism would silently leave out.
+	for _, t := range file.Tensors {
+		if _, bound := b.byName[t.Name]; !bound && !IsDraftTensor(c, t.Name) {
+			return nil, Unsupported("it has a tensor %q that is no part of the %s architecture",
+				t.Name, c.Architecture)
+		}
+	}
+	return b, nil
+}
+
+// bindRows finds the tensors of a table in a file.
+func bindRows(file *gguf.File, rows []Tensor) (*Binding, error) {
 	b := &Binding{byPlace: map[place]gguf.Tensor{}, byName: map[string]Tensor{}}
-	for _, want := range Tensors(c) {
+	for _, want := range rows {
 		found, present := file.Tensor(want.Name)
 		_, hasMatrix := b.Weight(want.Layer, want.Role)
 		switch {
@@ -36,13 +52,6 @@ func Bind(file *gguf.File, c *Config) (*Binding, error) {
 		}
 		b.byPlace[place{layer: want.Layer, role: want.Role, bias: want.Kind == Bias}] = found
 		b.byName[want.Name] = want
-	}
-	// A tensor that nothing reads means arithmetic that prism would silently leave out.
-	for _, t := range file.Tensors {
-		if _, bound := b.byName[t.Name]; !bound && !IsDraftTensor(c, t.Name) {
-			return nil, Unsupported("it has a tensor %q that is no part of the %s architecture",
-				t.Name, c.Architecture)
-		}
 	}
 	return b, nil
 }

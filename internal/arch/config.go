@@ -38,7 +38,7 @@ const (
 // Config is a model's architecture and dimensions.
 type Config struct {
 	Architecture string // llama, qwen2, qwen3 or qwen35
-	Layers       int    // without multi-token prediction blocks, which are skipped
+	Layers       int    // without multi-token prediction blocks
 	Width        int    // of a hidden row
 	FeedForward  int
 	Vocabulary   int

@@ -72,8 +72,6 @@ func readArchitecture(file *gguf.File) (string, error) {
 		return "", keys.Err
 	}
 	_, known := families[name]
-	_, hasFirstLayer := file.Tensor(layerPrefix(0) + "attn_norm.weight")
-	onlyDraftBlocks := !hasFirstLayer && keys.Has(name+"."+keyDraftBlocks)
 
 	const remedy = "choose the model file published beside it"
 	switch {
@@ -81,7 +79,7 @@ func readArchitecture(file *gguf.File) (string, error) {
 		return "", Unsupported("it is a vision projector (mmproj); %s", remedy)
 	case kind == "adapter":
 		return "", Unsupported("it is an adapter; open its base model and apply it to that")
-	case slices.Contains(drafters, name) || onlyDraftBlocks:
+	case slices.Contains(drafters, name) || IsMTPSideFile(file):
 		return "", Unsupported("it is a drafter, which cannot run alone; %s", remedy)
 	case !known:
 		return "", Unsupported("its architecture is %.40q; choose a %s model", name, anyOf(Names()))

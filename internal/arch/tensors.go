@@ -51,6 +51,11 @@ const (
 	FeedForwardGate
 	FeedForwardUp
 	FeedForwardDown
+
+	// The block for multi-token prediction; see mtp.go.
+	MTPJoin
+	MTPEmbeddingNorm
+	MTPHiddenNorm
 )
 
 // Kind is the sort of values that a tensor holds.

@@ -1,30 +1,28 @@
-// Package draft guesses a sequence's next tokens, so that one step can compute several, and judges whether
-// guessing pays.
 package draft
 
 import "prism/model/internal/state"
 
-// MaxTokens is the length of the longest draft. It shares its step with the token before it.
-const MaxTokens = state.MaxDecodeRows - 1
-
-// A draft needs the latest minMatch tokens to have occurred before. Matches are followed up to maxMatch.
+// A repeat needs the latest minMatch tokens to have occurred before. Matches are followed up to maxMatch.
 const (
 	minMatch = 3
 	maxMatch = 16
 )
 
-// Repeat guesses that text which repeats will go on repeating. It returns up to limit of the tokens that
+// repeat guesses that text which repeats will go on repeating. It appends up to limit of the tokens that
 // followed the longest, latest earlier occurrence of the history's end.
-func Repeat(h state.History, limit int) []int32 {
-	tokens := h.Tokens
-	match, next := longestMatch(tokens)
-	// A longer match is more likely to go on, so it earns a longer draft.
-	limit = min(limit, match-minMatch+1, MaxTokens, len(tokens)-next)
-	length := 0
-	for length < limit && !state.IsRow(tokens[next+length]) {
-		length++
+func repeat(guesses []guess, h state.History, limit int) []guess {
+	match, next := longestMatch(h.Tokens)
+	if match < minMatch {
+		return guesses
 	}
-	return tokens[next : next+length]
+	for i, token := range h.Tokens[next:min(next+limit, h.Len())] {
+		if state.IsRow(token) {
+			break
+		}
+		// A longer match is more likely to go on, and each right guess lengthens it.
+		guesses = append(guesses, guess{token: token, confidence: 1 - 2/float64(match+i)})
+	}
+	return guesses
 }
 
 // longestMatch returns how many of the last tokens have occurred before, and the position that followed them.

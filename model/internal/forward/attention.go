@@ -47,30 +47,38 @@ func (a *attention) mix(p *Pass, normed prism.Rows, slot int, onlyRead bool) pri
 	c := p.config
 	size := c.HeadSize
 	queriesAndGates := p.rows(a.queryWidth)
-	keys := p.rows(c.KVHeads * size)
-	values := p.rows(c.KVHeads * size)
+	keys, values := p.keyRows(), p.keyRows()
 	p.project(normed, into{a.query, queriesAndGates}, into{a.key, keys}, into{a.value, values})
 
 	queriesAndGates = queriesAndGates.Heads(a.queryWidth / c.Heads)
 	queries := queriesAndGates.Columns(0, size)
-	keys = keys.Heads(size)
-	values = values.Heads(size)
 	if a.queryNorm.values != nil {
 		p.runner.RMSNorm(queries, queries, a.queryNorm.values, c.Epsilon)
-		p.runner.RMSNorm(keys, keys, a.keyNorm.values, c.Epsilon)
 	}
 	p.runner.RoPE(queries, p.angles, a.pairing)
-	p.runner.RoPE(keys, p.angles, a.pairing)
 
-	cache := p.stack.Layout.Cache
-	p.runner.StoreKV(cache, slot, p.placeRows(false), keys, values)
+	a.store(p, keys, values, slot)
 	mixed := p.rows(c.Heads * size)
 	heads := mixed.Heads(size)
-	p.runner.Attend(cache, slot, p.placeRows(onlyRead), heads, queries)
+	p.runner.Attend(p.stack.Layout.Cache, slot, p.placeRows(onlyRead), heads, queries)
 	if a.gated {
 		p.runner.SigmoidGate(heads, heads, queriesAndGates.Columns(size, 2*size))
 	}
 	return mixed
+}
+
+// keyRows returns room for the step's keys, or for its values.
+func (p *Pass) keyRows() prism.Rows { return p.rows(p.config.KVHeads * p.config.HeadSize) }
+
+// store finishes the step's keys, and writes them and the values to the cache.
+func (a *attention) store(p *Pass, keys, values prism.Rows, slot int) {
+	keys = keys.Heads(p.config.HeadSize)
+	values = values.Heads(p.config.HeadSize)
+	if a.keyNorm.values != nil {
+		p.runner.RMSNorm(keys, keys, a.keyNorm.values, p.config.Epsilon)
+	}
+	p.runner.RoPE(keys, p.angles, a.pairing)
+	p.runner.StoreKV(p.stack.Layout.Cache, slot, p.placeRows(false), keys, values)
 }
 
 // placeRows says where in their sequences the step's rows are, or only those that are read afterwards.
@@ -81,9 +89,14 @@ func (p *Pass) placeRows(onlyRead bool) []prism.Sequence {
 		if onlyRead {
 			skipped = part.count - part.readRows
 		}
+		position := part.plan.Position
+		if p.inMTP { // the block's layer lags by one, and has no place for position 0
+			position--
+			skipped = max(skipped, -position)
+		}
 		p.sequences = append(p.sequences, prism.Sequence{
 			Pages:    part.plan.Pages,
-			Position: part.plan.Position + skipped,
+			Position: position + skipped,
 			FirstRow: part.first + skipped,
 			RowCount: part.count - skipped,
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"prism"
@@ -68,9 +69,9 @@ func (w *Weights) CheckFile() error {
 }
 
 // embed fills a part's rows with its input: the embeddings of tokens, and other rows as they were given.
-func (p *Pass) embed(part *part) error {
-	e := p.weights.embedding
-	rows := part.of(p.residual)
+func (p *Pass) embed(part *part, e *embedding, into prism.Rows) error {
+	rows := part.of(into)
+	p.encodedRow = slices.Grow(p.encodedRow[:0], e.tensor.RowBytes())[:e.tensor.RowBytes()]
 	tokens := part.Input.Tokens[part.plan.Position:][:rows.Count()]
 	for i, token := range tokens {
 		if state.IsRow(token) {

@@ -19,6 +19,17 @@ type Packer struct {
 	Exact  bool
 }
 
+// Load reads everything but an MTP block, one part after another.
+func (w *Weights) Load(ctx context.Context, packer Packer) error {
+	if err := w.LoadVectors(); err != nil {
+		return err
+	}
+	if err := w.LoadEmbedding(ctx); err != nil {
+		return err
+	}
+	return w.LoadMatrices(ctx, packer)
+}
+
 // LoadVectors reads the small tensors.
 func (w *Weights) LoadVectors() error {
 	for _, t := range w.file.Tensors {

@@ -33,6 +33,12 @@ type Segment struct {
 	Hidden   []float32
 	// Logits receives, once a step reaches the input's end, those of as many last positions as it holds.
 	Logits []float32
+	// LogitCount, if not 0, says that only so many of each position's logits are wanted.
+	LogitCount int
+
+	// MTP runs the block for multi-token prediction in place of the layers, on Input's last token alone, and
+	// leaves State where it is. Hidden carries the block's row from one such step to the next.
+	MTP bool
 
 	// Task, if set, is other work for the threads, which takes a step to itself. A [Pass] does not run it.
 	Task func(*prism.Runner)
@@ -45,8 +51,9 @@ func (s *Segment) CanShare(other *Segment) bool {
 	if s.Task != nil || other.Task != nil {
 		return false
 	}
-	sameLayers := s.Stack.From == other.Stack.From && s.Stack.To == other.Stack.To
-	sameKind := (s.State == nil) == (other.State == nil)
+	sameModel := s.Stack.Weights == other.Stack.Weights
+	sameLayers := sameModel && s.Stack.From == other.Stack.From && s.Stack.To == other.Stack.To
+	sameKind := (s.State == nil) == (other.State == nil) && s.MTP == other.MTP
 	return sameLayers && sameKind && s.Observe == nil && other.Observe == nil
 }
 
@@ -64,6 +71,9 @@ type part struct {
 // of returns the part's share of rows that belong to the whole step.
 func (p *part) of(rows prism.Rows) prism.Rows { return rows.Slice(p.first, p.first+p.count) }
 
+// fail keeps the first error.
+func (p *part) fail(err error) { p.Err = cmp.Or(p.Err, err) }
+
 // Pass runs steps, one at a time. In steady use it allocates nothing.
 type Pass struct {
 	weights *Weights
@@ -73,23 +83,21 @@ type Pass struct {
 	stack *Stack  // of the running step
 	parts []*part // of the running step
 	scratch
+	pairs prism.Rows // the step's inputs to the MTP block
+	inMTP bool       // that block is running
 
 	// These are kept only to be used again.
 	partStore  []part
 	encodedRow []byte
 	logits     []float32
+	pairValues []float32
 	sequences  []prism.Sequence
 	targets    [maxProducts]prism.Target
 }
 
 // NewPass returns a pass over loaded weights. Whoever aborts the runner must also reset it.
 func (w *Weights) NewPass(runner *prism.Runner) *Pass {
-	return &Pass{
-		weights:    w,
-		config:     &w.Config,
-		runner:     runner,
-		encodedRow: make([]byte, w.embedding.tensor.RowBytes()),
-	}
+	return &Pass{weights: w, config: &w.Config, runner: runner}
 }
 
 // Close frees the scratch space.
@@ -137,13 +145,22 @@ func (p *Pass) begin(part *part) error {
 		part.logitRows = logitRows
 		return nil
 	}
-	plan, err := part.State.Begin(part.count)
+	var plan state.Plan
+	var err error
+	if part.MTP {
+		plan, err = part.State.BeginGuess(part.Input.Len() - 1)
+	} else {
+		plan, err = part.State.Begin(part.count)
+	}
 	if err != nil {
 		return err
 	}
 	end := plan.Position + part.count
 	part.plan = plan
 	part.readRows = min(max(end-part.ReadFrom, 0), part.count)
+	if p.stack.Layout.MTP { // the block reads every row
+		part.readRows = part.count
+	}
 	if end == part.Input.Len() {
 		part.logitRows = logitRows
 	}
@@ -151,28 +168,44 @@ func (p *Pass) begin(part *part) error {
 }
 
 func (p *Pass) compute() {
-	if headOnly := p.parts[0].State == nil; headOnly {
+	ends := p.weights // whose output norm and head apply
+	switch first := p.parts[0]; {
+	case first.State == nil:
 		for _, part := range p.parts {
 			copyRows(part.of(p.residual), part.Final)
 		}
-	} else {
+	case first.MTP:
+		ends = p.weights.mtp.Weights
+		p.runMTP(p.weights.mtp)
+	default:
 		p.runLayers()
 	}
 	for _, part := range p.parts {
 		part.final = part.of(p.residual).Slice(part.count-part.readRows, part.count)
 		p.requireFinite(part, part.final, "an activation")
 	}
-	p.runHead()
+	p.runHead(ends.outputNorm, ends.head)
+}
+
+// readInputs starts the residual stream, and computes RoPE's angles.
+func (p *Pass) readInputs() {
+	for _, part := range p.parts {
+		part.fail(p.embed(part, p.weights.embedding, p.residual))
+		p.weights.fillAngles(part.of(p.angles), part.Input, part.plan.Position)
+	}
 }
 
 func (p *Pass) runLayers() {
-	for _, part := range p.parts {
-		part.Err = p.embed(part)
-		p.weights.fillAngles(part.of(p.angles), part.Input, part.plan.Position)
+	p.readInputs()
+	if p.stack.Layout.MTP {
+		p.beginPairs(p.weights.mtp)
 	}
 	last := len(p.stack.layers) - 1
 	for i := range p.stack.layers {
 		p.stack.layers[i].run(p, p.stack.slots[i], i == last)
+	}
+	if p.stack.Layout.MTP {
+		p.storePairs(p.weights.mtp)
 	}
 }
 
@@ -205,15 +238,16 @@ func (p *Pass) dropUnreadRows(mixed prism.Rows) prism.Rows {
 }
 
 // runHead turns the last final rows of each part into logits.
-func (p *Pass) runHead() {
+func (p *Pass) runHead(norm *vector, head *linear) {
 	vocabulary := p.config.Vocabulary
-	total := 0
+	total, wanted := 0, 0
 	for _, part := range p.parts {
+		wanted = max(wanted, cmp.Or(part.LogitCount, vocabulary))
 		part.first = total
 		part.count = part.logitRows
 		total += part.count
 		last := part.final.Slice(part.readRows-part.logitRows, part.readRows)
-		p.runner.RMSNorm(part.of(p.normed), last, p.weights.outputNorm.values, p.config.Epsilon)
+		p.runner.RMSNorm(part.of(p.normed), last, norm.values, p.config.Epsilon)
 	}
 	// A lone segment gets its logits written in place.
 	buffer := p.parts[0].Logits
@@ -222,8 +256,8 @@ func (p *Pass) runHead() {
 		p.logits = slices.Grow(p.logits[:0], total*vocabulary)
 		buffer = p.logits[:total*vocabulary]
 	}
-	logits := prism.NewRows(buffer, total, vocabulary)
-	p.project(p.normed.Slice(0, total), into{p.weights.head, logits})
+	logits := prism.NewRows(buffer, total, vocabulary).Columns(0, wanted)
+	p.project(p.normed.Slice(0, total), into{head.top(wanted), logits})
 	for _, part := range p.parts {
 		p.requireFinite(part, part.of(logits), "a logit")
 		if shared {
@@ -238,6 +272,8 @@ func (p *Pass) conclude(part *part, err error) {
 	case part.State == nil:
 	case part.Err != nil:
 		part.State.Abandon()
+	case part.MTP:
+		copy(part.Hidden, part.final.Row(0))
 	default:
 		part.State.Commit(part.final)
 		if part.Hidden != nil {

@@ -38,7 +38,7 @@ func (p *Pass) multiply(input prism.Rows, accumulate bool, products []into) {
 			Adapters:   p.appendAdapters(targets[i].Adapters[:0], product.tensor.Name),
 		}
 	}
-	if observe := p.parts[0].Observe; observe != nil {
+	if observe := p.parts[0].Observe; observe != nil && !p.inMTP {
 		p.report(observe, input, products)
 	}
 	p.runner.Project(input, targets...)

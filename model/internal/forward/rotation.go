@@ -33,17 +33,26 @@ type rotationReader struct {
 
 // readRotations returns the rotation of each tensor that has one, or nil if the model is not rotated.
 func readRotations(file *gguf.File, c *arch.Config) (map[string]*prism.Rotation, error) {
-	r := rotationReader{
+	r := newRotationReader(file, c)
+	if !r.findKeys() {
+		return nil, nil
+	}
+	return r.read(r.readTransform, r.readSigns, r.readMatrices, r.readEmbedding)
+}
+
+func newRotationReader(file *gguf.File, c *arch.Config) *rotationReader {
+	return &rotationReader{
 		keys:     &arch.Keys{Metadata: file.Metadata, Prefix: rotationPrefix},
 		file:     file,
 		config:   c,
 		byWidth:  map[int]*prism.Rotation{},
 		byTensor: map[string]*prism.Rotation{},
 	}
-	if !r.findKeys() {
-		return nil, nil
-	}
-	for _, read := range []func(){r.readTransform, r.readSigns, r.readMatrices, r.readEmbedding} {
+}
+
+// read takes the steps in turn, up to the first fault.
+func (r *rotationReader) read(steps ...func()) (map[string]*prism.Rotation, error) {
+	for _, read := range steps {
 		read()
 		if r.keys.Err != nil {
 			return nil, arch.Unsupported("cannot apply its Hadamard rotation: %v", r.keys.Err)

@@ -8,6 +8,7 @@ import (
 
 // Stack is a range of a model's layers, and the state that they keep.
 type Stack struct {
+	Weights  *Weights
 	From, To int
 	Layout   state.Layout
 
@@ -19,7 +20,7 @@ type Stack struct {
 // Stack returns the layers from one up to, but not including, another.
 func (w *Weights) Stack(from, to int, cache prism.CacheType) (*Stack, error) {
 	c := &w.Config
-	s := &Stack{From: from, To: to, layers: w.layers[from:to]}
+	s := &Stack{Weights: w, From: from, To: to, layers: w.layers[from:to]}
 	attending := 0
 	for _, l := range s.layers {
 		if d, isRecurrent := l.mixer.(*deltaNet); isRecurrent {
@@ -30,7 +31,12 @@ func (w *Weights) Stack(from, to int, cache prism.CacheType) (*Stack, error) {
 			attending++
 		}
 	}
+	mtp := w.mtp != nil && from == 0 && to == c.Layers
+	if mtp {
+		attending++
+	}
 	s.Layout = state.Layout{
+		MTP:             mtp,
 		Cache:           prism.Cache{Type: cache, Layers: attending, Heads: c.KVHeads, HeadSize: c.HeadSize},
 		Width:           c.Width,
 		RecurrentLayers: len(s.recurrent),

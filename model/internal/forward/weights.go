@@ -33,6 +33,7 @@ type Weights struct {
 	head        *linear
 	divisors    *vector   // of RoPE's frequencies
 	frequencies []float64 // of RoPE
+	mtp         *mtpBlock // or nil
 
 	// These list the same again, by tensor name.
 	linears map[string]*linear
@@ -69,13 +70,8 @@ func Bind(file *gguf.File) (*Weights, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Weights{
-		Config:  config,
-		file:    file,
-		rotated: rotations != nil,
-		linears: map[string]*linear{},
-		vectors: map[string]*vector{},
-	}
+	w := newWeights(config, file)
+	w.rotated = rotations != nil
 	b := binder{weights: w, tensors: tensors, rotations: rotations, layer: arch.NoLayer}
 	b.bindEnds()
 	for index := range config.Layers {
@@ -83,6 +79,10 @@ func Bind(file *gguf.File) (*Weights, error) {
 		w.layers = append(w.layers, b.bindLayer())
 	}
 	return w, nil
+}
+
+func newWeights(config arch.Config, file *gguf.File) *Weights {
+	return &Weights{Config: config, file: file, linears: map[string]*linear{}, vectors: map[string]*vector{}}
 }
 
 // Rotated reports whether some matrices expect Hadamard-transformed inputs.
@@ -105,6 +105,22 @@ func (w *Weights) Bytes(isa prism.ISA, exact bool) (int64, error) {
 		total += int64(size)
 	}
 	return total, nil
+}
+
+// HeadBytes returns the memory of the loaded output head.
+func (w *Weights) HeadBytes() int { return w.head.matrix.Bytes() }
+
+// top returns the loaded matrix's first outputs alone.
+func (l *linear) top(outputs int) *linear {
+	if outputs == l.matrix.Rows() {
+		return l
+	}
+	top := *l
+	top.matrix = l.matrix.Top(outputs)
+	if l.bias.values != nil {
+		top.bias = &vector{values: l.bias.values[:outputs]}
+	}
+	return &top
 }
 
 func (l *linear) bytes(isa prism.ISA, exact bool) (int, error) {

@@ -25,8 +25,14 @@ type Job[W any] struct {
 	Left, Max int
 	// Bulk work, such as a long prompt, takes smaller steps while others are at work.
 	Bulk bool
+	// Preliminary work prepares the caller's next step. It goes first, so that those who are ready for that step
+	// wait for it and all take the step together.
+	Preliminary bool
 	// Granted is how many rows the running step takes. The scheduler sets it.
 	Granted int
+	// Took and StepRows are the time and all the rows of the job's last step. The scheduler sets them.
+	Took     time.Duration
+	StepRows int
 
 	ctx  context.Context
 	pace pace
@@ -94,7 +100,7 @@ func (s *Scheduler[W]) Run(ctx context.Context, job *Job[W]) error {
 		case len(s.awaited) > 0 && time.Now().Before(s.due):
 			s.alarm.Reset(time.Until(s.due))
 			s.changed.Wait()
-		case !s.canShare(job, s.queue[0]):
+		case !s.canShare(job, s.firstInLine()):
 			s.leaveToFirstInLine()
 		default:
 			s.runBatch()
@@ -117,19 +123,32 @@ func (s *Scheduler[W]) Leave(job *Job[W]) {
 	s.changed.Broadcast()
 }
 
-// Alone reports whether no other job is at work. One that has missed a step and is not back yet, as when its
-// caller has stopped reading, is not at work.
-func (s *Scheduler[W]) Alone(job *Job[W]) bool {
+// Company returns the number of jobs at work, this one included. One that has missed a step and is not back
+// yet, as when its caller has stopped reading, is not at work.
+func (s *Scheduler[W]) Company(job *Job[W]) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.alone(job)
+	return s.company(job)
 }
 
-func (s *Scheduler[W]) alone(job *Job[W]) bool {
-	isOther := func(other *Job[W]) bool { return other != job }
-	return !slices.ContainsFunc(s.queue, isOther) &&
-		!slices.ContainsFunc(s.batch, isOther) &&
-		!slices.ContainsFunc(s.previous, isOther)
+func (s *Scheduler[W]) company(job *Job[W]) int {
+	count := 1
+	for _, jobs := range [][]*Job[W]{s.queue, s.batch} {
+		for _, other := range jobs {
+			if other != job && !slices.Contains(s.previous, other) {
+				count++
+			}
+		}
+	}
+	if slices.Contains(s.previous, job) {
+		count--
+	}
+	return count + len(s.previous)
+}
+
+func (s *Scheduler[W]) firstInLine() *Job[W] {
+	preliminary := slices.IndexFunc(s.queue, func(job *Job[W]) bool { return job.Preliminary })
+	return s.queue[max(preliminary, 0)]
 }
 
 // Wake makes waiting callers look again, and aborts a step whose only caller no longer wants it.
@@ -160,7 +179,7 @@ func (s *Scheduler[W]) leaveToFirstInLine() {
 
 // runBatch runs a step, without the lock, for the first in line and all who can join it.
 func (s *Scheduler[W]) runBatch() {
-	first := s.queue[0]
+	first := s.firstInLine()
 	for _, job := range s.queue {
 		if s.canShare(job, first) {
 			s.batch = append(s.batch, job)
@@ -190,7 +209,7 @@ func (s *Scheduler[W]) grantRows() {
 	}
 	for _, job := range s.batch {
 		limit := job.Max
-		if job.Bulk && !s.alone(job) {
+		if job.Bulk && s.company(job) > 1 {
 			limit = min(limit, max(sharedBulkRows/bulkJobs, 1))
 		}
 		// Steps of equal size are faster than full ones followed by a remnant.
@@ -206,7 +225,13 @@ func (s *Scheduler[W]) endBatch(took time.Duration) {
 	s.due = time.Now().Add(patience)
 	shared := len(s.batch)+len(s.queue) > 1
 	s.awaited = emptied(s.awaited)
+	rows := 0
 	for _, job := range s.batch {
+		rows += job.Granted
+	}
+	for _, job := range s.batch {
+		job.Took = took
+		job.StepRows = rows
 		job.pace.due = s.due
 		if shared && !job.pace.late { // one slow reader must not hold up the rest
 			s.awaited = append(s.awaited, job)

@@ -137,9 +137,9 @@ func TestAStalledCallerIsNotAtWork(t *testing.T) {
 		r.decode("stalled", 1, time.Hour)
 		r.prefill("b", 288)
 		last := r.decode("c", 0, 0)
-		assert.False(t, r.Alone(last))
+		assert.Equal(t, 2, r.Company(last))
 		time.Sleep(time.Minute)
-		assert.True(t, r.Alone(last))
+		assert.Equal(t, 1, r.Company(last))
 	})
 	assert.Equal(t, []string{"stalled1", "b32", "b256"}, steps)
 }

@@ -289,7 +289,7 @@ func (s *Sequence) bytesNeeded() int64 {
 		return 0
 	}
 	pages := l.pages(s.call.goal.Length) - len(s.pages)
-	if s.length%prism.PageTokens != 0 {
+	if s.length > l.firstWritten(s.length)*prism.PageTokens {
 		pages++ // the last one may have to be copied
 	}
 	needed := int64(pages) * int64(l.PageBytes)

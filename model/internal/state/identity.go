@@ -27,6 +27,8 @@ type Arithmetic struct {
 	Revision         uint32
 	ISA, Cache       uint8 // from the tables below
 	Exact, Chunkwise bool
+	// MTP is the fingerprint of the block whose layer the pages have, or 0. It changes no result at all.
+	MTP uint32
 }
 
 // The numbers that files hold for kernels and cache types, by name. Add to these, and never change one.

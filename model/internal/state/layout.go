@@ -23,6 +23,8 @@ type Layout struct {
 	Cache prism.Cache
 	// PageBytes is that of Cache, or 0 if no layer attends.
 	PageBytes int
+	// MTP says that the last layer of Cache is that of a block for multi-token prediction; see mtp.go.
+	MTP bool
 	// Width is that of a hidden row.
 	Width int
 

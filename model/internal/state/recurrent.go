@@ -227,10 +227,15 @@ func (s *Sequence) wantsSnapshotAt(length int) bool {
 	return wanted
 }
 
-func (s *Sequence) acceptSpans() {
+// acceptSpans takes as many of the step's last rows as left the last layer.
+func (s *Sequence) acceptSpans(final prism.Rows) {
 	for _, span := range s.spans {
 		if s.wantsSnapshotAt(span.To) {
-			s.share(s.call.goal.History, s.viewAt(span.To, span.after), true)
+			view := s.viewAt(span.To, span.after)
+			if row := final.Count() - 1 - (s.length - span.To); row >= 0 { // perhaps too early for the ring
+				view.final = final.Row(row)
+			}
+			s.share(s.call.goal.History, view, true)
 		}
 		if span.To == s.length-RecentTokens {
 			s.setBase(span.after, span.To)

@@ -18,7 +18,7 @@ import (
 //
 //   - a fileHeader;
 //   - from version 2 on, the [Revision] of the arithmetic, in 32 bits;
-//   - from version 3 on, the bytes that the images take, in 64 bits;
+//   - from version 3 on, the fingerprint of the MTP block, in 32 bits, and the bytes that the images take, in 64;
 //   - the tokens, and then any hidden rows among them;
 //   - for each image, a savedImage and its file;
 //   - the last final row, the pages and the recurrent state;
@@ -65,9 +65,16 @@ func (s *Sequence) Save(file io.Writer, h History, runner *prism.Runner) error {
 	}
 	sum := newChecksum()
 	summed := io.MultiWriter(file, sum)
-	revision := s.Key.Identity.Arithmetic.Revision
+	arithmetic := s.Key.Identity.Arithmetic
 	images, imageBytes := imageParts(h.Images)
-	start := []any{s.header(h), revision, imageBytes, h.Tokens, slices.Concat(h.Rows...)}
+	start := []any{
+		s.header(h),
+		arithmetic.Revision,
+		arithmetic.MTP,
+		imageBytes,
+		h.Tokens,
+		slices.Concat(h.Rows...),
+	}
 	for _, part := range slices.Concat(start, images, []any{view.final}) {
 		if err := binary.Write(summed, binary.LittleEndian, part); err != nil {
 			return err
@@ -99,10 +106,9 @@ func (s *Sequence) blocksToSave(view snapshot, runner *prism.Runner) ([][]byte, 
 		blocks = append(blocks, page.data)
 	}
 	// The rest of the last page may hold what another sequence wrote, so a copy is blanked.
-	if used := view.length % prism.PageTokens; used > 0 && len(blocks) > 0 {
-		last := len(blocks) - 1
+	if last := s.Layout.firstWritten(view.length); last < len(blocks) {
 		blocks[last] = slices.Clone(blocks[last])
-		blankFrom(runner, s.Layout.Cache, blocks[last], used)
+		blankFrom(runner, s.Layout, blocks[last], view.length-last*prism.PageTokens)
 	}
 	if view.recurrent != nil {
 		blocks = append(blocks, view.recurrent.data)
@@ -111,12 +117,18 @@ func (s *Sequence) blocksToSave(view snapshot, runner *prism.Runner) ([][]byte, 
 }
 
 // blankFrom stores zeros in a page from a position on. Only the kernels know where a position's bytes are.
-func blankFrom(runner *prism.Runner, cache prism.Cache, page []byte, position int) {
-	count := prism.PageTokens - position
+func blankFrom(runner *prism.Runner, layout *Layout, page []byte, position int) {
+	cache := layout.Cache
 	width := cache.Heads * cache.HeadSize
-	zeros := prism.NewRows(make([]float32, count*width), count, width).Heads(cache.HeadSize)
-	rest := []prism.Sequence{{Pages: [][]byte{page}, Position: position, RowCount: count}}
+	zeros := prism.NewRows(make([]float32, prism.PageTokens*width), prism.PageTokens, width).
+		Heads(cache.HeadSize)
 	for layer := range cache.Layers {
+		if layout.MTP && layer == cache.Layers-1 {
+			position-- // this layer lags
+		}
+		rest := []prism.Sequence{
+			{Pages: [][]byte{page}, Position: position, RowCount: prism.PageTokens - position},
+		}
 		runner.StoreKV(cache, layer, rest, zeros, zeros)
 	}
 }
@@ -179,6 +191,11 @@ func (f *Saved) readIdentity() (Identity, error) {
 	a := Arithmetic{Revision: 1, ISA: h.ISA, Cache: h.Cache, Exact: h.Exact, Chunkwise: h.Chunkwise}
 	if h.Version > 1 {
 		if err := f.read(&a.Revision); err != nil {
+			return Identity{}, err
+		}
+	}
+	if h.Version > 2 {
+		if err := f.read(&a.MTP); err != nil {
 			return Identity{}, err
 		}
 	}
@@ -267,7 +284,7 @@ func (f *Saved) readSnapshot(into *snapshot) error {
 	err := f.read(into.final)
 	for i := 0; i < l.pages(into.length) && err == nil; i++ {
 		var page *block
-		page, err = f.readBlock(l.PageBytes, min(into.length-i*prism.PageTokens, prism.PageTokens))
+		page, err = f.readBlock(l.PageBytes, l.filled(i, into.length))
 		into.pages = append(into.pages, page)
 	}
 	if err == nil && l.Hybrid() {

@@ -166,9 +166,10 @@ func (s *Sequence) holds() []*block {
 
 // Plan tells the forward pass where a step's rows go.
 type Plan struct {
-	Position int      // of the first row
-	Pages    [][]byte // from position 0 to the last row
-	Spans    []Span   // cover the rows in order, if the layout is hybrid
+	Position int       // of the first row
+	Pages    [][]byte  // from position 0 to the last row
+	Spans    []Span    // cover the rows in order, if the layout is hybrid
+	Previous []float32 // the final row of the position before the first, if it is kept
 }
 
 // Begin readies the sequence for a step of some rows, within what Prepare allowed.
@@ -184,7 +185,12 @@ func (s *Sequence) Begin(rows int) (Plan, error) {
 		s.cut(s.length)
 		return Plan{}, err
 	}
-	return Plan{Position: s.length, Pages: s.pageData, Spans: s.spans}, nil
+	return Plan{
+		Position: s.length,
+		Pages:    s.pageData,
+		Spans:    s.spans,
+		Previous: s.finalRow(s.length - 1),
+	}, nil
 }
 
 // planPages makes the pages up to the target fit to be written.
@@ -195,7 +201,7 @@ func (s *Sequence) planPages() error {
 	if err := s.ownLastPage(); err != nil {
 		return err
 	}
-	for i := s.length / prism.PageTokens; i < s.Layout.pages(s.target); i++ {
+	for i := s.Layout.firstWritten(s.length); i < s.Layout.pages(s.target); i++ {
 		if i == len(s.pages) {
 			page, err := s.take(s.Layout.PageBytes)
 			if err != nil {
@@ -203,15 +209,15 @@ func (s *Sequence) planPages() error {
 			}
 			s.appendPage(page)
 		}
-		s.pages[i].filled = min(s.target-i*prism.PageTokens, prism.PageTokens)
+		s.pages[i].filled = s.Layout.filled(i, s.target)
 	}
 	return nil
 }
 
 // ownLastPage copies a last page in which another holder may need what follows the sequence's end.
 func (s *Sequence) ownLastPage() error {
-	last := len(s.pages) - 1
-	used := s.length % prism.PageTokens
+	last := s.Layout.firstWritten(s.length)
+	used := s.length - last*prism.PageTokens
 	if used == 0 || s.pages[last].filled == used || s.pages[last].exclusive() {
 		return nil
 	}
@@ -239,7 +245,7 @@ func (s *Sequence) Commit(final prism.Rows) {
 	for position := max(first, s.finalFrom); position < s.length; position++ {
 		copy(s.finalRow(position), final.Row(position-first))
 	}
-	s.acceptSpans()
+	s.acceptSpans(final)
 	// The next step needs what this one has let go of, so no newcomer should start on the strength of it.
 	s.reserve(min(s.bytesNeeded(), s.available()))
 	s.pool.wakeFor(awaitingReader)

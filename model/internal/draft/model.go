@@ -1,0 +1,133 @@
+package draft
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"prism/model/internal/forward"
+	"prism/model/internal/state"
+)
+
+const (
+	// batchRows is the most rows in a step of a small model that is catching up.
+	batchRows = 256
+	// rowsForAStep is about how many rows of a large step cost as much as a step of one.
+	rowsForAStep = 6
+	// catchUpShare is the share of a reply's expected time that catching up may take.
+	catchUpShare = 0.25
+)
+
+var errUnknownToken = errors.New("the small model lacks the token")
+
+// Model drafts with a small model, which has a sequence in a pool of its own. It learns what has become of the
+// history only when it is next asked, so whatever happens to a session in between needs no help from it.
+//
+// Its sequence is in a call only during a round. So it never holds the one pool's memory against others while
+// it waits for the other's, which could deadlock.
+type Model struct {
+	stack    *forward.Stack
+	sequence *state.Sequence
+	context  int
+
+	// The sequence has computed the start of history followed by guessed.
+	history state.History
+	guessed []int32
+	logits  []float32
+}
+
+// NewModel returns a drafter that takes over a sequence, which can reach the length of context.
+func NewModel(stack *forward.Stack, sequence *state.Sequence, context int) *Model {
+	return &Model{stack: stack, sequence: sequence, context: context}
+}
+
+// Begin implements [Drafter]. It catches up with the history, unless the reply may be too short to repay that.
+func (m *Model) Begin(ctx context.Context, r *Round, cost float64) (bool, error) {
+	m.sequence.Acquire()
+	length := r.History.Len()
+	known := m.follow(r.History, length-1) // the last token is computed for its logits
+	if length+r.Limit > m.context || slices.ContainsFunc(r.History.Tokens[known:], m.lacks) {
+		return false, nil
+	}
+	if length-known > state.RecentTokens {
+		m.sequence.Seek(length, known) // another request may have computed more
+	}
+	goal := state.Goal{
+		History:     r.History.Prefix(length - 1),
+		Length:      length + r.Limit,
+		SnapshotsAt: r.SnapshotsAt,
+		MaxRows:     batchRows,
+	}
+	for {
+		end, err := m.sequence.Prepare(ctx, goal)
+		if err != nil {
+			return false, err
+		}
+		behind := length - 1 - m.sequence.Len()
+		if behind < state.MaxDecodeRows && end >= length {
+			return true, nil // the first prediction takes those along
+		}
+		if cost*float64(behind)/rowsForAStep > catchUpShare*float64(r.Outlook) {
+			return false, nil
+		}
+		segment := m.segment(goal.History)
+		if _, err := r.StepDrafter(segment, min(end, length-1)-m.sequence.Len()); err != nil {
+			return false, err
+		}
+	}
+}
+
+// lacks also covers images and hidden rows.
+func (m *Model) lacks(token int32) bool {
+	return state.IsRow(token) || int(token) >= m.stack.Weights.Config.Vocabulary
+}
+
+// follow turns to another history, keeps what applies to up to limit of its positions, and returns how many.
+func (m *Model) follow(h state.History, limit int) int {
+	common := m.history.Match(h, false)
+	if common == m.history.Len() {
+		common += state.History{Tokens: m.guessed}.Match(state.History{Tokens: h.Tokens[common:]}, false)
+	}
+	m.sequence.Cut(min(common, limit))
+	m.history = h
+	m.guessed = m.guessed[:0]
+	return m.sequence.Len()
+}
+
+func (m *Model) segment(input state.History) forward.Segment {
+	return forward.Segment{Stack: m.stack, State: m.sequence, Input: input, ReadFrom: input.Len() - 1}
+}
+
+// Predict implements [Drafter].
+func (m *Model) Predict(r *Round, input state.History, count int) ([]float32, time.Duration, error) {
+	if m.lacks(input.Tokens[input.Len()-1]) {
+		return nil, 0, errUnknownToken
+	}
+	if m.logits == nil {
+		m.logits = make([]float32, m.stack.Weights.Config.Vocabulary)
+	}
+	m.guessed = append(m.guessed[:0], input.Tokens[m.history.Len():]...)
+	segment := m.segment(input)
+	segment.Logits = m.logits
+	segment.LogitCount = count
+	took, err := r.StepDrafter(segment, input.Len()-m.sequence.Len())
+	return m.logits[:count], took, err
+}
+
+// End implements [Drafter].
+func (m *Model) End() { m.sequence.Release() }
+
+// Keep forgets all but the first n positions, which a scope with cut points may demand of those that match.
+func (m *Model) Keep(n int) { m.sequence.Cut(n) }
+
+// Share offers what it has computed of a history to later requests.
+func (m *Model) Share(h state.History) {
+	m.sequence.Acquire()
+	defer m.sequence.Release()
+	m.follow(h, h.Len())
+	m.sequence.Share(h, false)
+}
+
+// Close frees the sequence. No round may be in progress.
+func (m *Model) Close() { m.sequence.Close() }
