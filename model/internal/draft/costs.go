@@ -8,13 +8,6 @@ import (
 // maxTimedRows is the largest step whose cost is learned. Beyond it, cost grows as the rows do.
 const maxTimedRows = 32
 
-// The variances of the logarithm of a cost.
-const (
-	firstDoubt    = 0.2 * 0.2
-	noiseDoubt    = 0.15 * 0.15 // of one comparison of two steps
-	doubtEachStep = 1e-5        // the machine's load and the depth of the context change
-)
-
 // A step is one that a sequence took part in.
 type step struct {
 	rows int // of all sequences
@@ -26,47 +19,64 @@ func (s step) timed() bool { return s.took > 0 && s.rows <= maxTimedRows }
 // stepCosts knows what a step of some rows costs. It learns only from the ratio of consecutive steps, since
 // their times drift with the depth of the context and the load on the machine.
 type stepCosts struct {
-	logCost, doubt [maxTimedRows + 1]float64 // by rows; that of one row is 0 for sure
+	// rise is what the n-th row adds to the logarithm of the cost, and doubt the variance of that.
+	rise, doubt [maxTimedRows + 1]float64
 }
 
+func firstDoubt(row int) float64 { return 0.1 / float64(row) }
+
 func newStepCosts() stepCosts {
+	// A few rows hide behind reading the weights, and many cost their arithmetic.
+	usual := func(rows int) float64 { return max(1+0.08*float64(rows-1), float64(rows)/5) }
 	var c stepCosts
-	for rows := 2; rows <= maxTimedRows; rows++ {
-		// A few rows hide behind reading the weights, and many cost their arithmetic.
-		c.logCost[rows] = math.Log(max(1+0.08*float64(rows-1), float64(rows)/5))
-		c.doubt[rows] = firstDoubt
+	for row := 2; row <= maxTimedRows; row++ {
+		c.rise[row] = math.Log(usual(row) / usual(row-1))
+		c.doubt[row] = firstDoubt(row)
 	}
 	return c
 }
 
+// between sums over the rows that a larger step has beyond a smaller one.
+func (c *stepCosts) between(smaller, larger int) (rise, doubt float64) {
+	for row := smaller + 1; row <= larger; row++ {
+		rise += c.rise[row]
+		doubt += c.doubt[row]
+	}
+	return rise, doubt
+}
+
 func (c *stepCosts) cost(rows int) float64 {
 	timed := min(rows, maxTimedRows)
+	rise, doubt := c.between(1, timed)
 	// Hoping for the best of a doubtful size gets it tried, and so corrected.
-	logCost := c.logCost[timed] - math.Sqrt(c.doubt[timed])/4
+	cost := math.Exp(rise - math.Sqrt(doubt)/8)
 	// Noise aside, a row costs between next to nothing and a step.
-	cost := min(max(math.Exp(logCost), 1+0.01*float64(timed-1)), float64(timed))
+	cost = min(max(cost, 1+0.01*float64(timed-1)), float64(timed))
 	return cost * float64(rows) / float64(timed)
 }
 
-// learn shares out the surprise in two steps' ratio between their sizes, by how doubtful each is.
-func (c *stepCosts) learn(earlier, latest step) {
-	for rows := 2; rows <= maxTimedRows; rows++ {
-		c.doubt[rows] = min(c.doubt[rows]+doubtEachStep, firstDoubt)
+// learn shares out the surprise in two steps' ratio among the rows that they differ by, as a Kalman filter would.
+func (c *stepCosts) learn(a, b step) {
+	const (
+		stepsToForget = 5000
+		noise         = 0.15 * 0.15 // the variance of one comparison
+		maxSurprise   = 0.4         // more than that is likely to be another program's doing
+	)
+	for row := 2; row <= maxTimedRows; row++ {
+		c.doubt[row] += (firstDoubt(row) - c.doubt[row]) / stepsToForget
 	}
-	if !earlier.timed() || !latest.timed() || earlier.rows == latest.rows {
+	if !a.timed() || !b.timed() {
 		return
 	}
-	const maxSurprise = 0.4 // more than that is likely to be another program's doing
-	measured := math.Log(float64(latest.took) / float64(earlier.took))
-	surprise := measured - (c.logCost[latest.rows] - c.logCost[earlier.rows])
+	if a.rows > b.rows {
+		a, b = b, a
+	}
+	expected, doubt := c.between(a.rows, b.rows)
+	surprise := math.Log(float64(b.took)/float64(a.took)) - expected
 	surprise = min(max(surprise, -maxSurprise), maxSurprise)
-	total := c.doubt[earlier.rows] + c.doubt[latest.rows] + noiseDoubt
-	c.correct(latest.rows, surprise, total)
-	c.correct(earlier.rows, -surprise, total)
-}
-
-func (c *stepCosts) correct(rows int, surprise, totalDoubt float64) {
-	share := c.doubt[rows] / totalDoubt
-	c.logCost[rows] += share * surprise
-	c.doubt[rows] *= 1 - share
+	for row := a.rows + 1; row <= b.rows; row++ {
+		share := c.doubt[row] / (doubt + noise)
+		c.rise[row] += share * surprise
+		c.doubt[row] *= 1 - share
+	}
 }

@@ -125,6 +125,7 @@ func (g *Guesser) Propose(ctx context.Context, r *Round) []int32 {
 }
 
 func (g *Guesser) settleOn(guesses []guess) []int32 {
+	g.policy.noteDraft(len(guesses))
 	g.draft = g.draftStore[:0]
 	for _, next := range guesses {
 		g.draft = append(g.draft, next.token)
@@ -138,17 +139,19 @@ func (g *Guesser) predict(ctx context.Context, r *Round, index int, wantsMore fu
 	p := &g.predicted
 	p.record = &g.policy.drafters[index].record
 	p.guesses = p.store[:0]
-	ready, err := drafter.Begin(ctx, r, g.policy.predictionCost(index))
+	profile := g.policy.drafters[index].Profile
+	cost := g.policy.predictionCost(index)
+	count := profile.commonTokens(r.History, g.policy.vocabulary)
+	if g.fixed > 0 {
+		cost = 0
+		count = int(g.fixedHead * float64(min(profile.Vocabulary, g.policy.vocabulary)))
+	}
+	ready, err := drafter.Begin(ctx, r, cost)
 	defer drafter.End()
 	if !ready || err != nil {
 		return
 	}
 	r.BeginGuessing()
-	profile := g.policy.drafters[index].Profile
-	count := profile.commonTokens(r.History, g.policy.vocabulary)
-	if g.fixed > 0 {
-		count = int(g.fixedHead * float64(min(profile.Vocabulary, g.policy.vocabulary)))
-	}
 	input := r.History
 	var total time.Duration
 	for len(p.guesses) == 0 || len(p.guesses) < r.Limit && wantsMore() {

@@ -11,6 +11,9 @@ import (
 // probeShare is the share of the time that goes to trying a drafter that has not been paying.
 const probeShare = 0.005
 
+// The limits on a run of steps with drafts.
+const firstRun, longestRun = 4, 256
+
 const noDrafter = -1
 
 // Policy decides for all the sequences of a model which source guesses, and how many tokens. It aims at the most
@@ -23,6 +26,8 @@ type Policy struct {
 	steps    stepCosts
 	history  record
 	drafters []drafterRecord
+	// Steps with no draft are the yardstick, so one is due after a run of others. The runs grow longer.
+	run, maxRun int
 }
 
 // Profile is what is known of a drafter before it has run.
@@ -41,7 +46,7 @@ type drafterRecord struct {
 
 // NewPolicy returns the policy for a model, given the size of its vocabulary and its drafters.
 func NewPolicy(vocabulary int, drafters ...Profile) *Policy {
-	p := &Policy{vocabulary: vocabulary, steps: newStepCosts()}
+	p := &Policy{vocabulary: vocabulary, steps: newStepCosts(), maxRun: firstRun}
 	for _, profile := range drafters {
 		p.drafters = append(p.drafters, drafterRecord{
 			Profile: profile,
@@ -68,7 +73,11 @@ type plan struct {
 func (p *Policy) plan(r *Round, repeated []guess, drafters int) plan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	result := plan{limit: r.Limit, history: p.history, drafter: noDrafter}
+	result := plan{history: p.history, drafter: noDrafter}
+	if p.run >= p.maxRun {
+		return result
+	}
+	result.limit = r.Limit
 	for length := range r.Limit + 1 {
 		// Those who share the step follow this policy too, so their drafts are about as long.
 		result.stepCost[length] = p.steps.cost(r.Company * (1 + length))
@@ -137,7 +146,7 @@ func (p *plan) wantsMore(guesses []guess) bool {
 // worthComputing returns the first guesses whose rows gain the most, and that gain in tokens.
 func (p *plan) worthComputing(source record, guesses []guess) (best []guess, gain float64) {
 	tokens, allRight := 0.0, 1.0
-	for i, made := range guesses {
+	for i, made := range guesses[:min(len(guesses), p.limit)] {
 		allRight *= source.chance(made)
 		tokens += allRight
 		if net := tokens - p.rate*(p.stepCost[i+1]-p.stepCost[0]); net > gain {
@@ -146,6 +155,18 @@ func (p *plan) worthComputing(source record, guesses []guess) (best []guess, gai
 		}
 	}
 	return best, gain
+}
+
+// noteDraft counts the run of steps with drafts.
+func (p *Policy) noteDraft(length int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if length > 0 {
+		p.run++
+	} else if p.run > 0 {
+		p.run = 0
+		p.maxRun = min(2*p.maxRun, longestRun)
+	}
 }
 
 func (p *Policy) predictionCost(drafter int) float64 {
