@@ -78,7 +78,7 @@ func TestRegexpMatchesTheWholeOfAPlainText(t *testing.T) {
 	g, err := Regexp(`\d{2,3}|^"[\n\\é]+$`)
 	require.NoError(t, err)
 	requireLanguage(t, g, words("12|123|\"\n\\é"), words(`|1|1234|a12|12"|"|"\n`))
-	for _, pattern := range []string{`a)(b`, `(?=a)a`, `a\b`} {
+	for _, pattern := range []string{`a)(b`, `a(?=a)a`, `a\b`} {
 		_, err := Regexp(pattern)
 		require.ErrorIs(t, err, ErrGrammar)
 		assert.ErrorContains(t, err, "the pattern is not supported")

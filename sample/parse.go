@@ -36,28 +36,7 @@ func JSONSchema(source []byte) (*Grammar, error) {
 }
 
 // JSONObject returns the grammar of any JSON object.
-func JSONObject() *Grammar {
-	g, err := JSONSchema([]byte(`{"type": "object"}`))
-	if err != nil {
-		panic(err)
-	}
-	return g
-}
-
-// Schemas makes the parts of one larger grammar, such as that of a call to any
-// of several tools, under one bound on their total size. The zero value is ready.
-type Schemas struct{ compiler *schema.Compiler }
-
-// Part is like JSONSchema for the part of a schema that a JSON pointer names,
-// such as "/properties/city", or "" for the whole. References resolve in the
-// whole. That no value satisfies a part is left for Options.Validate to find.
-func (s *Schemas) Part(source []byte, pointer string) (*Grammar, error) {
-	if s.compiler == nil {
-		s.compiler = schema.NewCompiler()
-	}
-	parser := func(text []byte) (*grammar.Expr, error) { return s.compiler.Compile(text, pointer) }
-	return parse(source, parser)
-}
+func JSONObject() *Grammar { return &Grammar{expr: anyObject()} }
 
 func parse(source []byte, parser func([]byte) (*grammar.Expr, error)) (*Grammar, error) {
 	if len(source) > maxSourceBytes {

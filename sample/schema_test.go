@@ -58,7 +58,7 @@ var schemaCases = []struct{ source, good, bad string }{
 	{
 		`{"type": "string", "format": "date"}`,
 		`"2024-02-29"|"2000-02-29"|"0001-12-31"`,
-		`"1900-02-29"|"2023-04-31"|"0000-01-01"`,
+		`"1900-02-29"|"2023-04-31"|"2023-13-01"`,
 	},
 	{
 		`{"type": "integer", "format": "int32", "minimum": 1, "exclusiveMinimum": true}`,
@@ -94,6 +94,52 @@ var schemaCases = []struct{ source, good, bad string }{
 		`{"t":1}|{"t":2}`,
 		`{}`,
 	},
+	{`{"oneOf": [{"type": "integer"}, {"type": "number"}]}`, `0.5|-3.001`, `1|1.0|-20.000`},
+	{`{"oneOf": [{"const": 1}, {"enum": [1.0, 2]}]}`, `2`, `1|1.0`},
+	{
+		`{"properties": {"a": {}, "b": {}}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}`,
+		`{"a":1}|{"b":1}`,
+		`{}|{"a":1,"b":1}`,
+	},
+	{`{"type": "string", "oneOf": [{"pattern": "a"}, {"maxLength": 2}]}`, `"bab"|"b"|""`, `"a"|"bbb"`},
+	{`{"type": "integer", "multipleOf": 7, "minimum": -14}`, `-14|0|7|7000000007`, `-21|-0|8|70001`},
+	{`{"multipleOf": 0.25, "maximum": 100}`, `1|-0.75|99.50|100.0`, `0.3|100.25|0.251`},
+	{`{"enum": [1, 2, 3, 4, 6], "multipleOf": 2, "not": {"multipleOf": 3}}`, `2|4`, `1|3|6`},
+	{`{"not": {"enum": ["a", 2, null, true, [1]]}}`, `"ab"|""|2.5|3|false|[]|[2]|[1,1]|{}`,
+		`"a"|"\u0061"|2|2.0|null|true|[1]`},
+	{`{"type": "string", "not": {"pattern": "^\\s|x$"}}`, `"a "|"xa"|""`, `" a"|"ax"|` + "\"\u00a0\""},
+	{`{"enum": [[1], [1, 2], {"a": 1}], "minItems": 2}`, `[1, 2]|{"a": 1}`, `[1]|[1,3]`},
+	{
+		`{"properties": {"a": {}, "b": {}, "c": {}}, "dependencies": {"a": ["c"], "b": {"maxProperties": 1}}}`,
+		`{}|{"b":1}|{"c":1}|{"a":1,"c":1}`,
+		`{"a":1}|{"b":1,"c":1}`,
+	},
+	{
+		`{"properties": {"a": {"type": "boolean"}, "b": {}}, "required": ["a"],
+			"if": {"properties": {"a": {"const": true}}}, "then": {"required": ["b"]},
+			"else": {"properties": {"b": {"type": "null"}}}}`,
+		`{"a":true,"b":1}|{"a":false}|{"a":false,"b":null}`,
+		`{"a":true}|{"a":false,"b":1}`,
+	},
+	{
+		`{"properties": {"xa": {"minimum": 5}}, "additionalProperties": {"type": "null"},
+			"patternProperties": {"^x": {"type": "integer"}, "y$": {"maximum": 3}}}`,
+		`{"xa":5,"x":9,"xy":3,"y":0.5,"b":null}`,
+		`{"xa":4}|{"xa":5.5}|{"x":null}|{"xy":4}|{"xy":0.5}|{"b":1}`,
+	},
+	{
+		`{"properties": {"a": {}, "long": {}}, "propertyNames": {"maxLength": 2}}`,
+		`{"a":1,"bc":1}`,
+		`{"long":1}|{"bcd":1}`,
+	},
+	{
+		`{"items": {"enum": ["a", "b", 1, 1.0]}, "uniqueItems": true, "minItems": 1}`,
+		`["b"]|["b", 1, "a"]`,
+		`[]|["a","a"]|["a","b","a"]|[1,1.0]`,
+	},
+	{`{"pattern": "^(?!tmp)(?=.*\\d)[a-z\\d]+$", "maxLength": 4}`, `"tm1"|"1tmp"`, `"tmp1"|"abc"|"abcd1"`},
+	{`{"pattern": "^.{1,64}@.{1,255}$"}`, `"@@@"|"a@b"`, `"@a"|"a@"`},
+	{`{"pattern": "^a+-bcd$", "maxLength": 100000000}`, `"aa-bcd"`, `"-bcd"`},
 }
 
 func TestSchemaLanguages(t *testing.T) {
@@ -122,14 +168,12 @@ func TestNumberRangesAreExact(t *testing.T) {
 
 func TestSchemaRefusesKeywordsByName(t *testing.T) {
 	for _, c := range []struct{ keyword, rest string }{
-		{"multipleOf", `2`}, {"uniqueItems", `true`}, {"not", `{"type": "null"}`},
-		{"if", `{}`}, {"contains", `{}`}, {"patternProperties", `{}`}, {"dependentRequired", `{}`},
+		{"multipleOf", `0`}, {"uniqueItems", `true`}, {"not", `1`}, {"contains", `{}`},
+		{"patternProperties", `{"(": {}}`}, {"dependentRequired", `{"a": [1]}`},
 		{"unevaluatedProperties", `false`}, {"$dynamicRef", `"#x"`},
-		{"oneOf", `[{"type": "integer"}, {"type": "number"}]`}, {"oneOf", `[{"const": 1}, {"const": 1.0}]`},
-		{"oneOf", `[{"properties": {"t": {"const": 1}}}, {"properties": {"t": {"const": 2}}}]`},
-		{"pattern", `"(?=a)"`}, {"pattern", `"\\ba"`}, {"format", `"regex"`}, {"minProperties", `2`},
+		{"pattern", `"(?=a)"`}, {"pattern", `"^(?!a)b|c"`}, {"pattern", `"\\ba"`},
+		{"format", `"regex"`}, {"minProperties", `2`},
 		{"type", `"text"`}, {"minLength", `-1`}, {"maxItems", `"3"`}, {"required", `[1]`},
-		{"enum", `[[1]], "minItems": 2`},
 		{"$ref", `"other.json"`}, {"$ref", `"#/nowhere"`}, {"$ref", `"#/properties/p"`},
 	} {
 		_, err := JSONSchema(fmt.Appendf(nil, `{"properties": {"p": {%q: %s}}}`, c.keyword, c.rest))
@@ -151,7 +195,7 @@ func TestSchemaErrors(t *testing.T) {
 		`{"minimum": 1e999999999}`:         "out of range",
 		`{"minItems": 2, "maxItems": 1}`:   "no text can match",
 		`{"allOf": [` + choices + `true]}`: "expands",
-		`{"pattern": "^(\\pL+-)*$", "maxLength": 100000000}`:               "expands",
+		`{"pattern": "^(\\pL+-)*$", "minLength": 100000000}`:               "expands",
 		`{"required": ["a"], "properties": {"a": {"$ref": "#"}}}`:          "no text can match",
 		strings.Repeat(`{"items":`, 300) + "{}" + strings.Repeat("}", 300): "nests deeper",
 	} {

@@ -72,6 +72,7 @@ func (g schemaGenerator) scalar() object {
 			"exclusiveMinimum": float64(lo) / 8,
 			"maximum":          lo + g.IntN(2000),
 			"exclusiveMaximum": float64(lo) + 1.25,
+			"multipleOf":       g.pick(3, 0.25, 10),
 		})
 	case 1:
 		return g.some(g.pick("string", []string{"string", "null"}), object{
@@ -80,7 +81,7 @@ func (g schemaGenerator) scalar() object {
 			"pattern":   g.pick(`^[a-c"\\]+\d?$`, `é|^x`, `^\S+ .$`),
 		})
 	case 2:
-		name := g.pick("date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "uri", "json-pointer")
+		name := g.pick("date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "json-pointer")
 		return object{"type": "string", "format": name}
 	case 3:
 		return object{"enum": []any{"a", "a\"\n", "日本", lo, 0.5, nil, object{"k": []int{1}}}[g.IntN(6):]}
@@ -96,7 +97,7 @@ func (g schemaGenerator) schema(depth int) object {
 	}
 	sub := func() object { return g.schema(g.IntN(depth)) }
 	shared := object{"$ref": "#/$defs/shared"}
-	switch g.IntN(7) {
+	switch g.IntN(11) {
 	case 0:
 		return g.some("array", object{
 			"items":       g.pick(sub(), shared),
@@ -111,6 +112,12 @@ func (g schemaGenerator) schema(depth int) object {
 		return object{"allOf": []any{sub(), g.pick(sub(), shared, object{"maxLength": 5, "maximum": 9})}}
 	case 3:
 		return object{"oneOf": []any{sub(), sub()}}
+	case 4:
+		return object{"allOf": []any{sub()}, "not": sub()}
+	case 5:
+		return object{"if": sub(), "then": sub(), "else": sub()}
+	case 6:
+		return object{"type": "array", "items": object{"enum": []any{1, "a", nil}}, "uniqueItems": true}
 	}
 	return g.some("object", object{
 		"properties":           object{"a": sub(), "ab": sub(), "é\"": sub()},
@@ -118,20 +125,23 @@ func (g schemaGenerator) schema(depth int) object {
 		"additionalProperties": g.pick(true, false, sub()),
 		"minProperties":        g.IntN(3),
 		"maxProperties":        1 + g.IntN(4),
+		"patternProperties":    object{"^a": sub(), "b$": sub()},
+		"dependentRequired":    object{"a": []string{"ab"}},
+		"dependentSchemas":     object{"ab": object{"properties": object{"a": sub()}}},
 	})
 }
 
 func TestGeneratedSchemasYieldValidOutput(t *testing.T) {
 	generator := schemaGenerator{seeded(1)}
 	refused := 0
-	for accepted := 0; accepted < 200; {
+	for accepted := 0; accepted < 300; {
 		schema := object{"$defs": object{"shared": generator.scalar()}}
 		maps.Copy(schema, generator.schema(1+generator.IntN(3)))
 		source, err := json.Marshal(schema)
 		require.NoError(t, err)
 		g, err := JSONSchema(source)
 		if err != nil {
-			require.Regexp(t, `no text can match|"(oneOf|minProperties|enum)"`, err.Error(), "%s", source)
+			require.Regexp(t, `no text can match|"(minProperties|uniqueItems)"`, err.Error(), "%s", source)
 			refused++
 			continue
 		}

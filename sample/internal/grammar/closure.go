@@ -67,6 +67,15 @@ func (c *closure) follow(set *stacks) {
 // await makes top wait for one more match of its slot.
 func (c *closure) await(top frame) {
 	term := c.slots[top.slot]
+	if term.op == opToken && term.arg == noToken {
+		return // a budget, which is only passed over
+	}
+	if term.cost > 0 {
+		top.below = c.store.spend(top.below, term.cost)
+		if top.below == nil {
+			return
+		}
+	}
 	if term.op != opRule {
 		c.waiting = append(c.waiting, top)
 		return

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// maxSlots bounds a compiled grammar, at 16 bytes a slot.
+// maxSlots bounds a compiled grammar, at 20 bytes a slot.
 const maxSlots = 1 << 22
 
 // ErrEmpty reports a grammar that no finite text matches.
@@ -27,6 +27,7 @@ type slot struct {
 	op       opcode
 	arg      int32
 	min, max int32
+	cost     int32 // see Spending
 }
 
 // Every program begins with these.
@@ -74,7 +75,7 @@ func compile(root *Expr) (*program, error) {
 		ruleOf:  map[*Expr]int32{},
 	}
 	c.collect(root)
-	c.finite = c.derive(func(leaf *Expr) bool { return leaf.kind == kindToken || leaf.bytes != byteSet{} })
+	c.finite = c.derive(isUsable)
 	c.nullable = c.derive(func(*Expr) bool { return false })
 	if !c.finite[0] {
 		return nil, ErrEmpty
@@ -88,6 +89,15 @@ func compile(root *Expr) (*program, error) {
 	c.findGroups()
 	return c.program, nil
 }
+
+// IsEmpty reports whether no finite text matches a grammar.
+func IsEmpty(root *Expr) bool {
+	c := &compiler{number: map[*Expr]int32{}}
+	c.collect(root)
+	return !c.derive(isUsable)[0]
+}
+
+func isUsable(leaf *Expr) bool { return leaf.kind == kindToken || leaf.bytes != byteSet{} }
 
 // partsOf views any node as one of the given kind.
 func partsOf(e *Expr, k kind) []*Expr {
@@ -168,7 +178,7 @@ func (c *compiler) emitAlternative(alternative *Expr) {
 	for _, term := range partsOf(alternative, kindSequence) {
 		s := slot{min: 1, max: 1}
 		if term.kind == kindRepeat {
-			s = slot{min: term.min, max: term.max}
+			s = slot{min: term.min, max: term.max, cost: term.cost}
 			term = term.parts[0]
 		}
 		n := c.number[term]

@@ -24,6 +24,7 @@ type Expr struct {
 	token    int32
 	parts    []*Expr
 	min, max int32
+	cost     int32 // of a repetition: see Spending
 }
 
 // singleBytes lets all literals share their leaves.

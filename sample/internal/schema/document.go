@@ -37,10 +37,10 @@ func checkNumbers(n *node) error {
 	return nil
 }
 
-// keyword returns a keyword's value, or nil. Clients write null for a keyword that they leave unset.
+// keyword returns a keyword's value, or nil if it is missing or malformed.
 func keyword(schema *node, name string) *node {
 	value := schema.Get(name)
-	if value.Kind() == jsonvalue.Null && name != "const" {
+	if value == nil || !wellFormed(value) {
 		return nil
 	}
 	return value
@@ -62,7 +62,21 @@ func numberOf(n *node) *big.Rat {
 	return number
 }
 
+// decimal writes a number that came from a decimal.
+func decimal(x *big.Rat) string {
+	places, _ := x.FloatPrec()
+	return x.FloatString(places)
+}
+
 // identity is the same for equal values, however they are written.
+func (c *Compiler) identity(n *node) string {
+	if c.identified[n] == "" {
+		c.identified[n] = identity(n)
+		c.spend(len(c.identified[n]) / 16)
+	}
+	return c.identified[n]
+}
+
 func identity(n *node) string {
 	switch n.Kind() {
 	case jsonvalue.String:

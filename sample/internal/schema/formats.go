@@ -1,72 +1,169 @@
 package schema
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
-// Dates and times.
+// Dates and times, after RFC 3339.
 const (
-	year     = `(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])`
-	leapYear = `(?:\d\d(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)`
+	leapYear = `(?:\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)`
 	monthDay = `(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])` + // up to the 28th in any month
 		`|(?:0[13-9]|1[0-2])-(?:29|30)` + // in all but February
 		`|(?:0[13578]|1[02])-31)`
-	date = `(?:` + year + `-` + monthDay + `|` + leapYear + `-02-29)`
+	date = `(?:\d{4}-` + monthDay + `|` + leapYear + `-02-29)`
 
-	hourMinute = `(?:[01]\d|2[0-3]):[0-5]\d`
-	timeOfDay  = hourMinute + `:[0-5]\d(?:\.\d{1,9})?(?:Z|[+-]` + hourMinute + `)`
+	hourMinute   = `(?:[01]\d|2[0-3]):[0-5]\d`
+	partOfSecond = `(?:\.\d+)?`
 
-	calendarSpan = `(?:\d{1,9}Y(?:\d{1,9}M(?:\d{1,9}D)?)?|\d{1,9}M(?:\d{1,9}D)?|\d{1,9}D)`
-	clockSpan    = `T(?:\d{1,9}H(?:\d{1,9}M(?:\d{1,9}S)?)?|\d{1,9}M(?:\d{1,9}S)?|\d{1,9}S)`
-	duration     = `P(?:` + calendarSpan + `(?:` + clockSpan + `)?|` + clockSpan + `|\d{1,9}W)`
+	calendarSpan = `(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D)`
+	clockSpan    = `T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S)`
+	duration     = `P(?:` + calendarSpan + `(?:` + clockSpan + `)?|` + clockSpan + `|\d+W)`
 )
 
-// Addresses and identifiers.
-const (
-	label    = `[a-zA-Z0-9]+(?:-[a-zA-Z0-9]+)*`
-	hostname = label + `(?:\.` + label + `)*`
-	email    = `[\w%+-]+(?:\.[\w%+-]+)*@` + hostname + `\.[a-zA-Z]{2,}`
-	octet    = `(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`
+// timeOfDay has the leap second, at 23:59 UTC, in the zones that are whole hours away.
+func timeOfDay() string {
+	forms := []string{
+		hourMinute + `:[0-5]\d` + partOfSecond + `(?:[Zz]|[+-]` + hourMinute + `)`,
+		`23:59:60` + partOfSecond + `(?:[Zz]|[+-]00:00)`,
+	}
+	for hour := range 23 {
+		forms = append(
+			forms,
+			fmt.Sprintf(`%02d:59:60%s(?:\+%02d|-%02d):00`, hour, partOfSecond, hour+1, 23-hour),
+		)
+	}
+	return `(?:` + strings.Join(forms, "|") + `)`
+}
 
-	uriText      = `(?:[\w.~!$&'()*+,;=:@/?-]|%[[:xdigit:]]{2})*`
-	uriOrigin    = `[a-z][a-z0-9+.-]*://` + hostname + `(?::\d{1,4})?`
-	uri          = uriOrigin + `(?:[/?]` + uriText + `)?(?:#` + uriText + `)?`
-	uriReference = uri + `|/\w` + uriText
+// Hosts and mail, after RFC 1123, 4291 and 5321.
+const (
+	label    = `[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?`
+	hostname = label + `(?:\.` + label + `)*`
+
+	idnStart    = `A-Z\p{Ll}\p{Lo}\p{Lm}\p{Nd}`
+	idnLabel    = `[` + idnStart + `](?:-*[` + idnStart + `\p{Mn}\p{Mc}])*`
+	idnHostname = idnLabel + `(?:\.` + idnLabel + `)*`
+
+	octet = `(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`
+	ipv4  = octet + `(?:\.` + octet + `){3}`
+
+	maxHostname = 253
+	maxEmail    = 254
+
+	beyondASCII = `\x{80}-\x{10FFFF}`
+)
+
+// ipv6 has eight groups, or fewer around a "::". The last two may be written as an IPv4 address.
+func ipv6() string {
+	const group = `[[:xdigit:]]{1,4}`
+	beforeLastTwo := []string{`(?:` + group + `:){6}`}
+	var short []string
+	for before := range 8 {
+		head := `::`
+		if before > 0 {
+			head = fmt.Sprintf(`(?:%s:){%d}:`, group, before)
+		}
+		if before <= 5 {
+			beforeLastTwo = append(beforeLastTwo, fmt.Sprintf(`%s(?:%s:){0,%d}`, head, group, 5-before))
+		}
+		if before <= 6 {
+			head += `(?:` + group + `)?`
+		}
+		short = append(short, head)
+	}
+	return `(?:(?:` + strings.Join(beforeLastTwo, "|") + `)(?:` + group + `:` + group + `|` + ipv4 + `)|` +
+		strings.Join(short, "|") + `)`
+}
+
+// email takes the characters that a mailbox may have besides those of ASCII.
+func email(others, host string) string {
+	atom := "[\\w!#$%&'*+/=?^`{|}~" + others + "-]+"
+	quoted := `"(?:[ !#-\[\]-~` + others + `]|\\[ -~])*"`
+	return `(?:` + atom + `(?:\.` + atom + `)*|` + quoted + `)@` +
+		`(?:` + host + `|\[(?:` + ipv4 + `|IPv6:` + ipv6() + `)\])`
+}
+
+// Identifiers, after RFC 3986, 3987, 6570 and 6901.
+const (
+	percent = `%[[:xdigit:]]{2}`
+	// iriCharacters is those of RFC 3987, and the noncharacters at the ends of the higher planes.
+	iriCharacters = `\x{A0}-\x{D7FF}\x{F900}-\x{FDCF}\x{FDF0}-\x{FFEF}\x{10000}-\x{EFFFD}`
+	privateUse    = `\x{E000}-\x{F8FF}\x{F0000}-\x{FFFFD}\x{100000}-\x{10FFFD}`
+
+	variablePart = `(?:\w|` + percent + `)+`
+	variable     = variablePart + `(?:\.` + variablePart + `)*(?::[1-9]\d{0,3}|\*)?`
+	uriTemplate  = `(?:[!#$&(-;=?-\[\]_a-z~` + iriCharacters + privateUse + `]|` + percent +
+		`|\{[+#./;?&]?` + variable + `(?:,` + variable + `)*\})*`
+
+	jsonPointer = `(?:/(?:[^/~]|~[01])*)*`
 
 	uuid  = `[[:xdigit:]]{8}-[[:xdigit:]]{4}-[[:xdigit:]]{4}-[[:xdigit:]]{4}-[[:xdigit:]]{12}`
 	uuid4 = `[[:xdigit:]]{8}-[[:xdigit:]]{4}-4[[:xdigit:]]{3}-[89abAB][[:xdigit:]]{3}-[[:xdigit:]]{12}`
 )
 
-// formats holds the usual spellings of the standard's formats; an empty one is
-// refused. Other names, such as "int32" or "password", are annotations.
-var formats = map[string]string{
-	"date":          date,
-	"time":          timeOfDay,
-	"date-time":     date + "T" + timeOfDay,
-	"duration":      duration,
-	"email":         email,
-	"idn-email":     email,
-	"hostname":      hostname,
-	"idn-hostname":  hostname,
-	"ipv4":          octet + `(?:\.` + octet + `){3}`,
-	"ipv6":          `[[:xdigit:]]{1,4}(?::[[:xdigit:]]{1,4}){7}`,
-	"uri":           uri,
-	"iri":           uri,
-	"uri-reference": uriReference,
-	"iri-reference": uriReference,
-	"uuid":          uuid,
-	"uuid4":         uuid4,
-	"json-pointer":  `(?:/(?:[^/~]|~[01])*)*`,
+// uriSyntax says which of the four kinds of identifier is meant.
+type uriSyntax struct{ international, mayBeRelative bool }
 
-	"regex": "", "uri-template": "", "relative-json-pointer": "",
+func (s uriSyntax) pattern() string {
+	others, inQuery := "", ""
+	if s.international {
+		others, inQuery = iriCharacters, privateUse
+	}
+	character := func(more string) string { return `(?:[\w.~!$&'()*+,;=` + others + more + `-]|` + percent + `)` }
+	literal := `\[(?:` + ipv6() + `|[vV][[:xdigit:]]+\.[\w.~!$&'()*+,;=:-]+)\]`
+	authority := `(?:` + character(":") + `*@)?(?:` + literal + `|` + character("") + `*)(?::\d*)?`
+	segments := `(?:/` + character(":@/") + `*)?`
+	rootless := character(":@") + character(":@/") + `*`
+	scheme := `[a-zA-Z][a-zA-Z0-9+.-]*:`
+
+	rooted := `(?://` + authority + segments + `|/(?:` + rootless + `)?|)`
+	start := scheme + `(?:` + rooted + `|` + rootless + `)`
+	if s.mayBeRelative { // a first segment with a colon would be read as a scheme
+		start = `(?:(?:` + scheme + `)?` + rooted + `|` + scheme + rootless + `|` + character("@") + `+` +
+			segments + `)`
+	}
+	return start + `(?:\?` + character(":@/?"+inQuery) + `*)?(?:#` + character(":@/?") + `*)?`
+}
+
+// format is the strings of one of the standard's formats.
+type format struct {
+	source    string // empty if no pattern can describe them
+	maxLength int    // 0 for none
+}
+
+// formats holds the standard's formats. Other names, such as "int32" or "password", are annotations.
+var formats = map[string]format{
+	"date":                  {source: date},
+	"time":                  {source: timeOfDay()},
+	"date-time":             {source: date + "[Tt]" + timeOfDay()},
+	"duration":              {source: duration},
+	"email":                 {source: email("", hostname), maxLength: maxEmail},
+	"idn-email":             {source: email(beyondASCII, idnHostname), maxLength: maxEmail},
+	"hostname":              {source: hostname, maxLength: maxHostname},
+	"idn-hostname":          {source: idnHostname, maxLength: maxHostname},
+	"ipv4":                  {source: ipv4},
+	"ipv6":                  {source: ipv6()},
+	"uri":                   {source: uriSyntax{}.pattern()},
+	"iri":                   {source: uriSyntax{international: true}.pattern()},
+	"uri-reference":         {source: uriSyntax{mayBeRelative: true}.pattern()},
+	"iri-reference":         {source: uriSyntax{international: true, mayBeRelative: true}.pattern()},
+	"uri-template":          {source: uriTemplate},
+	"uuid":                  {source: uuid},
+	"uuid4":                 {source: uuid4},
+	"json-pointer":          {source: jsonPointer},
+	"relative-json-pointer": {source: `(?:0|[1-9]\d*)(?:#|` + jsonPointer + `)`},
+	"regex":                 {}, // its groups nest
 }
 
 // format returns the pattern of a format, or nil if it has none.
-func (c *Compiler) format(name *node) *pattern {
-	source, standard := formats[name.Text()]
-	if !standard {
-		return nil
+func (c *Compiler) format(name string) (*pattern, error) {
+	f, standard := formats[name]
+	switch {
+	case !standard:
+		return nil, nil
+	case f.source == "":
+		return nil, fmt.Errorf("is not supported with the value %q", name)
 	}
-	if source == "" {
-		c.refuse(name, fmt.Sprintf("is not supported with the value %q", name.Text()))
-	}
-	return c.compilePattern(name, anchored(source))
+	return c.plainPattern(anchored(f.source)), nil
 }

@@ -54,11 +54,16 @@ var assertions = map[string]struct {
 	"allOf": {takes: typeArray},
 	"anyOf": {takes: typeArray},
 	"oneOf": {takes: typeArray},
+	"not":   {takes: typeSchema},
+	"if":    {takes: typeSchema},
+	"then":  {takes: typeSchema},
+	"else":  {takes: typeSchema},
 
 	"minimum":          {takes: typeNumber, about: typeNumber},
 	"maximum":          {takes: typeNumber, about: typeNumber},
 	"exclusiveMinimum": {takes: typeNumber | typeBoolean, about: typeNumber},
 	"exclusiveMaximum": {takes: typeNumber | typeBoolean, about: typeNumber},
+	"multipleOf":       {takes: typeNumber, about: typeNumber},
 
 	"minLength": {takes: typeInteger, about: typeString},
 	"maxLength": {takes: typeInteger, about: typeString},
@@ -70,6 +75,7 @@ var assertions = map[string]struct {
 	"additionalItems": {takes: typeSchema, about: typeArray},
 	"minItems":        {takes: typeInteger, about: typeArray},
 	"maxItems":        {takes: typeInteger, about: typeArray},
+	"uniqueItems":     {takes: typeBoolean, about: typeArray},
 
 	"properties":           {takes: typeObject, about: typeObject},
 	"required":             {takes: typeArray, about: typeObject},
@@ -77,38 +83,63 @@ var assertions = map[string]struct {
 	"propertyNames":        {takes: typeSchema, about: typeObject},
 	"minProperties":        {takes: typeInteger, about: typeObject},
 	"maxProperties":        {takes: typeInteger, about: typeObject},
+	"patternProperties":    {takes: typeObject, about: typeObject},
+	"dependencies":         {takes: typeObject, about: typeObject},
+	"dependentRequired":    {takes: typeObject, about: typeObject},
+	"dependentSchemas":     {takes: typeObject, about: typeObject},
 
-	"not": {}, "if": {}, "then": {}, "else": {}, "multipleOf": {}, "uniqueItems": {},
 	"contains": {}, "minContains": {}, "maxContains": {}, "unevaluatedItems": {},
-	"patternProperties": {}, "unevaluatedProperties": {},
-	"dependencies": {}, "dependentRequired": {}, "dependentSchemas": {},
-	"$dynamicRef": {}, "$recursiveRef": {},
+	"unevaluatedProperties": {}, "$dynamicRef": {}, "$recursiveRef": {},
 }
 
-// refuse records an error about the keyword that has the given value.
+// wellFormed reports whether a keyword has a value that it takes.
+func wellFormed(value *node) bool {
+	assertion, asserts := assertions[value.Key()]
+	switch {
+	case !asserts:
+		return true
+	case !typeOf(value).has(assertion.takes):
+		return false
+	case value.Key() == "multipleOf":
+		return numberOf(value).Sign() > 0
+	}
+	isCount := assertion.takes == typeInteger
+	return !isCount || numberOf(value).Sign() >= 0
+}
+
+// refuse records an error about the keyword that has the given value. Unless the mode is Strict, there is no
+// error, and the caller goes on without the keyword.
 func (c *Compiler) refuse(value *node, reason string) {
-	if c.err == nil {
+	c.refusals++
+	if c.err == nil && c.mode == Strict {
 		c.err = &KeywordError{Keyword: value.Key(), Path: value.Parent().Path(), Reason: reason}
 	}
 }
 
 // check refuses a schema's malformed and unenforced keywords.
 func (c *Compiler) check(schema *node) {
-	if !typeOf(schema).has(typeSchema) && c.err == nil {
+	if !typeOf(schema).has(typeSchema) && c.err == nil && c.mode == Strict {
 		c.err = fmt.Errorf("the schema at %q must be an object or a boolean", schema.Path())
 	}
 	for _, value := range schema.Children() {
-		name := value.Key()
-		assertion, asserts := assertions[name]
-		isCount := assertion.takes == typeInteger
+		assertion, asserts := assertions[value.Key()]
 		switch {
-		case !asserts || keyword(schema, name) == nil:
-		case name == "uniqueItems" && value.IsBoolean(false): // it asks for nothing
-		case name == "not" && forbidsAll(schema): // declaredTypes enforces it
+		case !asserts || value.Kind() == jsonvalue.Null: // clients write null for what they leave unset
 		case assertion.takes == 0:
 			c.refuse(value, "is not supported")
-		case !typeOf(value).has(assertion.takes), isCount && numberOf(value).Sign() < 0:
+		case !wellFormed(value):
 			c.refuse(value, "has the wrong kind of value")
+		case value.Key() == "required":
+			c.checkNames(value, value)
+		}
+	}
+}
+
+// checkNames refuses the keyword that has the given value if a list in it holds anything but strings.
+func (c *Compiler) checkNames(value, list *node) {
+	for _, name := range list.Children() {
+		if name.Kind() != jsonvalue.String {
+			c.refuse(value, "must list strings")
 		}
 	}
 }
@@ -118,6 +149,15 @@ func forbidsAll(schema *node) bool {
 	not := keyword(schema, "not")
 	notAnything := not.IsBoolean(true) || (not.Kind() == jsonvalue.Object && len(not.Children()) == 0)
 	return schema.IsBoolean(false) || notAnything
+}
+
+// allowedTypes returns the types that a goal allows, whichever of its choices are taken.
+func (c *Compiler) allowedTypes(g goal) types {
+	allowed := typeAny &^ g.without
+	for _, schema := range g.all {
+		allowed &= c.declaredTypes(schema)
+	}
+	return allowed
 }
 
 // declaredTypes returns the types that a schema's own type keyword allows.
@@ -138,6 +178,7 @@ func (c *Compiler) declaredTypes(schema *node) (allowed types) {
 		named := typeNames[name.Text()]
 		if named == 0 {
 			c.refuse(value, fmt.Sprintf("names the unknown type %.40q", name.Text()))
+			return typeAny
 		}
 		allowed |= named
 	}

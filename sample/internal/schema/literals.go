@@ -4,65 +4,110 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"prism/internal/jsonvalue"
 	"prism/sample/internal/grammar"
 )
 
-var (
-	null    = grammar.Text("null")
-	boolean = grammar.AnyText([]string{"true", "false"})
-)
+// valuesOf returns the values that a const or an enum lists.
+func valuesOf(list *node) []*node {
+	if list.Key() == "const" {
+		return []*node{list}
+	}
+	return list.Children()
+}
 
 // listedValues returns the values that every const and enum allows, if there is any such keyword.
 func (c *Compiler) listedValues(all conjunction) (values []*node, listed bool) {
-	var lists [][]*node
-	for _, value := range all.values("const") {
-		lists = append(lists, []*node{value})
+	lists := all.values("const", "enum")
+	if lists == nil {
+		return nil, false
 	}
-	for _, enum := range all.values("enum") {
-		lists = append(lists, enum.Children())
+	values = slices.Clone(valuesOf(lists[0]))
+	c.spend(len(values))
+	for _, list := range lists[1:] {
+		allowed := c.identities(list)
+		values = slices.DeleteFunc(
+			values,
+			func(value *node) bool { return allowed[c.identity(value)] == nil },
+		)
 	}
-	for i, list := range lists {
-		allowed := map[string]bool{}
-		for _, value := range list {
-			key := identity(value)
-			if !c.spend(1 + len(key)/2) {
-				return nil, true
-			}
-			allowed[key] = true
-		}
-		if i == 0 {
-			values = slices.Clone(list)
-		} else {
-			values = slices.DeleteFunc(values, func(value *node) bool { return !allowed[identity(value)] })
-		}
-	}
-	return values, lists != nil
+	return values, true
 }
 
-// literals matches those of the values that the other keywords allow.
-func (c *Compiler) literals(all conjunction, allowed types, values []*node) *grammar.Expr {
-	lengths := all.counts("Length")
-	patterns := c.patterns(all)
-	lower, upper := all.interval()
-	constrainedContainers := all.impliedTypes() & (typeArray | typeObject)
-	var texts []string
-	for _, value := range values {
-		kind := typeOf(value)
-		fits := kind.has(allowed)
-		switch {
-		case !fits:
-		case kind.has(typeNumber):
-			fits = lower.admits(numberOf(value)) && upper.admits(numberOf(value))
-		case kind == typeString:
-			fits = lengths.admit(utf8.RuneCountInString(value.Text())) && c.matches(patterns, value.Text())
-		case kind.has(constrainedContainers):
-			list := slices.Concat(all.values("const"), all.values("enum"))[0]
-			c.refuse(list, "cannot list arrays or objects beside other keywords about them")
-			return grammar.Choice()
-		}
-		if fits {
-			texts = append(texts, value.String())
+// identities returns the values of some const and enum keywords by their identity.
+func (c *Compiler) identities(lists ...*node) map[string]*node {
+	values := map[string]*node{}
+	for _, list := range lists {
+		if c.spend(len(list.Children())) {
+			for _, value := range valuesOf(list) {
+				values[c.identity(value)] = value
+			}
 		}
 	}
-	return grammar.AnyText(texts)
+	return values
+}
+
+// excludedValues returns the values of a kind that a goal excludes by name.
+func (c *Compiler) excludedValues(g goal, kind jsonvalue.Kind) (values []*node) {
+	for _, list := range g.excludedBy("const", "enum") {
+		c.spend(len(list.Children()))
+		for _, value := range valuesOf(list) {
+			if value.Kind() == kind {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
+}
+
+// literals matches those of the values that the rest of a goal allows.
+func (c *Compiler) literals(g goal, allowed types, values []*node) *grammar.Expr {
+	excluded := c.identities(g.excludedBy("const", "enum")...)
+	constrainedContainers := g.all.impliedTypes() & (typeArray | typeObject)
+	numbers := c.numbersOf(g)
+	var asked text
+	if allowed.has(typeString) {
+		asked = c.textOf(g)
+	}
+	rule := grammar.Choice()
+	var texts, others []string
+	for _, value := range values {
+		switch kind := typeOf(value); {
+		case !kind.has(allowed) || excluded[c.identity(value)] != nil || c.err != nil:
+		case kind == typeString:
+			if c.fits(asked, value.Text()) {
+				texts = append(texts, value.Text())
+			}
+		case kind.has(constrainedContainers):
+			shaped := g.and(c.flatten(c.shape(value)))
+			shaped.shaped = true
+			rule.Add(c.rule(shaped))
+		case !kind.has(typeNumber) || numbers.admit(numberOf(value)):
+			others = append(others, value.String())
+		}
+		c.spend(len(c.identity(value)) / 2)
+	}
+	rule.Add(c.spelled(texts, g.how()), g.ended(grammar.AnyText(others)))
+	return rule
+}
+
+// fits reports whether a string's length and patterns are as asked.
+func (c *Compiler) fits(asked text, value string) bool {
+	matches := func(p *pattern) bool { return c.matches(p, value) }
+	fails := func(p *pattern) bool { return !c.matches(p, value) }
+	return asked.lengths.admit(utf8.RuneCountInString(value)) &&
+		!slices.ContainsFunc(asked.required, fails) && !slices.ContainsFunc(asked.excluded, matches)
+}
+
+// words matches those of null, true and false that a goal allows.
+func (c *Compiler) words(g goal, allowed types) *grammar.Expr {
+	var words []string
+	if allowed.has(typeNull) {
+		words = append(words, "null")
+	}
+	if allowed.has(typeBoolean) {
+		words = append(words, "true", "false")
+	}
+	excluded := c.identities(g.excludedBy("const", "enum")...)
+	return grammar.AnyText(slices.DeleteFunc(words, func(word string) bool { return excluded[word] != nil }))
 }

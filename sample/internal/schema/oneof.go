@@ -1,19 +1,20 @@
 package schema
 
 import (
+	"cmp"
 	"maps"
 
 	"prism/internal/jsonvalue"
 )
 
-// A grammar cannot say "and no other branch", so oneOf is enforced only where
-// no value can match two branches: they differ in type, in their listed values,
-// or in the listed values of one property, as tagged unions do.
+// A branch of a oneOf comes with a denial of each other one. Most need none, since no value can match two
+// branches: they differ in type, in their listed values, or in the listed values of one property, as tagged
+// unions do.
 
 // outline is a superset of the values that a schema allows.
 type outline struct {
 	types  types
-	values map[string]bool // by identity; nil for any value of those types
+	values map[string]*node // by identity; nil for any value of those types
 }
 
 var anything = outline{types: typeAny}
@@ -24,7 +25,7 @@ func (c *Compiler) intersect(a, b outline) outline {
 		both.values = b.values
 	} else if b.values != nil && c.spend(len(a.values)) {
 		both.values = maps.Clone(a.values)
-		maps.DeleteFunc(both.values, func(value string, _ bool) bool { return !b.values[value] })
+		maps.DeleteFunc(both.values, func(value string, _ *node) bool { return b.values[value] == nil })
 	}
 	return both
 }
@@ -32,20 +33,21 @@ func (c *Compiler) intersect(a, b outline) outline {
 func (o outline) empty() bool { return o.types == 0 || (o.values != nil && len(o.values) == 0) }
 
 // outlineOf combines what own says of each schema that takes part.
-func (c *Compiler) outlineOf(all conjunction, own func(*node) outline, depth int) outline {
+func (c *Compiler) outlineOf(g goal, own func(*node) outline, depth int) outline {
 	const maxNesting = 8 // deeper choices are left out, which only widens the outline
 	result := anything
-	for _, n := range all {
-		switch {
-		case !isChoice(n):
-			result = c.intersect(result, own(n))
-		case depth < maxNesting:
-			union := outline{values: map[string]bool{}}
-			for _, branch := range n.Children() {
-				c.include(&union, c.outlineOf(c.flatten(branch), own, depth+1))
-			}
-			result = c.intersect(result, union)
+	for _, schema := range g.all {
+		result = c.intersect(result, own(schema))
+	}
+	if !c.spend(1+len(g.all)/4) || depth == maxNesting {
+		return result
+	}
+	for _, choice := range g.choices {
+		union := outline{values: map[string]*node{}}
+		for _, branch := range choice.Children() {
+			c.include(&union, c.outlineOf(c.flatten(branch), own, depth+1))
 		}
+		result = c.intersect(result, union)
 	}
 	return result
 }
@@ -65,37 +67,43 @@ func (c *Compiler) include(union *outline, o outline) {
 
 // ownOutline is what a schema's type, const and enum say of a value.
 func (c *Compiler) ownOutline(schema *node) outline {
-	o := outline{types: c.declaredTypes(schema)}
-	if values, listed := c.listedValues(conjunction{schema}); listed {
-		var kinds types
-		o.values = map[string]bool{}
-		for _, value := range values {
-			o.values[identity(value)] = true
-			kinds |= typeOf(value)
-		}
-		o.types &= kinds
+	o, known := c.outlines[schema]
+	if known {
+		return o
 	}
+	o.types = c.declaredTypes(schema)
+	if values, listed := c.listedValues(conjunction{schema}); listed {
+		var listedTypes types
+		o.values = map[string]*node{}
+		for _, value := range values {
+			key := c.identity(value)
+			o.values[key] = cmp.Or(o.values[key], value)
+			listedTypes |= typeOf(value)
+		}
+		o.types &= listedTypes
+	}
+	c.outlines[schema] = o
 	return o
 }
 
-// separate returns what must be added to rest for the branches to exclude each other.
-func (c *Compiler) separate(choice *node, rest conjunction) conjunction {
+// separate returns what must be added to rest for the branches to exclude each other, if a tag is enough.
+func (c *Compiler) separate(choice *node, rest goal) (added goal, separated bool) {
 	context := c.outlineOf(rest, c.ownOutline, 0)
 	if c.disjoint(choice, c.ownOutline, context) {
-		return nil
+		return goal{}, true
 	}
 	// A tag helps only if objects are all that the branches have in common.
 	context.types &^= typeObject
-	if c.disjoint(choice, c.ownOutline, context) {
-		for _, tag := range c.possibleTags(choice) {
-			if c.disjoint(choice, c.tagOutline(tag), anything) {
-				// An object without the tag could match several branches.
-				return conjunction{c.ownSchema(`{"required":[` + jsonvalue.Quote(tag) + `]}`)}
-			}
+	if !c.disjoint(choice, c.ownOutline, context) {
+		return goal{}, false
+	}
+	for _, tag := range c.possibleTags(choice) {
+		if c.disjoint(choice, c.tagOutline(tag), anything) {
+			// An object without the tag could match several branches.
+			return c.ownGoal(`{"required":[%s]}`, jsonvalue.Quote(tag)), true
 		}
 	}
-	c.refuse(choice, "has branches that one value could both match: use anyOf, or give each a const property")
-	return nil
+	return goal{}, false
 }
 
 // disjoint reports whether the outlines of no two branches meet within a given one.
@@ -118,9 +126,12 @@ func (c *Compiler) possibleTags(choice *node) (names []string) {
 	if name := keyword(choice.Parent().Get("discriminator"), "propertyName"); name != nil {
 		names = append(names, name.Text())
 	}
-	for _, properties := range c.flatten(choice.Children()...).values("properties") {
-		c.spend(len(properties.Children()))
-		names = append(names, properties.Keys()...)
+	// Every branch for objects must name a tag, so it is among the names of the first.
+	for _, branch := range choice.Children() {
+		own, _ := c.names(c.flatten(branch).all)
+		if own != nil {
+			return append(names, own...)
+		}
 	}
 	return names
 }
@@ -131,7 +142,7 @@ func (c *Compiler) tagOutline(name string) func(*node) outline {
 		if !c.ownOutline(schema).types.has(typeObject) {
 			return outline{}
 		}
-		if tag := keyword(schema.Get("properties"), name); tag != nil {
+		if tag := schema.Get("properties", name); tag != nil {
 			return c.outlineOf(c.flatten(tag), c.ownOutline, 0)
 		}
 		return anything

@@ -1,30 +1,37 @@
 package schema
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
-	"unicode"
 
+	"prism/internal/jsonvalue"
 	"prism/sample/internal/grammar"
 )
 
 const maxPatternBytes = 4096
 
-// pattern is a regular expression as an NFA over whole strings.
-type pattern struct {
-	keyword *node
-	source  string
-	program *syntax.Prog
-	matcher *regexp.Regexp // compiled if listed values need it
+// pattern is a regular expression. A text matches it if it fits all the parts.
+type pattern struct{ parts []part }
+
+// part is a leading lookahead, or the rest of a pattern.
+type part struct {
+	*program
+	negated bool
 }
 
-// rewrites holds equivalents of common patterns that use lookahead.
-var rewrites = map[string]string{
-	`^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$`: `^[+-]?(?:\d+\.?\d*|\.\d+)$`, // pydantic's Decimal
+// program is an NFA that may match anywhere in a text, unless it is anchored.
+type program struct {
+	*syntax.Prog
+	source  string
+	takes   []*characters  // for each instruction that takes a character
+	matcher *regexp.Regexp // compiled if listed values need it
+
+	interned map[string]*threads // by their contents
+	reached  map[string]*threads // by the instructions that lead to them
 }
 
 var (
@@ -36,43 +43,61 @@ var (
 
 // Regexp returns the grammar of the plain texts that a pattern matches from start to end.
 func Regexp(source string) (*grammar.Expr, error) {
-	c := NewCompiler()
-	c.pattern(nil, source) // checked on its own too, since "a)(b" would parse inside a group
-	whole := c.pattern(nil, anchored(source))
-	if refusal, ok := errors.AsType[*KeywordError](c.err); ok {
-		return nil, errors.New("the pattern " + refusal.Reason)
+	c := NewCompiler(Strict)
+	whole, err := c.parsePattern(source, true)
+	if err != nil {
+		return nil, fmt.Errorf("the pattern %w", err)
 	}
-	if c.err != nil {
-		return nil, c.err
-	}
-	plain := spelling{closer: empty, oneOf: func(ranges []grammar.Range) *grammar.Expr {
-		c.spend(stepsPerRange * len(ranges))
-		return grammar.Class(ranges...)
-	}}
-	expr := c.restOfMatch([]*pattern{whole}, counts{max: noLimit}, plain)
+	expr := c.restOfMatch(
+		text{required: []*pattern{whole}, lengths: counts{max: noLimit}, how: plainSpelling},
+	)
 	return expr, c.err
 }
 
 func anchored(source string) string { return "^(?:" + source + ")$" }
 
-// patterns compiles every pattern, and then every format, that applies to a string.
-func (c *Compiler) patterns(all conjunction) (patterns []*pattern) {
-	for _, value := range all.values("pattern") {
-		patterns = append(patterns, c.pattern(value, value.Text()))
-	}
-	for _, name := range all.values("format") {
-		patterns = append(patterns, c.format(name))
-	}
-	return slices.DeleteFunc(patterns, func(p *pattern) bool { return p == nil })
+type patternKey struct {
+	source   string
+	isFormat bool
 }
 
-// pattern compiles a pattern as users write it. Errors are laid to the keyword that has the given value.
-func (c *Compiler) pattern(value *node, source string) *pattern {
-	if len(source) > maxPatternBytes {
-		c.refuse(value, "is too long")
+type compiledPattern struct {
+	pattern *pattern
+	err     error
+}
+
+// patternOf compiles the value of a pattern or format, or the name of an entry of patternProperties. It is
+// nil for a format that asks nothing, and for what has been refused.
+func (c *Compiler) patternOf(value *node) *pattern {
+	blamed := value
+	key := patternKey{source: value.Text(), isFormat: value.Key() == "format"}
+	if value.Kind() != jsonvalue.String {
+		blamed = value.Parent()
+		key = patternKey{source: value.Key()}
+	}
+	if c.mode == Basic || !c.spend(len(key.source)/64) {
 		return nil
 	}
-	source = cmp.Or(rewrites[source], source)
+	compiled, known := c.patterns[key]
+	if !known {
+		if key.isFormat {
+			compiled.pattern, compiled.err = c.format(key.source)
+		} else {
+			compiled.pattern, compiled.err = c.parsePattern(key.source, false)
+		}
+		c.patterns[key] = compiled
+	}
+	if compiled.err != nil {
+		c.refuse(blamed, compiled.err.Error())
+	}
+	return compiled.pattern
+}
+
+// parsePattern compiles a pattern as users write it. If whole is set, it must match from start to end.
+func (c *Compiler) parsePattern(source string, whole bool) (*pattern, error) {
+	if len(source) > maxPatternBytes {
+		return nil, errors.New("is too long")
+	}
 	// Go spells \u00e9 as \x{00e9}. Other escapes are matched only so that \\u is not taken for one.
 	source = anyEscape.ReplaceAllStringFunc(source, func(escape string) string {
 		if digits, ok := strings.CutPrefix(escape, `\u`); ok && digits != "" {
@@ -80,30 +105,69 @@ func (c *Compiler) pattern(value *node, source string) *pattern {
 		}
 		return escape
 	})
-	return c.compilePattern(value, source)
+	lookaheads, rest := cutLookaheads(source, whole)
+	if whole {
+		if _, err := c.compileProgram(rest); err != nil { // on its own too, since "a)(b" parses in a group
+			return nil, err
+		}
+		rest = anchored(rest)
+	}
+	p := &pattern{}
+	for _, each := range append(lookaheads, lookahead{source: rest}) {
+		compiled, err := c.compileProgram(each.source)
+		if err != nil {
+			return nil, err
+		}
+		p.parts = append(p.parts, part{program: compiled, negated: each.negated})
+	}
+	return p, nil
 }
 
-// compilePattern compiles a pattern in Go's syntax.
-func (c *Compiler) compilePattern(value *node, source string) *pattern {
+// plainPattern compiles a pattern of the compiler's own, which can fail only by its size.
+func (c *Compiler) plainPattern(source string) *pattern {
+	compiled, err := c.compileProgram(source)
+	if err != nil {
+		c.spend(maxSteps)
+		return &pattern{}
+	}
+	return &pattern{parts: []part{{program: compiled}}}
+}
+
+// compileProgram compiles a pattern in Go's syntax.
+func (c *Compiler) compileProgram(source string) (*program, error) {
 	if !c.spend(parsingCost(source)) {
-		return nil
+		return nil, fmt.Errorf("is too large: %w", c.err)
 	}
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
-		c.refuse(value, "is not supported: "+err.Error())
-		return nil
+		return nil, fmt.Errorf("is not supported: %w", err)
 	}
 	if !c.spend(expandedSize(tree)) {
-		return nil
+		return nil, fmt.Errorf("is too large: %w", c.err)
 	}
-	// A pattern may match anywhere in the string, unless it is anchored.
-	anyText := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
-	whole := &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{anyText, tree.Simplify(), anyText}}
-	program, _ := syntax.Compile(whole) // it never fails
-	if slices.ContainsFunc(program.Inst, isWordBoundary) {
-		c.refuse(value, `is not supported: it uses \b or \B`)
+	tree = tree.Simplify()
+	nfa, _ := syntax.Compile(tree) // it never fails
+	if nfa.StartCond()&syntax.EmptyBeginText == 0 {
+		anyText := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
+		nfa, _ = syntax.Compile(&syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{anyText, tree}})
 	}
-	return &pattern{keyword: value, source: source, program: program}
+	if slices.ContainsFunc(nfa.Inst, isWordBoundary) {
+		return nil, errors.New(`is not supported: it uses \b or \B`)
+	}
+	p := &program{
+		Prog:     nfa,
+		source:   source,
+		takes:    make([]*characters, len(nfa.Inst)),
+		interned: map[string]*threads{},
+		reached:  map[string]*threads{},
+	}
+	usesSpaces := strings.Contains(strings.ToLower(source), `\s`)
+	for i := range nfa.Inst {
+		if inst := &nfa.Inst[i]; len(inst.Rune) > 0 {
+			p.takes[i] = c.charactersOf(inst, usesSpaces)
+		}
+	}
+	return p, nil
 }
 
 func isWordBoundary(inst syntax.Inst) bool {
@@ -129,52 +193,15 @@ func expandedSize(tree *syntax.Regexp) int {
 	return min(size*max(tree.Min, tree.Max, 1), maxSteps+1)
 }
 
-// matches reports whether text fits all the patterns.
-func (c *Compiler) matches(patterns []*pattern, text string) bool {
-	for _, p := range patterns {
-		if p.matcher == nil {
-			p.matcher = regexp.MustCompile(p.source) // compilePattern has parsed it
+// matches reports whether text fits a pattern.
+func (c *Compiler) matches(p *pattern, text string) bool {
+	for _, part := range p.parts {
+		if part.matcher == nil {
+			part.matcher = regexp.MustCompile(part.source) // compileProgram has parsed it
 		}
-		if !c.spend(1+len(p.program.Inst)*len(text)/64) || !p.matcher.MatchString(text) {
+		if !c.spend(1+len(part.Inst)*len(text)/256) || part.matcher.MatchString(text) == part.negated {
 			return false
 		}
 	}
 	return true
-}
-
-// Go's . and \S match more than those of ECMAScript, the standard's dialect.
-var (
-	lineBreaks = []grammar.Range{{Lo: '\n', Hi: '\n'}, {Lo: '\r', Hi: '\r'}, {Lo: 0x2028, Hi: 0x2029}}
-	wideSpaces = []grammar.Range{
-		{Lo: 0x85, Hi: 0x85}, {Lo: 0xA0, Hi: 0xA0}, {Lo: 0x1680, Hi: 0x1680}, {Lo: 0x2000, Hi: 0x200A},
-		{Lo: 0x2028, Hi: 0x2029}, {Lo: 0x202F, Hi: 0x202F}, {Lo: 0x205F, Hi: 0x205F},
-		{Lo: 0x3000, Hi: 0x3000}, {Lo: 0xFEFF, Hi: 0xFEFF},
-	}
-)
-
-// rangesOf returns the code points that an instruction takes, in both dialects.
-func rangesOf(inst *syntax.Inst) (ranges []grammar.Range) {
-	if inst.Op == syntax.InstRuneAnyNotNL {
-		return grammar.Complement(lineBreaks...)
-	}
-	if len(inst.Rune) == 1 {
-		return rangesOfLiteral(inst.Rune[0], syntax.Flags(inst.Arg)&syntax.FoldCase != 0)
-	}
-	for pair := range slices.Chunk(inst.Rune, 2) {
-		ranges = append(ranges, grammar.Range{Lo: pair[0], Hi: pair[1]})
-	}
-	mayExcludeSpaces := inst.MatchRune(unicode.MaxRune) && !inst.MatchRune(' ') // as \S and [^\s,] do
-	if mayExcludeSpaces {
-		return grammar.Without(ranges, wideSpaces...)
-	}
-	return ranges
-}
-
-func rangesOfLiteral(literal rune, anyCase bool) []grammar.Range {
-	ranges := []grammar.Range{{Lo: literal, Hi: literal}}
-	// SimpleFold goes round the cases of a letter.
-	for r := unicode.SimpleFold(literal); anyCase && r != literal; r = unicode.SimpleFold(r) {
-		ranges = append(ranges, grammar.Range{Lo: r, Hi: r})
-	}
-	return ranges
 }

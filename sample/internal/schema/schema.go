@@ -1,14 +1,13 @@
 // Package schema turns a JSON Schema into a grammar. Every text of the grammar
 // satisfies the schema; the reverse need not hold.
 //
-// The unit of work is a conjunction: all the schemas that apply to one value. Each distinct conjunction
-// becomes one rule, so a schema that refers to itself becomes a rule that does.
+// The unit of work is a goal: all that is asked of one value. Each distinct goal becomes one rule, so a
+// schema that refers to itself becomes a rule that does. A goal with a choice or a denial is split into
+// simpler ones, until only keywords about one value are left.
 package schema
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -23,51 +22,118 @@ const (
 	maxDepth = 256
 )
 
+// Mode is what a Compiler does with a keyword that it cannot enforce.
+type Mode int
+
+// The modes, from the tightest.
+const (
+	Strict Mode = iota // it is an error
+	Loose              // it is left out
+	Basic              // so are all keywords that can take much work or contradict the others
+)
+
 // Compiler compiles schemas under one budget. After an error it is spent: its methods
 // go on returning values that mean nothing, so that only loops need to check.
 type Compiler struct {
-	parser jsonvalue.Parser // one for all schemas, so that no two nodes share an id
-	source []byte
-	root   *node
-	steps  int
-	err    error
+	mode     Mode
+	parser   jsonvalue.Parser // one for all schemas, so that no two nodes share an id
+	source   []byte
+	root     *node
+	steps    int
+	kept     int // the steps of the grammars that have been returned
+	refusals int
+	err      error
 
-	rules   map[string]*grammar.Expr // by the ids of a conjunction
-	pending []func()                 // fill in the rules; a queue, since schemas recurse
-	classes map[string]*grammar.Expr // by their ranges
-	strings map[string]*grammar.Expr // by their keywords
+	rules   map[goalKey]*grammar.Expr
+	pending []func() // fill in the rules; a queue, since schemas recurse
+
+	own    map[string]*node // by their source
+	isOwn  map[*node]bool
+	linked map[string]*node // what own schemas refer to
+
+	// The rest saves doing anything twice.
+	flattened  map[*node]goal
+	identified map[*node]string
+	outlines   map[*node]outline
+	patterns   map[patternKey]compiledPattern
+	characters map[string]*characters
+	classes    map[string]*grammar.Expr // by their ranges
+	strings    map[stringKey]*grammar.Expr
+	unquoted   map[string]*spelling // by their ends
 }
 
 // NewCompiler returns a Compiler with its whole budget.
-func NewCompiler() *Compiler {
+func NewCompiler(mode Mode) *Compiler {
 	return &Compiler{
-		parser:  jsonvalue.Parser{MaxDepth: maxDepth, MaxValues: maxSteps, UniqueKeys: true},
-		rules:   map[string]*grammar.Expr{},
-		classes: map[string]*grammar.Expr{},
-		strings: map[string]*grammar.Expr{},
+		mode:       mode,
+		parser:     jsonvalue.Parser{MaxDepth: maxDepth, MaxValues: maxSteps, UniqueKeys: mode == Strict},
+		rules:      map[goalKey]*grammar.Expr{},
+		own:        map[string]*node{},
+		isOwn:      map[*node]bool{},
+		linked:     map[string]*node{},
+		flattened:  map[*node]goal{},
+		identified: map[*node]string{},
+		outlines:   map[*node]outline{},
+		patterns:   map[patternKey]compiledPattern{},
+		characters: map[string]*characters{},
+		classes:    map[string]*grammar.Expr{},
+		strings:    map[stringKey]*grammar.Expr{},
+		unquoted:   map[string]*spelling{},
 	}
 }
 
-// Compile returns the grammar of the part of a schema that a JSON pointer names.
-func (c *Compiler) Compile(source []byte, pointer string) (*grammar.Expr, error) {
-	if c.err == nil && (c.root == nil || !bytes.Equal(source, c.source)) {
-		c.source = bytes.Clone(source)
-		c.root, c.err = c.decode(source)
-	}
+// Renewed returns a Compiler to go on with after an error. It has the budget that was left before.
+func (c *Compiler) Renewed() *Compiler {
+	next := NewCompiler(c.mode)
+	next.steps = c.kept
+	next.kept = c.kept
+	return next
+}
+
+// Spent reports whether the Compiler has had an error that ends its use.
+func (c *Compiler) Spent() bool { return c.err != nil }
+
+// Part names the part of a schema that is to be compiled.
+type Part struct {
+	Source  []byte
+	Pointer string // a JSON pointer
+	// Unquoted asks for a string to be written as it is, and for End after the value.
+	Unquoted bool
+	End      string
+}
+
+// Compile returns the grammar of a part of a schema.
+func (c *Compiler) Compile(part Part) (*grammar.Expr, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	part, err := c.root.Find(pointer)
-	if err != nil {
-		return nil, fmt.Errorf("%q %w", pointer, err)
+	if c.root == nil || !bytes.Equal(part.Source, c.source) {
+		root, err := c.decode(part.Source)
+		if err != nil {
+			return nil, err
+		}
+		c.source = bytes.Clone(part.Source)
+		c.root = root
 	}
-	rule := c.value(part)
+	schema, err := c.root.Find(part.Pointer)
+	if err != nil {
+		return nil, fmt.Errorf("%q %w", part.Pointer, err)
+	}
+	g := c.flatten(schema)
+	if part.Unquoted {
+		g.spelling = c.unquotedSpelling(part.End)
+	}
+	rule := c.rule(g)
 	for len(c.pending) > 0 && c.err == nil {
 		define := c.pending[0]
 		c.pending = c.pending[1:]
 		define()
 	}
-	return rule, c.err
+	if c.err != nil {
+		return nil, c.err
+	}
+	c.kept = c.steps
+	return rule, nil
 }
 
 // spend counts work and reports whether to go on.
@@ -84,76 +150,86 @@ func (c *Compiler) value(schemas ...*node) *grammar.Expr {
 	return c.rule(c.flatten(schemas...))
 }
 
-// rule returns the rule of a conjunction. A new one is empty until its turn in pending.
-func (c *Compiler) rule(all conjunction) *grammar.Expr {
-	all = all.distinct()
-	var key []byte
-	byID := func(a, b *node) int { return cmp.Compare(a.ID(), b.ID()) }
-	for _, n := range slices.SortedFunc(slices.Values(all), byID) {
-		key = binary.AppendUvarint(key, uint64(n.ID()))
-		c.spend(1 + len(n.Children()))
+// rule returns the rule of a goal. A new one is empty until its turn in pending.
+func (c *Compiler) rule(g goal) *grammar.Expr {
+	if !c.spend(g.size()) {
+		return grammar.Choice()
 	}
-	rule := c.rules[string(key)]
+	key := g.key()
+	rule := c.rules[key]
 	if rule == nil {
 		rule = grammar.Choice()
-		c.rules[string(key)] = rule
-		c.pending = append(c.pending, func() { c.define(rule, all) })
+		c.rules[key] = rule
+		c.pending = append(c.pending, func() { c.define(rule, g) })
 	}
 	return rule
 }
 
-func (c *Compiler) define(rule *grammar.Expr, all conjunction) {
-	if i := slices.IndexFunc(all, isChoice); i >= 0 {
-		c.distribute(rule, all[i], slices.Concat(all[:i], all[i+1:]))
+func (c *Compiler) define(rule *grammar.Expr, g goal) {
+	allowed := c.allowedTypes(g)
+	if allowed == typeObject && len(g.choices)+len(g.denials) > 0 && c.lacksRequired(g.all) {
+		return // before it is split any further
+	}
+	if allowed == 0 {
 		return
 	}
-	allowed := typeAny
-	for _, schema := range all {
-		allowed &= c.declaredTypes(schema)
-	}
-	if values, listed := c.listedValues(all); listed {
-		rule.Add(c.literals(all, allowed, values))
+	if len(g.choices) > 0 {
+		c.distribute(rule, g)
 		return
 	}
+	values, listed := c.listedValues(g.all)
 	// A schema that only lists properties is meant to give an object.
-	if implied := all.impliedTypes(); allowed == typeAny && implied != 0 {
+	if implied := c.authored(g.all).impliedTypes(); allowed == typeAny && implied != 0 && !listed {
 		allowed = implied
 	}
-	if allowed.has(typeNull) {
-		rule.Add(null)
+	if len(g.denials) > 0 {
+		g.denials = c.undecided(g, allowed)
 	}
-	if allowed.has(typeBoolean) {
-		rule.Add(boolean)
+	switch {
+	case len(g.denials) > 0:
+		c.deny(rule, g, allowed)
+	case listed && !g.shaped:
+		rule.Add(c.literals(g, allowed, values))
+	default:
+		c.addTypes(rule, g, allowed)
+	}
+}
+
+// addTypes makes one alternative of each type.
+func (c *Compiler) addTypes(rule *grammar.Expr, g goal, allowed types) {
+	if allowed.has(typeNull | typeBoolean) {
+		rule.Add(g.ended(c.words(g, allowed)))
 	}
 	if allowed.has(typeNumber) {
-		rule.Add(c.number(all, allowed.has(typeFraction)))
+		rule.Add(g.ended(c.number(g, allowed)))
 	}
 	if allowed.has(typeString) {
-		rule.Add(c.string(all))
+		rule.Add(c.string(g))
 	}
 	if allowed.has(typeArray) {
-		rule.Add(c.array(all))
+		rule.Add(g.ended(c.array(g.all)))
 	}
 	if allowed.has(typeObject) {
-		rule.Add(c.object(all))
+		rule.Add(g.ended(c.object(g.all)))
 	}
 }
 
-// distribute makes one alternative of each branch of a choice.
-func (c *Compiler) distribute(rule *grammar.Expr, choice *node, rest conjunction) {
-	if choice.Key() == "oneOf" {
-		rest = append(rest, c.separate(choice, rest)...)
+// distribute makes one alternative of each branch of a goal's first choice.
+func (c *Compiler) distribute(rule *grammar.Expr, g goal) {
+	choice := g.choices[0]
+	g.choices = g.choices[1:]
+	mayOverlap := false
+	if choice.Key() == "oneOf" && c.mode != Basic {
+		apart, separated := c.separate(choice, g)
+		g = g.and(apart)
+		mayOverlap = !separated
 	}
-	for _, branch := range choice.Children() {
-		if c.err == nil {
-			rule.Add(c.rule(slices.Concat(rest, c.flatten(branch))))
+	branches := choice.Children()
+	for i := 0; i < len(branches) && c.err == nil; i++ {
+		taken := g.and(c.flatten(branches[i]))
+		if mayOverlap {
+			taken = taken.and(goal{denials: slices.Concat(branches[:i], branches[i+1:])})
 		}
+		rule.Add(c.rule(taken))
 	}
-}
-
-// ownSchema returns a schema that the compiler itself adds to a conjunction.
-func (c *Compiler) ownSchema(source string) *node {
-	schema, err := c.decode([]byte(source))
-	c.err = cmp.Or(c.err, err)
-	return schema
 }

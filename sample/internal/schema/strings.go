@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"prism/internal/jsonvalue"
 	"prism/sample/internal/grammar"
 )
 
@@ -37,54 +38,86 @@ const (
 // stepsPerRange is about how many grammar nodes the UTF-8 forms of a range of code points take.
 const stepsPerRange = 32
 
-// class matches one of the given code points inside a string, in its shortest
-// spelling. It leaves out the control characters that have no short escape.
-func (c *Compiler) class(ranges []grammar.Range) *grammar.Expr {
-	key := fmt.Sprint(ranges)
-	if c.classes[key] == nil && c.spend(stepsPerRange*len(ranges)) {
-		var letters []byte
-		for i, escaped := range escapedCharacters {
-			holdsIt := func(r grammar.Range) bool { return r.Lo <= escaped && escaped <= r.Hi }
-			if slices.ContainsFunc(ranges, holdsIt) {
-				letters = append(letters, escapeLetters[i])
-			}
-		}
-		c.classes[key] = grammar.Choice(
-			grammar.Class(grammar.Without(ranges, mustQuote...)...),
-			grammar.Sequence(backslash, grammar.OneOf(string(letters))),
-		)
-	}
+// class matches one of the given code points, which are in order. Inside a JSON string, it has their
+// shortest spelling, and leaves out the control characters that have no short escape.
+func (c *Compiler) class(ranges []grammar.Range, bare bool) *grammar.Expr {
+	key := fmt.Sprint(ranges, bare)
 	c.spend(len(ranges))
-	return c.classes[key]
+	if c.classes[key] != nil || !c.spend(stepsPerRange*len(ranges)) {
+		return c.classes[key]
+	}
+	if bare {
+		c.classes[key] = grammar.Class(ranges...)
+		return c.classes[key]
+	}
+	var letters []byte
+	for i, escaped := range escapedCharacters {
+		if holds(ranges, escaped) {
+			letters = append(letters, escapeLetters[i])
+		}
+	}
+	class := grammar.Class(grammar.Without(ranges, mustQuote...)...)
+	if letters != nil {
+		class = grammar.Choice(class, grammar.Sequence(backslash, grammar.OneOf(string(letters))))
+	}
+	c.classes[key] = class
+	return class
+}
+
+// textOf returns what a goal asks of a string, but for the values that it lists.
+func (c *Compiler) textOf(g goal) text {
+	asked := text{lengths: g.all.counts("Length"), how: g.how()}
+	for _, value := range g.all.values("pattern", "format") {
+		p := c.patternOf(value)
+		if p == nil || slices.Contains(asked.required, p) {
+			continue
+		}
+		asked.required = append(asked.required, p)
+		if limit := formats[value.Text()].maxLength; limit > 0 && value.Key() == "format" {
+			asked.lengths.max = min(asked.lengths.max, limit)
+		}
+	}
+	for _, value := range g.excludedBy("pattern", "format") {
+		if p := c.patternOf(value); p != nil {
+			asked.excluded = append(asked.excluded, p)
+		}
+	}
+	return asked
+}
+
+type stringKey struct {
+	keywords string
+	lengths  counts
+	how      *spelling
 }
 
 // string shares one rule between all the strings that have the same keywords.
-func (c *Compiler) string(all conjunction) *grammar.Expr {
-	lengths := all.counts("Length")
-	key := fmt.Sprint(lengths)
-	for _, value := range append(all.values("pattern"), all.values("format")...) {
-		if c.spend(len(value.Text()) + len(key)/16) {
-			key += value.Key() + value.String()
-		}
+func (c *Compiler) string(g goal) *grammar.Expr {
+	asked := c.textOf(g)
+	var unwanted []string
+	for _, value := range c.excludedValues(g, jsonvalue.String) {
+		unwanted = append(unwanted, value.Text())
 	}
+	keywords := fmt.Sprintf("%q", unwanted)
+	for _, value := range slices.Concat(g.all.values("pattern", "format"), []*node{nil}, g.excluded) {
+		if value.Kind() == jsonvalue.String || value == nil { // nil stands between the two lists
+			keywords += fmt.Sprintf("%s%q,", value.Key(), value.Text())
+		}
+		c.spend(len(keywords) / 64)
+	}
+	key := stringKey{keywords: keywords, lengths: asked.lengths, how: asked.how}
 	if c.strings[key] == nil {
-		c.strings[key] = grammar.Sequence(quoteMark, c.restOfLimitedString(c.patterns(all), lengths))
+		if unwanted != nil {
+			asked.excluded = append(asked.excluded, c.literalPattern(unwanted))
+		}
+		c.strings[key] = grammar.Sequence(asked.how.quote(), c.restOfText(asked))
 	}
 	return c.strings[key]
 }
 
-func (c *Compiler) restOfLimitedString(patterns []*pattern, lengths counts) *grammar.Expr {
-	if len(patterns) > maxPatterns {
-		c.refuse(patterns[maxPatterns].keyword, "is one too many for the same value")
+func (c *Compiler) restOfText(asked text) *grammar.Expr {
+	if asked.required != nil || asked.excluded != nil || asked.how != jsonSpelling {
+		return c.restOfMatch(asked)
 	}
-	if len(patterns) == 0 || c.err != nil {
-		return grammar.Sequence(grammar.Repeat(character, lengths.min, lengths.max), quoteMark)
-	}
-	// Each length costs a copy of the patterns, and pydantic's URLs allow 2083.
-	const longestFormatted = 512
-	hasFormat := patterns[len(patterns)-1].keyword.Key() == "format" // formats come last
-	if hasFormat && lengths.max != noLimit {
-		lengths.max = min(lengths.max, max(lengths.min, longestFormatted))
-	}
-	return c.restOfMatch(patterns, lengths, spelling{oneOf: c.class, closer: quoteMark})
+	return grammar.Sequence(grammar.Repeat(character, asked.lengths.min, asked.lengths.max), quoteMark)
 }
