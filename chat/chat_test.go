@@ -167,14 +167,14 @@ func TestASchemaBindsTheAnswerAndNotTheReasoning(t *testing.T) {
 
 func TestPrepareRefuses(t *testing.T) {
 	a := assistant(t, chattest.Random(t, "qwen3", chattest.Plain), model.SessionOptions{Context: 256})
-	pattern := []byte(`{"properties": {"a": {"type": "string", "not": {"const": "a"}}}}`)
+	pattern := []byte(`{"properties": {"a": {"type": "string", "contains": {}}}}`)
 	for want, o := range map[string]Options{
 		"effort":                 {Effort: "extreme"},
 		"matches none":           {Tools: shell, ToolChoice: ToolChoice{Name: "missing"}},
 		"1024 tools":             {Tools: make([]Tool, maxTools+1)},
 		"JSON values":            {TemplateArgs: map[string]any{"a": make([]int, 300_000)}},
 		"no name":                {Tools: []Tool{{}}},
-		"not":                    {Tools: []Tool{{Name: "f", Strict: true, Parameters: pattern}}},
+		"contains":               {Tools: []Tool{{Name: "f", Strict: true, Parameters: pattern}}},
 		"outside the vocabulary": {Sampling: sample.Overrides{LogitBias: map[int32]float32{9999: 1}}.Apply},
 		"emperature":             {Sampling: func(o *sample.Options) { o.Temperature = math.NaN() }},
 	} {

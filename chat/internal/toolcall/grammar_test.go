@@ -37,7 +37,7 @@ func TestStrictXMLCallsRefuseWhatTheyCannotEnforce(t *testing.T) {
 }
 
 func TestAnUnenforceableToolLeavesTheOthersBound(t *testing.T) {
-	loose := Tool{Name: "loose", Parameters: []byte(`{"not": {"const": 1}}`)}
+	loose := Tool{Name: "loose", Parameters: []byte(`{"contains": {}}`)}
 	var schemas Schemas
 	_, err := schemas.part(loose, "")
 	require.ErrorAs(t, err, new(*sample.KeywordError))
