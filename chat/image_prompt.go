@@ -2,9 +2,11 @@ package chat
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -93,8 +95,50 @@ func (r *Request) Len() int {
 // Images returns the images for which the prompt's tokens have placeholders.
 func (r *Request) Images() []*model.Image { return slices.Clone(r.generation.Images) }
 
-// reportProgress has a generation's progress sent as events.
-func reportProgress(generation *model.Request, send func(Event)) {
+// A source is what a request with images was prepared from.
+type source struct {
+	messages []Message
+	options  Options
+}
+
+// generate runs the request, and sends its progress. Only now does it show if an image's pixels are damaged.
+// The messages are then prepared again, with that image as one that cannot be read.
+func (r *Request) generate(
+	ctx context.Context, session *model.Session, send func(Event),
+) iter.Seq2[model.Piece, error] {
+	return func(yield func(model.Piece, error) bool) {
+		for request := r; request != nil; {
+			pieces := session.Generate(ctx, withProgress(request.generation, send))
+			var next *Request
+			for piece, err := range pieces {
+				if damaged, ok := errors.AsType[*model.ImageError](err); ok {
+					next, err = request.without(ctx, damaged)
+				}
+				if next == nil && !yield(piece, err) {
+					return
+				}
+			}
+			request = next
+		}
+	}
+}
+
+func (r *Request) without(ctx context.Context, damaged *model.ImageError) (*Request, error) {
+	picture := r.generation.Images[damaged.Number-1]
+	messages := slices.Clone(r.source.messages)
+	for i := range messages {
+		images := slices.Clone(messages[i].Images)
+		for j, image := range images {
+			if image.Picture != nil && image.Picture.Equal(picture) {
+				images[j] = Image{At: image.At, Err: damaged.Err}
+			}
+		}
+		messages[i].Images = images
+	}
+	return r.assistant.Prepare(ctx, messages, r.source.options)
+}
+
+func withProgress(generation model.Request, send func(Event)) model.Request {
 	var last Progress
 	generation.Progress = func(done, total int) {
 		last = Progress{Done: done, Total: total}
@@ -103,4 +147,5 @@ func reportProgress(generation *model.Request, send func(Event)) {
 	generation.ImageProgress = func(image int, share float64) {
 		send(Progress{Done: last.Done, Total: last.Total, Image: image, Encoded: share})
 	}
+	return generation
 }

@@ -55,9 +55,7 @@ func (r *Request) streamOn(ctx context.Context, session *model.Session) iter.Seq
 			yield:   yield,
 			cancel:  cancel,
 		}
-		generation := r.generation
-		reportProgress(&generation, out.send)
-		out.read(session.Generate(ctx, generation))
+		out.read(r.generate(ctx, session, out.send))
 	}
 }
 

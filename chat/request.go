@@ -23,6 +23,7 @@ type Request struct {
 	options    Options
 	generation model.Request
 	parsing    parse.Options
+	source     source // set if the prompt has images
 }
 
 // Prepare is the half of Reply that can refuse the messages or the options. It does not run the model.
@@ -30,11 +31,11 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err := a.checkChat(o); err != nil {
 		return nil, err
 	}
-	messages, images, err := a.takeImages(messages)
+	texts, images, err := a.takeImages(messages)
 	if err != nil {
 		return nil, err
 	}
-	prompt, err := a.format.prompt(ctx, messages, o)
+	prompt, err := a.format.prompt(ctx, texts, o)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,11 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err != nil {
 		return nil, invalid("%w", err)
 	}
-	return a.newRequest(a.model.Tokenizer().WithBOS(tokens), images, o, parsing, grammar)
+	request, err := a.newRequest(a.model.Tokenizer().WithBOS(tokens), images, o, parsing, grammar)
+	if err == nil && len(images) > 0 {
+		request.source = source{messages: slices.Clone(messages), options: o}
+	}
+	return request, err
 }
 
 // checkChat refuses options with which this model cannot answer any messages.

@@ -100,7 +100,13 @@ func (s *store) conversionType(want selector) (gguf.Type, error) {
 // convertOnce returns the cached conversion of the model in dir. It makes that if the model is new or has
 // changed, or the converter has. A failure leaves earlier conversions as they were.
 func (s *store) convertOnce(ctx context.Context, dir string, kind gguf.Type) (string, error) {
-	c := s.conversionOf(dir, kind)
+	return s.makeOnce(ctx, s.conversionOf(dir, kind), dir, convert.Convert)
+}
+
+// A converter writes one file from the safetensors in dir.
+type converter func(ctx context.Context, dir, out string, kind gguf.Type, options convert.Options) error
+
+func (s *store) makeOnce(ctx context.Context, c conversion, dir string, write converter) (string, error) {
 	unlock, err := s.lock(ctx)
 	if err != nil {
 		return "", err
@@ -116,7 +122,7 @@ func (s *store) convertOnce(ctx context.Context, dir string, kind gguf.Type) (st
 	if err := os.MkdirAll(filepath.Dir(c.path), s.conversionPermissions()); err != nil {
 		return "", err
 	}
-	if err := convert.Convert(ctx, dir, c.path, kind, s.convertOptions()); err != nil {
+	if err := write(ctx, dir, c.path, c.kind, s.convertOptions()); err != nil {
 		return "", err
 	}
 	if err := s.updateRecord(func(r *record) { r.Converters[c.key()] = converterVersion }); err != nil {

@@ -84,7 +84,7 @@ func Pull(ctx context.Context, name string, options Options) (string, error) {
 }
 
 // Convert writes the safetensors weights of a folder or repository to the file out, with matrices of type F16
-// or Q8_0.
+// or Q8_0. A vision encoder goes beside it, with .mmproj.gguf for .gguf, and [Options.Notice] is told.
 func Convert(ctx context.Context, name, out string, kind gguf.Type, options Options) error {
 	ref, s, err := openName(name, options)
 	if err != nil {
@@ -98,7 +98,10 @@ func Convert(ctx context.Context, name, out string, kind gguf.Type, options Opti
 	if err != nil {
 		return err
 	}
-	return convert.Convert(ctx, dir, out, kind, s.convertOptions())
+	if err := convert.Convert(ctx, dir, out, kind, s.convertOptions()); err != nil {
+		return err
+	}
+	return s.convertProjectorBeside(ctx, dir, out, kind)
 }
 
 // openName parses a name and returns the store of its source, which is nil for a file.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,7 +22,8 @@ const (
 	Partial Kind = "partial"
 	// Safetensors is what prism downloaded in order to convert it. A conversion keeps working without it.
 	Safetensors Kind = "safetensors"
-	// Auxiliary is a GGUF file that prism downloaded and that does not run alone, such as a drafter.
+	// Auxiliary is a GGUF file that prism downloaded or converted and that does not run alone, such as a
+	// drafter or a vision projector.
 	Auxiliary Kind = "auxiliary"
 )
 
@@ -116,9 +118,12 @@ func (s *store) entries() []Entry {
 			continue
 		}
 		f := cachedFile{path: c.path, info: info}
-		if isGGUF(c.path) {
+		switch {
+		case strings.HasSuffix(c.path, projectorSuffix):
+			set.add(filepath.Base(c.path), Auxiliary, "", f)
+		case isGGUF(c.path):
 			set.add(filepath.Base(c.path), Converted, c.path, f)
-		} else {
+		default:
 			set.add("unfinished.gguf", Partial, "", f)
 		}
 	}

@@ -27,6 +27,17 @@ func NewImage(data []byte) (*Image, error) {
 	return &Image{file: file, digest: sha256.Sum256(data)}, nil
 }
 
+// ImageError reports an image whose header is sound, but whose pixels cannot be decoded. It wraps [ErrInvalid].
+type ImageError struct {
+	Number int // among the session's images, from 1
+	Err    error
+}
+
+func (e *ImageError) Error() string { return fmt.Sprintf("image %d: %v", e.Number, e.Err) }
+
+// Unwrap returns the cause and [ErrInvalid].
+func (e *ImageError) Unwrap() []error { return []error{e.Err, ErrInvalid} }
+
 // Size returns the width and height in pixels, after any EXIF orientation.
 func (i *Image) Size() (width, height int) { return i.file.Size() }
 
@@ -87,8 +98,8 @@ func (t *transaction) place(
 	placed := placedPrompt{start: h.Len()}
 	next := 0
 	if len(images) > 0 {
-		v := t.model.vision.Load()
-		if err := t.loadProjector(v); err != nil {
+		v, err := t.loadVision()
+		if err != nil {
 			return placedPrompt{}, err
 		}
 		placed.images = indicesOf(v.placeholder, prompt)
@@ -140,11 +151,8 @@ func (t *transaction) checkSavedImages(h state.History) error {
 	if len(h.Images) == 0 {
 		return nil
 	}
-	if err := t.model.CheckVision(); err != nil {
-		return err
-	}
-	v := t.model.vision.Load()
-	if err := t.loadProjector(v); err != nil {
+	v, err := t.loadVision()
+	if err != nil {
 		return err
 	}
 	for _, saved := range h.Images {

@@ -171,30 +171,36 @@ func (v *vision) takeTurn(ctx context.Context) error {
 
 func (v *vision) endTurn() { <-v.turn }
 
-// loadProjector reads the weights, unless an earlier call has.
-func (t *transaction) loadProjector(v *vision) error {
-	if v.loaded.Load() != nil {
-		return nil
+// loadVision returns the model's projector, after reading its weights unless an earlier call has.
+func (t *transaction) loadVision() (*vision, error) {
+	err := t.model.CheckVision()
+	v := t.model.vision.Load()
+	if err == nil && v.loaded.Load() == nil {
+		err = t.loadProjector(v)
 	}
+	return v, cmp.Or(t.interrupted(), err)
+}
+
+func (t *transaction) loadProjector(v *vision) error {
 	// The memory may have to come from this very session's state.
 	t.state.Leave()
 	defer t.state.Return()
 	if err := v.takeTurn(t.ctx); err != nil {
-		return cmp.Or(t.interrupted(), err)
+		return err
 	}
 	defer v.endTurn()
-	if v.loaded.Load() != nil {
+	if v.loaded.Load() != nil { // by the call that had the turn
 		return nil
 	}
 	if err := t.withholdMemory(v); err != nil {
-		return cmp.Or(t.interrupted(), err)
+		return err
 	}
 	packer := t.model.packer()
 	packer.Memory = &v.arena
 	projector, err := forward.LoadProjector(t.ctx, v.file, v.config, packer)
 	if err != nil {
 		v.arena.Close()
-		return cmp.Or(t.interrupted(), fmt.Errorf("the vision projector: %w", err))
+		return fmt.Errorf("the vision projector: %w", err)
 	}
 	v.loaded.Store(projector)
 	return nil

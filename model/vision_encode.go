@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -87,14 +86,11 @@ func (t *transaction) admitImages(position, rows int) (int, error) {
 
 // imageRows finds or encodes the history's image of some number, counted from 1.
 func (t *transaction) imageRows(image state.Image, number int) ([]float32, error) {
-	v := t.model.vision.Load()
-	if v == nil { // the history came with a checkpoint of another Model
-		return nil, t.model.CheckVision()
-	}
-	if err := t.loadProjector(v); err != nil {
+	v, err := t.loadVision()
+	if err != nil {
 		return nil, err
 	}
-	e := &encoder{model: t.model, vision: v, image: image, progress: make(chan float64, 1)}
+	e := &encoder{model: t.model, vision: v, image: image, number: number, progress: make(chan float64, 1)}
 	if !t.options.NoReuse {
 		e.name = t.state.Key.ImageScope(t.history, image)
 		e.shares = true
@@ -117,7 +113,7 @@ func (t *transaction) imageRows(image state.Image, number int) ([]float32, error
 			return nil, t.ctx.Err()
 		case share, running := <-e.progress:
 			if !running {
-				return e.result(number)
+				return e.rows, e.err
 			}
 			if t.imageProgress != nil {
 				t.outside(func() { t.imageProgress(number, share) })
@@ -131,6 +127,7 @@ type encoder struct {
 	model  *Model
 	vision *vision
 	image  state.Image
+	number int
 	shares bool
 	name   [sha256.Size]byte // in the cache
 
@@ -144,13 +141,6 @@ func (e *encoder) cached() []float32 {
 		return nil
 	}
 	return e.vision.encoded.find(e.name)
-}
-
-func (e *encoder) result(number int) ([]float32, error) {
-	if e.err != nil {
-		return nil, fmt.Errorf("image %d: %w", number, e.err)
-	}
-	return e.rows, nil
 }
 
 func (e *encoder) run(ctx context.Context) ([]float32, error) {
@@ -188,7 +178,7 @@ func (e *encoder) pixels(ctx context.Context) (picture.Pixels, error) {
 		pixels, err = file.Decode(ctx)
 	}
 	if err != nil {
-		return pixels, fmt.Errorf("%w: %w", ErrInvalid, err)
+		return pixels, cmp.Or[error](ctx.Err(), &ImageError{Number: e.number, Err: err})
 	}
 	side := e.vision.config.TokenSide()
 	return pixels.Resize(ctx, side*e.image.Columns, side*e.image.Rows)
@@ -219,4 +209,16 @@ func (e *encoder) compute(ctx context.Context, encoding *forward.Encoding) error
 		}
 	}
 	return nil
+}
+
+// EncodeForTiming loads the projector and encodes images, so that a benchmark can time that. The session stays
+// as it was. Unless it has NoReuse, an image that was encoded before is not encoded again.
+func (s *Session) EncodeForTiming(ctx context.Context, images ...*Image) error {
+	return s.transact(ctx, func(t *transaction) error {
+		v, err := t.loadVision()
+		for i := 0; i < len(images) && err == nil; i++ {
+			_, err = t.imageRows(v.describe(images[i], v.grid(images[i])), i+1)
+		}
+		return cmp.Or(t.interrupted(), err)
+	})
 }

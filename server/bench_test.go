@@ -117,7 +117,7 @@ func BenchmarkRoutes(b *testing.B) {
 			if c.body != nil {
 				data, err := json.Marshal(c.body)
 				require.NoError(b, err)
-				require.LessOrEqual(b, len(data), wire.MaxBodyBytes)
+				require.LessOrEqual(b, len(data), wire.MaxTextBytes)
 				c.body = string(data)
 			}
 			b.ReportAllocs()

@@ -25,10 +25,12 @@ func TestBodiesAreCapped(t *testing.T) {
 		request.ContentLength = declared
 		assert.Equal(t, 413, handle(s, request, "127.0.0.1:1").Code)
 	}
+	tooMuchText := `{"content": "` + strings.Repeat("x", wire.MaxTextBytes) + `"}`
 	braces := strings.Repeat("{},", wire.MaxObjects)
 	for body, want := range map[string]int{
 		`{"content": "", "a": [` + braces + `1]}`: 413,
 		`{"content": "\"` + braces + `"}`:         200,
+		tooMuchText:                               413,
 	} {
 		request := newRequest(t.Context(), "http://localhost/tokenize", body)
 		assert.Equal(t, want, handle(s, request, "127.0.0.1:1").Code)

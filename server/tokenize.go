@@ -78,8 +78,8 @@ func checkTokens(tokenizer *tokenize.Tokenizer, tokens []int32) error {
 			return wire.BadRequest("tokens", "token %d is outside the vocabulary of %d", id, tokenizer.Size())
 		}
 		size += len(tokenizer.Spelling(id))
-		if size > wire.MaxBodyBytes {
-			return wire.BadRequest("tokens", "the text would be over %d bytes", wire.MaxBodyBytes)
+		if size > wire.MaxTextBytes {
+			return wire.BadRequest("tokens", "the text would be over %d bytes", wire.MaxTextBytes)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 type benchCommand struct {
 	model          modelFlags
 	options        measure.SpeedOptions
+	vision         visionFlags
 	threads        []int
 	shape, weights string
 	json           bool
@@ -37,6 +39,7 @@ type benchReport struct {
 	Prompt      int    `json:"prompt_tokens"`
 	Generate    int    `json:"generated_tokens"`
 	Depth       int    `json:"depth"`
+	ImageTokens int    `json:"image_tokens,omitempty"`
 	Runs        int    `json:"runs"`
 	measure.Rates
 }
@@ -58,6 +61,9 @@ func init() {
 	flags.IntVarP(&c.options.Depth, "n-depth", "d", 0, "tokens already in the context")
 	addChoice(cmd, &c.options.CopyToDepth, "fill", "how the context reaches its depth; copy is far quicker",
 		map[string]bool{"compute": false, "copy": true})
+	flags.IntVar(&c.options.ImageTokens, "image-tokens", 0,
+		"also time the vision encoder, on an image of this many tokens, from 64 to 16384")
+	c.vision.registerProjector(cmd)
 	flags.IntVarP(&c.options.Runs, "repetitions", "r", 5, "runs to average")
 	flags.BoolVar(&c.options.NoWarmUp, "no-warmup", false, "skip the untimed first step of each part")
 	flags.BoolVar(&c.options.Profile, "profile", false, "also show how a token's time divides by operation")
@@ -96,7 +102,11 @@ func (c *benchCommand) check(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	return c.options.Validate()
+	if c.vision.projector != "" && c.options.ImageTokens == 0 {
+		return usageError(cmd, errors.New("--mmproj needs a size, given with --image-tokens"))
+	}
+	c.vision.options.MaxTokens = c.options.ImageTokens
+	return cmp.Or(c.options.Validate(), c.vision.options.Validate())
 }
 
 func (c *benchCommand) run(cmd *cobra.Command, args []string) error {
@@ -137,6 +147,9 @@ func (c *benchCommand) time(ctx context.Context, args []string) (benchReport, er
 		return benchReport{}, err
 	}
 	defer func() { _ = m.Close() }()
+	if err := c.enableVision(ctx, m, args); err != nil {
+		return benchReport{}, err
+	}
 	options := c.options
 	options.Session, err = c.model.sessionOptions(m)
 	if err != nil {
@@ -156,6 +169,7 @@ func (c *benchCommand) time(ctx context.Context, args []string) (benchReport, er
 		Prompt:      options.Prompt,
 		Generate:    options.Generate,
 		Depth:       options.Depth,
+		ImageTokens: options.ImageTokens,
 		Runs:        options.Runs,
 		Rates:       rates,
 	}, err
@@ -174,12 +188,28 @@ func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model,
 	if err != nil {
 		return nil, "", err
 	}
+	shape.Sees = c.options.ImageTokens > 0
 	file, err := randommodel.Open(shape, weights)
 	if err != nil {
 		return nil, "", err
 	}
 	m, err = model.Load(ctx, file, c.model.options)
 	return m, fmt.Sprintf("%s %s, random weights", c.shape, weights), err
+}
+
+// enableVision gives the model its projector, or a random model a random one, if an image is to be timed.
+func (c *benchCommand) enableVision(ctx context.Context, m *model.Model, args []string) error {
+	switch {
+	case c.options.ImageTokens == 0:
+		return nil
+	case len(args) == 1 || c.vision.projector != "":
+		return c.vision.require(ctx, m, strings.Join(args, ""))
+	}
+	file, err := randommodel.OpenProjector(randommodel.PublishedProjector(m.Info().Width), gguf.Q8_0)
+	if err != nil {
+		return err
+	}
+	return m.SetProjectorFile(file, c.vision.options)
 }
 
 // print names the model only in the first report of a sweep.
@@ -197,6 +227,10 @@ func (b benchReport) print(first bool) error {
 	if b.Prompt > 0 {
 		r.add(fmt.Sprint("prefill ", b.Prompt), "%.2f ± %.2f tokens/s", b.Prefill, b.PrefillDeviation)
 	}
+	if b.ImageTokens > 0 {
+		r.add(fmt.Sprint("image ", b.ImageTokens), "%.2f ± %.2f tokens/s; %.2f s to encode",
+			b.Encode, b.EncodeDeviation, float64(b.ImageTokens)/b.Encode)
+	}
 	if b.Generate > 0 {
 		r.add(fmt.Sprint("decode ", b.Generate), "%.2f ± %.2f tokens/s", b.Decode, b.DecodeDeviation)
 		r.add("memory", "decode reads %.1f GB/s of weights, %.0f%% of the measured read rate of %.1f GB/s",
@@ -205,7 +239,8 @@ func (b benchReport) print(first bool) error {
 	if err := r.print(); err != nil {
 		return err
 	}
-	profiles := profileTable("prefill", b.PrefillProfile) + profileTable("decode", b.DecodeProfile)
+	profiles := profileTable("prefill", b.PrefillProfile) + profileTable("an image", b.EncodeProfile) +
+		profileTable("decode", b.DecodeProfile)
 	_, err := io.WriteString(os.Stdout, profiles)
 	return err
 }

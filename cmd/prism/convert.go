@@ -16,7 +16,8 @@ func newConvertCommand() *cobra.Command {
 		Short: "Convert a safetensors model to GGUF",
 		Long: `Convert a Llama, Mistral, Qwen2, Qwen3 or Qwen3.5 model from safetensors to GGUF.
 
-SOURCE is a folder saved by transformers, or a Hugging Face owner/repo.`,
+SOURCE is a folder saved by transformers, or a Hugging Face owner/repo.
+A vision encoder is written beside the model, as OUT.mmproj.gguf.`,
 		Example: "  prism convert HuggingFaceTB/SmolLM2-135M-Instruct -o smol.gguf --type f16",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

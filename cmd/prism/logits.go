@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
+	"prism/hub"
 	"prism/internal/atomicfile"
 	"prism/internal/npy"
 	"prism/model"
@@ -18,6 +20,8 @@ import (
 
 type logitsCommand struct {
 	model          modelFlags
+	vision         visionFlags
+	images         []string
 	tokens, output string
 }
 
@@ -34,17 +38,24 @@ func init() {
 	cmd.Flags().StringVarP(&c.output, "output", "o", "", "NumPy `FILE` to write: positions × vocabulary")
 	_ = cmd.MarkFlagRequired("tokens")
 	_ = cmd.MarkFlagRequired("output")
+	addImageFlag(cmd, &c.images, "in place of an <|image_pad|> token")
+	c.vision.register(cmd)
 	c.model.register(cmd)
 	c.model.registerSession(cmd)
 	root.AddCommand(cmd)
 }
 
 func (c *logitsCommand) run(ctx context.Context, name string) error {
+	images, err := readImages(c.images)
+	if err := cmp.Or(err, c.vision.check()); err != nil {
+		return err
+	}
 	path, err := resolveModel(ctx, name)
 	if err != nil {
 		return err
 	}
-	inputs := slices.Concat(gguf.PartNames(path), c.model.adapters.paths, []string{c.tokens})
+	inputs := slices.Concat(gguf.PartNames(path), c.model.adapters.paths, c.images, []string{c.tokens})
+	inputs = append(inputs, cmp.Or(c.vision.projector, hub.CachedProjector(name, hub.Options{})))
 	if err := protectInputs(c.output, inputs); err != nil {
 		return err
 	}
@@ -61,26 +72,45 @@ func (c *logitsCommand) run(ctx context.Context, name string) error {
 	if len(tokens) == 0 {
 		return fmt.Errorf("%s holds no token ids", fileName(c.tokens))
 	}
+	pass := model.Pass{Tokens: tokens, Logits: true}
+	for _, image := range images {
+		pass.Images = append(pass.Images, image.Picture)
+	}
+	if len(images) > 0 || c.vision.projector != "" {
+		if err := c.vision.require(ctx, m, name); err != nil {
+			return err
+		}
+	}
+	positions, err := m.PromptLength(tokens, pass.Images)
+	if err != nil {
+		return err
+	}
 	return atomicfile.Write(c.output, func(w io.Writer) error {
-		matrix, err := npy.NewWriter(w, len(tokens), m.Info().Vocabulary)
+		matrix, err := npy.NewWriter(w, positions, m.Info().Vocabulary)
 		if err != nil {
 			return err
 		}
-		return writeLogits(ctx, matrix, session, tokens)
+		return writeLogits(ctx, matrix, session, pass, positions)
 	})
 }
 
-func writeLogits(ctx context.Context, matrix *npy.Writer, session *model.Session, tokens []int32) error {
+func writeLogits(
+	ctx context.Context,
+	matrix *npy.Writer,
+	session *model.Session,
+	pass model.Pass,
+	positions int,
+) error {
 	progress := terminal.NewProgress(os.Stderr)
 	defer progress.Clear()
-	for output, err := range session.Evaluate(ctx, model.Pass{Tokens: tokens, Logits: true}) {
+	for output, err := range session.Evaluate(ctx, pass) {
 		if err != nil {
 			return err
 		}
 		if err := matrix.WriteRow(output.Logits); err != nil {
 			return err
 		}
-		progress.Count("computing logits", output.Position, len(tokens))
+		progress.Count("computing logits", output.Position, positions)
 	}
 	return nil
 }

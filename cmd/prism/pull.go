@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -12,7 +13,8 @@ import (
 )
 
 func init() {
-	root.AddCommand(&cobra.Command{
+	var vision bool
+	cmd := &cobra.Command{
 		Use:   "pull MODEL",
 		Short: "Download or update a model, and print its path",
 		Long: `Download or update a model, and print the path of its GGUF file.
@@ -29,13 +31,18 @@ Short names:
   prism pull https://huggingface.co/OWNER/REPO/blob/main/FILE.gguf`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: cobra.FixedCompletions(hub.ShortNames(), cobra.ShellCompDirectiveNoFileComp),
-		RunE:              pullModel,
-	})
+		RunE:              func(cmd *cobra.Command, args []string) error { return pullModel(cmd.Context(), args[0], vision) },
+	}
+	cmd.Flags().BoolVar(&vision, "vision", false, "also get the vision projector, which images need")
+	root.AddCommand(cmd)
 }
 
-func pullModel(cmd *cobra.Command, args []string) error {
+func pullModel(ctx context.Context, name string, vision bool) error {
 	options, clearBar := hubProgress()
-	path, err := hub.Pull(cmd.Context(), args[0], options)
+	path, err := hub.Pull(ctx, name, options)
+	if err == nil && vision {
+		_, err = hub.PullProjector(ctx, name, options)
+	}
 	clearBar()
 	if err != nil {
 		return err

@@ -28,11 +28,13 @@ const (
 )
 
 type runCommand struct {
-	model modelFlags
-	reply replyFlags
-	flags *pflag.FlagSet
+	model  modelFlags
+	reply  replyFlags
+	vision visionFlags
+	flags  *pflag.FlagSet
 
 	systems, files, stops []string
+	images                []string
 	schema, grammar       string
 	cache                 string
 	raw, quiet, ignoreEnd bool
@@ -49,6 +51,7 @@ Files and then piped text come before PROMPT. The answer goes to standard
 output; reasoning, progress and timings go to standard error.`,
 		Example: `  prism run bonsai-8b
   prism run bonsai-8b "What is the capital of France?"
+  prism run bonsai-27b --image photo.jpg "What is this?"
   git diff | prism run bonsai-8b "Describe this change."`,
 		Args: arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -59,6 +62,7 @@ output; reasoning, progress and timings go to standard error.`,
 	c.flags = flags
 	flags.StringArrayVar(&c.systems, "system", nil, "`TEXT` of the system prompt; several are joined")
 	flags.StringArrayVarP(&c.files, "file", "f", nil, "put the text of `FILE` before PROMPT; may be repeated")
+	addImageFlag(cmd, &c.images, "before the text")
 	flags.BoolVar(&c.raw, "raw", false, "continue the text as it is, without the chat template")
 	flags.StringVarP(&c.schema, "json-schema", "j", "",
 		"confine the answer to a JSON `SCHEMA`, given inline or as a file")
@@ -70,6 +74,7 @@ output; reasoning, progress and timings go to standard error.`,
 	flags.BoolVar(&c.ignoreEnd, "ignore-eos", false, "never choose a token that ends the reply")
 	flags.BoolVarP(&c.quiet, "quiet", "q", false, "print no reasoning and no timings")
 	c.reply.register(cmd)
+	c.vision.register(cmd)
 	c.model.registerGeneration(cmd)
 	root.AddCommand(cmd)
 }
@@ -87,8 +92,13 @@ func (c *runCommand) run(ctx context.Context, name, question string) error {
 	if err != nil {
 		return err
 	}
+	images, err := readImages(c.images)
+	if err != nil {
+		return err
+	}
 	prompt := console.Prompt{
-		System: console.Join(c.systems...), Document: document, Question: question, Raw: c.raw,
+		System: console.Join(
+			c.systems...), Images: images, Document: document, Question: question, Raw: c.raw,
 	}
 	if prompt.Empty() && !c.mayChat() {
 		return errors.New("the prompt is empty; give it after MODEL, or pipe it in")
@@ -114,6 +124,12 @@ func (c *runCommand) run(ctx context.Context, name, question string) error {
 		CacheFile: c.cache,
 	}
 	runner.Printer.Quiet = c.quiet
+	runner.EnableVision = func(ctx context.Context) error { return c.vision.require(ctx, m, name) }
+	if len(images) > 0 || c.vision.projector != "" {
+		if err := runner.EnableVision(ctx); err != nil {
+			return err
+		}
+	}
 	return c.withAdvice(c.respond(ctx, runner, prompt), m.Info())
 }
 
@@ -130,6 +146,8 @@ func (c *runCommand) checkFlags(question string) error {
 		return errors.New("-n 0 leaves no room for JSON")
 	case c.raw && console.Join(c.systems...) != "":
 		return errors.New("--system needs the chat template, which --raw leaves out")
+	case c.raw && len(c.images) > 0:
+		return errors.New("--image needs the chat template, which --raw leaves out")
 	case c.raw && (c.reply.asksForReasoning() || c.reply.budget > 0):
 		return errors.New("reasoning needs the chat template, which --raw leaves out")
 	case c.reply.asksForReasoning() && c.reply.forbidsReasoning():
@@ -140,6 +158,7 @@ func (c *runCommand) checkFlags(question string) error {
 		requireUTF8("--system", c.systems...),
 		requireUTF8("--stop", c.stops...),
 		console.CheckCacheFile(c.cache),
+		c.vision.check(),
 	)
 }
 

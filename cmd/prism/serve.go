@@ -22,6 +22,7 @@ const apiKeyVariable = "PRISM_API_KEY"
 type serveCommand struct {
 	model   modelFlags
 	reply   replyFlags
+	vision  servedVision
 	options server.Options
 	keys    []string
 	host    string
@@ -60,6 +61,7 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 	flags.DurationVar(&c.options.Drain, "drain", server.DefaultDrain,
 		"how long requests in progress may take after a signal")
 	c.reply.register(cmd)
+	c.vision.register(cmd)
 	c.model.registerGeneration(cmd)
 	root.AddCommand(cmd)
 }
@@ -88,6 +90,9 @@ func (c *serveCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
+	if err := c.vision.enable(ctx, m, name, options.Logger); err != nil {
+		return err
+	}
 	sessions, err := c.model.sessionOptions(m)
 	if err != nil {
 		return err
@@ -116,7 +121,7 @@ func (c *serveCommand) serverOptions(name string) (options server.Options, err e
 	if c.reply.wantsNoReply() {
 		return options, errors.New("-n 0 would leave no room for a reply; -1 is no limit")
 	}
-	if err := requireUTF8("--alias", options.Name); err != nil {
+	if err := cmp.Or(requireUTF8("--alias", options.Name), c.vision.check()); err != nil {
 		return options, err
 	}
 	if options.Queue == 0 { // which the options would take for the default

@@ -25,14 +25,17 @@ const (
 	IndexFile           = "model.safetensors.index.json"
 	TokenizerConfigFile = "tokenizer_config.json"
 
-	generationFile = "generation_config.json"
-	tokenizerFile  = "tokenizer.json"
-	templateFile   = "chat_template.jinja"
+	generationFile   = "generation_config.json"
+	tokenizerFile    = "tokenizer.json"
+	preprocessorFile = "preprocessor_config.json"
+	templateFile     = "chat_template.jinja"
 )
 
 // SettingsFiles lists the files besides the weights that a conversion reads if they exist.
 func SettingsFiles() []string {
-	return []string{ConfigFile, generationFile, tokenizerFile, TokenizerConfigFile, templateFile, IndexFile}
+	return []string{
+		ConfigFile, generationFile, tokenizerFile, TokenizerConfigFile, templateFile, preprocessorFile, IndexFile,
+	}
 }
 
 // Options adjusts a conversion.
@@ -128,7 +131,7 @@ func prepare(dir string, kind gguf.Type, options Options, open gguf.Opener) (*co
 	if err != nil {
 		return nil, err
 	}
-	weights, err := openCheckpoint(shards, open)
+	weights, err := openCheckpoint(shards, open, isLanguage)
 	if err != nil {
 		return nil, err
 	}

@@ -313,7 +313,11 @@ func FuzzConfig(f *testing.F) {
 		if err != nil || !slices.Contains([]string{"llama3", "qwen2", "qwen35"}, name) {
 			return
 		}
-		weights, err := openCheckpoint([]string{WeightsFile}, openIn(filepath.Join("testdata", name)))
+		weights, err := openCheckpoint(
+			[]string{WeightsFile},
+			openIn(filepath.Join("testdata", name)),
+			isLanguage,
+		)
 		require.NoError(t, err)
 		defer weights.close()
 		if plan, err := planTensors(model, weights, gguf.Q8_0); err == nil {

@@ -55,12 +55,16 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 			change: changeFor(described, t),
 		})
 	}
-	if len(weights.tensors) > 0 {
-		first := slices.Min(slices.Collect(maps.Keys(weights.tensors)))
-		return nil, fmt.Errorf("tensor %.80q has no place in the %s model that %s describes",
-			first, model.architecture, ConfigFile)
+	return append(steps, constants...), weights.checkUsedUp(model.architecture + " model")
+}
+
+// checkUsedUp refuses a tensor that has not been taken for what is being converted.
+func (c *checkpoint) checkUsedUp(what string) error {
+	if len(c.tensors) == 0 {
+		return nil
 	}
-	return append(steps, constants...), nil
+	first := slices.Min(slices.Collect(maps.Keys(c.tensors)))
+	return fmt.Errorf("tensor %.80q has no place in the %s that %s describes", first, what, ConfigFile)
 }
 
 func outputTensors(plan []step) []gguf.Tensor {

@@ -66,10 +66,11 @@ func shardNames(dir string) ([]string, error) {
 	return names, nil
 }
 
-func openCheckpoint(shards []string, open gguf.Opener) (*checkpoint, error) {
+// openCheckpoint leaves out the tensors that are not wanted.
+func openCheckpoint(shards []string, open gguf.Opener, wanted func(name string) bool) (*checkpoint, error) {
 	c := &checkpoint{tensors: map[string]storedTensor{}}
 	for _, name := range shards {
-		if err := c.addShard(name, open); err != nil {
+		if err := c.addShard(name, open, wanted); err != nil {
 			c.close()
 			return nil, err
 		}
@@ -77,7 +78,7 @@ func openCheckpoint(shards []string, open gguf.Opener) (*checkpoint, error) {
 	return c, nil
 }
 
-func (c *checkpoint) addShard(shard string, open gguf.Opener) error {
+func (c *checkpoint) addShard(shard string, open gguf.Opener, wanted func(name string) bool) error {
 	file, size, err := open(shard)
 	if err != nil {
 		return fmt.Errorf("cannot read the safetensors weights: %w", err)
@@ -90,7 +91,7 @@ func (c *checkpoint) addShard(shard string, open gguf.Opener) error {
 		return fmt.Errorf("%s: %w", shard, err)
 	}
 	for name, tensor := range tensors {
-		if isSkipped(name) {
+		if !wanted(name) {
 			continue
 		}
 		name = strings.Replace(name, "language_model.", "", 1)
@@ -102,9 +103,11 @@ func (c *checkpoint) addShard(shard string, open gguf.Opener) error {
 	return nil
 }
 
+func isLanguage(name string) bool { return !isSkipped(name) }
+
 // isSkipped picks out the vision encoder, multi-token prediction, and tables that the config implies.
 func isSkipped(name string) bool {
-	return strings.HasPrefix(name, "model.visual.") ||
+	return isVisual(name) ||
 		strings.HasPrefix(name, "mtp.") ||
 		strings.HasSuffix(name, ".rotary_emb.inv_freq")
 }
@@ -196,6 +199,9 @@ func (c *checkpoint) take(name string, shape []int) (source, error) {
 	s := source{name: name, kind: kind, rows: shape[0], columns: 1, data: t.data}
 	if len(shape) > 1 {
 		s.columns = shape[len(shape)-1]
+		for _, size := range shape[1 : len(shape)-1] {
+			s.rows *= size
+		}
 	}
 	size := t.data.Size()
 	rowBytes := int64(kind.RowBytes(s.columns))

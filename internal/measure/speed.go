@@ -23,8 +23,10 @@ const readRateBytes = 512 << 20
 type SpeedOptions struct {
 	// Prompt tokens are read at once and Generate tokens one by one, each after Depth tokens. 0 skips a part.
 	Prompt, Generate, Depth int
-	Runs                    int
-	NoWarmUp                bool
+	// ImageTokens, if not 0, is the size of an image to encode. The model's projector must allow it.
+	ImageTokens int
+	Runs        int
+	NoWarmUp    bool
 	// CopyToDepth fills the cache with copies of its first page instead of computing Depth tokens. A step
 	// then reads as much memory and does as much arithmetic, though its logits mean nothing.
 	CopyToDepth bool
@@ -38,9 +40,10 @@ type SpeedOptions struct {
 // Validate reports sizes that make no sense.
 func (o SpeedOptions) Validate() error {
 	switch {
-	case min(o.Prompt, o.Generate, o.Depth) < 0, max(o.Prompt, o.Generate, o.Depth) > math.MaxInt32:
+	case min(o.Prompt, o.Generate, o.Depth, o.ImageTokens) < 0,
+		max(o.Prompt, o.Generate, o.Depth) > math.MaxInt32:
 		return errors.New("a number of tokens is negative or too large")
-	case o.Prompt == 0 && o.Generate == 0:
+	case o.Prompt == 0 && o.Generate == 0 && o.ImageTokens == 0:
 		return errors.New("there is nothing to time: both parts have 0 tokens")
 	case o.Runs < 1:
 		return errors.New("the number of runs must be at least 1")
@@ -54,12 +57,15 @@ type Rates struct {
 	PrefillDeviation float64 `json:"prefill_standard_deviation"`
 	Decode           float64 `json:"decode_tokens_per_second"`
 	DecodeDeviation  float64 `json:"decode_standard_deviation"`
+	Encode           float64 `json:"image_tokens_per_second,omitempty"`
+	EncodeDeviation  float64 `json:"image_standard_deviation,omitempty"`
 	// DecodeBytes counts the weights only. ReadBytes is how fast the same threads merely read memory.
 	DecodeBytes float64 `json:"decode_bytes_per_second"`
 	ReadBytes   float64 `json:"read_bytes_per_second"`
 
 	PrefillProfile []Share `json:"prefill_profile,omitempty"`
 	DecodeProfile  []Share `json:"decode_profile,omitempty"`
+	EncodeProfile  []Share `json:"image_profile,omitempty"`
 }
 
 // Speed times a model the way llama-bench does: random tokens, no sampling, and nothing reused between runs.
@@ -118,6 +124,10 @@ func timeParts(ctx context.Context, m *model.Model, pool *prism.Pool, options Sp
 	if err != nil {
 		return Rates{}, err
 	}
+	encode, err := t.timeImage(ctx)
+	if err != nil {
+		return Rates{}, err
+	}
 	decode, err := t.timePart(ctx, "timing decode", options.Generate, 1)
 	return Rates{
 		Prefill:          prefill.mean,
@@ -126,6 +136,9 @@ func timeParts(ctx context.Context, m *model.Model, pool *prism.Pool, options Sp
 		Decode:           decode.mean,
 		DecodeDeviation:  decode.deviation,
 		DecodeProfile:    decode.profile,
+		Encode:           encode.mean,
+		EncodeDeviation:  encode.deviation,
+		EncodeProfile:    encode.profile,
 	}, err
 }
 
@@ -136,6 +149,7 @@ type timer struct {
 	start      *model.Checkpoint // where every run begins
 	vocabulary int32
 	random     *rand.Rand
+	profile    *prism.Profile // of the part that is being timed, or nil
 }
 
 func (t *timer) reachDepth(ctx context.Context) error {
@@ -163,19 +177,24 @@ func (t *timer) timePart(ctx context.Context, task string, count, step int) (par
 	}
 	t.Progress(task, 0, t.Runs)
 	if !t.NoWarmUp {
-		if _, err := t.timeRun(ctx, step, step, nil); err != nil {
+		if _, err := t.timeRun(ctx, step, step); err != nil {
 			return partRate{}, err
 		}
 	}
-	var profile *prism.Profile
+	return t.repeat(task, count, func() (time.Duration, error) { return t.timeRun(ctx, count, step) })
+}
+
+// repeat averages runs that each take count tokens.
+func (t *timer) repeat(task string, count int, timeRun func() (time.Duration, error)) (partRate, error) {
 	if t.Profile {
-		profile = new(prism.Profile)
+		t.profile = new(prism.Profile)
+		defer func() { t.profile = nil }()
 	}
 	var rates []float64
 	var total time.Duration
 	for run := range t.Runs {
 		t.Progress(task, run, t.Runs)
-		elapsed, err := t.timeRun(ctx, count, step, profile)
+		elapsed, err := timeRun()
 		if err != nil {
 			return partRate{}, err
 		}
@@ -187,26 +206,33 @@ func (t *timer) timePart(ctx context.Context, task string, count, step int) (par
 		part.deviation = stat.StdDev(rates, nil)
 	}
 	if t.Profile {
-		part.profile = shares(profile.Operations(), total, count*t.Runs)
+		part.profile = shares(t.profile.Operations(), total, count*t.Runs)
 	}
 	return part, nil
 }
 
-// timeRun adds the run's operations to the profile, unless that is nil.
-func (t *timer) timeRun(ctx context.Context, count, step int, profile *prism.Profile) (time.Duration, error) {
+func (t *timer) timeRun(ctx context.Context, count, step int) (time.Duration, error) {
 	if err := t.session.Restore(t.start); err != nil {
 		return 0, err
 	}
 	tokens := t.tokens(count)
-	t.pool.SetProfile(profile)
+	return t.timed(func() error {
+		for batch := range slices.Chunk(tokens, step) {
+			if err := t.session.Feed(ctx, batch...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// timed also adds the operations of the work to the profile, if there is one.
+func (t *timer) timed(work func() error) (time.Duration, error) {
+	t.pool.SetProfile(t.profile)
 	defer t.pool.SetProfile(nil)
 	began := time.Now()
-	for batch := range slices.Chunk(tokens, step) {
-		if err := t.session.Feed(ctx, batch...); err != nil {
-			return 0, err
-		}
-	}
-	return max(time.Since(began), time.Nanosecond), nil // a coarse clock may not have moved
+	err := work()
+	return max(time.Since(began), time.Nanosecond), err // a coarse clock may not have moved
 }
 
 func (t *timer) tokens(count int) []int32 {

@@ -6,8 +6,6 @@ import (
 	"image"
 	"image/draw"
 	"io"
-
-	"golang.org/x/image/webp"
 )
 
 // Channels is the number of bytes in a pixel: red, green and blue.
@@ -58,30 +56,6 @@ func (i interruptible) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return i.reader.Read(p)
-}
-
-// decodeWebP mends the colours of lossy files. Those have video's range of levels, from 16 for black to 235
-// for white, where package image assumes JPEG's full range.
-func decodeWebP(r io.Reader) (image.Image, error) {
-	decoded, err := webp.Decode(r)
-	switch lossy := decoded.(type) {
-	case *image.YCbCr:
-		widenLevels(lossy)
-	case *image.NYCbCrA:
-		widenLevels(&lossy.YCbCr)
-	}
-	return decoded, err
-}
-
-func widenLevels(picture *image.YCbCr) {
-	for i, level := range picture.Y {
-		picture.Y[i] = toLevel((float32(level) - 16) * 255 / 219)
-	}
-	for _, plane := range [][]uint8{picture.Cb, picture.Cr} {
-		for i, level := range plane {
-			plane[i] = toLevel((float32(level)-128)*255/224 + 128)
-		}
-	}
 }
 
 // toLevel rounds a value to the nearest that a byte holds.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/bep/imagemeta"
 	"github.com/gabriel-vasile/mimetype"
-	"golang.org/x/image/webp"
 )
 
 const (
@@ -39,7 +38,7 @@ type format struct {
 var formats = map[string]*format{
 	"image/png":  {name: "PNG", config: png.DecodeConfig, decode: png.Decode, metadata: imagemeta.PNG},
 	"image/jpeg": {name: "JPEG", config: jpeg.DecodeConfig, decode: jpeg.Decode, metadata: imagemeta.JPEG},
-	"image/webp": {name: "WebP", config: webp.DecodeConfig, decode: decodeWebP, metadata: imagemeta.WebP},
+	"image/webp": {name: "WebP", config: webPConfig, decode: decodeWebP, metadata: imagemeta.WebP},
 	"image/gif":  {name: "GIF", config: gif.DecodeConfig, decode: gif.Decode, metadata: imagemeta.GIF},
 }
 

@@ -2,7 +2,6 @@ package openai
 
 import (
 	"encoding/json"
-	"strings"
 
 	"prism/chat"
 	"prism/server/internal/wire"
@@ -29,25 +28,21 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &parts); err != nil {
 		return err
 	}
-	var text strings.Builder
-	separator := "" // only texts that are neighbours need one
-	for _, part := range parts {
-		switch part.Type {
-		case "text", "refusal":
-			text.WriteString(separator)
-			text.WriteString(part.Text + part.Refusal)
-			separator = "\n"
-		case "image_url":
-			image := chat.ParseImage(string(part.ImageURL))
-			image.At = text.Len()
-			c.images = append(c.images, image)
-			separator = ""
-		default:
+	neutral := make([]wire.Part, len(parts))
+	for i, part := range parts {
+		switch {
+		case part.Type == "text" || part.Type == "refusal":
+			neutral[i].Text = part.Text + part.Refusal
+		case part.Type != "image_url":
 			return wire.BadRequest("messages",
 				"content of type %.40q is not supported: only text and image_url are", part.Type)
+		case part.ImageURL == "":
+			return wire.BadRequest("messages", "an image_url part has no url")
+		default:
+			neutral[i].Image = string(part.ImageURL)
 		}
 	}
-	c.text = text.String()
+	c.text, c.images = wire.Join(neutral)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -15,8 +16,10 @@ import (
 )
 
 const (
-	// MaxBodyBytes limits a request's body.
-	MaxBodyBytes = 8 << 20
+	// MaxBodyBytes limits a request's body, which has room for ten photos from a phone.
+	MaxBodyBytes = 64 << 20
+	// MaxTextBytes limits all of a body that is not an image. Text takes many times its size to process.
+	MaxTextBytes = 8 << 20
 	// MaxObjects bounds the memory of a decoded body, since two bytes can make a struct.
 	MaxObjects = 100_000
 )
@@ -28,7 +31,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, tooLarge(MaxBodyBytes, "bytes")
 	}
 	var buffer bytes.Buffer
-	buffer.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+	buffer.Grow(int(min(max(r.ContentLength, 0), MaxTextBytes)) + bytes.MinRead)
 	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge(MaxBodyBytes, "bytes")
@@ -43,8 +46,11 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if err := jsonvalue.CheckText(body); err != nil {
 		return nil, BadRequest("", "the request body: %v", err)
 	}
-	if countObjects(body) > MaxObjects {
+	switch objects, imageBytes := survey(body); {
+	case objects > MaxObjects:
 		return nil, tooLarge(MaxObjects, "JSON objects")
+	case len(body)-imageBytes > MaxTextBytes:
+		return nil, tooLarge(MaxTextBytes, "bytes besides its images")
 	}
 	return body, nil
 }
@@ -57,20 +63,33 @@ func tooLarge(limit int, unit string) error {
 	}
 }
 
-func countObjects(body []byte) int {
-	count := 0
-	inString := false
+// survey counts a body's objects, and the bytes of its strings that begin as an inline image does.
+func survey(body []byte) (objects, imageBytes int) {
+	opened := -1 // where the string that is being read begins
 	for i := 0; i < len(body); i++ {
 		switch char := body[i]; {
 		case char == '\\':
 			i++ // What is escaped neither ends a string nor opens an object.
+		case char == '"' && opened < 0:
+			opened = i + 1
 		case char == '"':
-			inString = !inString
-		case char == '{' && !inString:
-			count++
+			if looksLikeImage(body[opened:i]) {
+				imageBytes += i - opened
+			}
+			opened = -1
+		case char == '{' && opened < 0:
+			objects++
 		}
 	}
-	return count
+	return objects, imageBytes
+}
+
+// imageStarts is how a data: URL begins, and the base64 of a PNG, JPEG, WebP or GIF file.
+var imageStarts = []string{"data:", "iVBOR", "/9j/", `\/9j\/`, "UklGR", "R0lGOD"}
+
+func looksLikeImage(text []byte) bool {
+	begins := func(start string) bool { return bytes.HasPrefix(text, []byte(start)) }
+	return slices.ContainsFunc(imageStarts, begins) && !bytes.ContainsRune(text, ' ')
 }
 
 // Unmarshal is json.Unmarshal with errors that are fit for the client.

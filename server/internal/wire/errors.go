@@ -61,6 +61,9 @@ func Classify(err error) *Error {
 	case lacksMemory:
 		e.Status = http.StatusServiceUnavailable
 		e.Code = "out_of_memory"
+	case errors.Is(err, model.ErrNoProjector):
+		e.Status = http.StatusBadRequest
+		e.Message += "; start the server with --vision or --mmproj"
 	case errors.Is(err, chat.ErrInvalid),
 		errors.Is(err, chat.ErrNoTemplate),
 		errors.Is(err, model.ErrInvalid):

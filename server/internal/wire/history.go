@@ -109,14 +109,21 @@ func (h *History) Messages() ([]chat.Message, error) {
 
 func (e entry) join() chat.Message {
 	message := e.Message
+	message.Content, message.Images = Join(e.parts)
+	message.Reasoning = strings.Join(e.thoughts, "\n")
+	return message
+}
+
+// Join returns the content of a message that has some parts, and its images.
+func Join(parts []Part) (content string, images []chat.Image) {
 	var text strings.Builder
 	separator := "" // Only texts that are neighbours need one.
-	for _, part := range e.parts {
+	for _, part := range parts {
 		switch {
 		case part.Image != "":
 			image := chat.ParseImage(part.Image)
 			image.At = text.Len()
-			message.Images = append(message.Images, image)
+			images = append(images, image)
 			separator = ""
 		case part.Unreadable != "":
 			const note = "[Content of type %.40q is left out here, because it cannot be read.]"
@@ -128,7 +135,5 @@ func (e entry) join() chat.Message {
 			separator = "\n"
 		}
 	}
-	message.Content = text.String()
-	message.Reasoning = strings.Join(e.thoughts, "\n")
-	return message
+	return text.String(), images
 }

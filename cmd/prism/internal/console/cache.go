@@ -44,17 +44,24 @@ func checkWritable(path string) error {
 // cachePlan is what a run would like the cache file to hold.
 type cachePlan struct {
 	tokens []int32
+	images []*model.Image // for the placeholders among them, which all come before the question
 	// lasting is how many of them come before the question, and so will serve the next one too.
 	lasting     int
 	hasDocument bool
 }
 
-// planCache takes a prompt and its tokens.
+// planCache takes a prompt and its request.
 func (r *Runner) planCache(
-	ctx context.Context, assistant *chat.Assistant, prompt Prompt, tokens []int32,
+	ctx context.Context, assistant *chat.Assistant, prompt Prompt, request *chat.Request,
 ) (cachePlan, error) {
-	plan := cachePlan{tokens: tokens, lasting: len(tokens), hasDocument: prompt.Document != ""}
-	if prompt.Question == "" || (prompt.System == "" && prompt.Document == "") {
+	tokens := request.Tokens()
+	plan := cachePlan{
+		tokens:      tokens,
+		images:      request.Images(),
+		lasting:     len(tokens),
+		hasDocument: prompt.Document != "" || len(prompt.Images) > 0,
+	}
+	if prompt.Question == "" || (prompt.System == "" && !plan.hasDocument) {
 		return plan, nil
 	}
 	// Only the template knows where the question begins: there the tokens part from those with another.
@@ -82,7 +89,7 @@ func (r *Runner) cacheSystemPrompt(ctx context.Context, assistant *chat.Assistan
 	if err != nil {
 		return err
 	}
-	plan, err := r.planCache(ctx, assistant, prompt, request.Tokens())
+	plan, err := r.planCache(ctx, assistant, prompt, request)
 	if err != nil {
 		return err
 	}
@@ -101,6 +108,8 @@ func sharedLength(a, b []int32) int {
 	return shared
 }
 
+func sameImages(a, b []*model.Image) bool { return slices.EqualFunc(a, b, (*model.Image).Equal) }
+
 // useCache loads the cache file, and brings it up to the plan unless that would lose a document's state.
 // Later sessions find the state in the model's prefix cache.
 func (r *Runner) useCache(ctx context.Context, plan cachePlan) error {
@@ -113,26 +122,36 @@ func (r *Runner) useCache(ctx context.Context, plan cachePlan) error {
 	started := time.Now()
 	recomputed, err := session.LoadWithProgress(ctx, r.CacheFile, r.Printer.Progress)
 	r.Printer.endLine()
-	_, beyondContext := errors.AsType[*model.ContextError](err) // it is then some other prompt's
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !beyondContext {
+	_, beyondContext := errors.AsType[*model.ContextError](err)
+	isAnothers := beyondContext || errors.Is(err, model.ErrNoProjector) // it cannot be this prompt's
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !isAnothers {
 		return err
 	}
-	saved := session.Tokens()
+	saved, savedImages, err := session.Prompt()
+	if err != nil {
+		return err
+	}
 	if recomputed {
 		r.Printer.remark("prompt cache: made with other arithmetic or an earlier release; computed again, %s",
-			describePrompt(len(saved), 0, time.Since(started)))
+			describePrompt(session.Len(), 0, time.Since(started)))
 	}
 
-	shared := sharedLength(saved, plan.tokens)
-	losesNothing := shared == len(saved) && !beyondContext
+	shared := 0
+	if count := min(len(savedImages), len(plan.images)); sameImages(
+		savedImages[:count],
+		plan.images[:count],
+	) {
+		shared = sharedLength(saved, plan.tokens)
+	}
+	losesNothing := shared == len(saved) && !isAnothers
 	// Only a dense model's plan goes beyond the lasting part. Writing that again would gain next to nothing.
 	onlyQuestionDiffers := shared >= plan.lasting && len(plan.tokens) > plan.lasting && !losesNothing
 	switch {
-	case len(plan.tokens) == 0 || slices.Equal(saved, plan.tokens) || onlyQuestionDiffers:
+	case len(plan.tokens) == 0 || losesNothing && shared == len(plan.tokens) || onlyQuestionDiffers:
 	case losesNothing || plan.hasDocument:
-		return r.saveCache(ctx, session, plan.tokens)
+		return r.saveCache(ctx, session, plan)
 	default:
-		r.Printer.remark("prompt cache: left as it is; only a run with -f or piped text replaces it")
+		r.Printer.remark("prompt cache: left as it is; only a run with -f, --image or piped text replaces it")
 	}
 	if recomputed {
 		return r.renewCache(ctx, session)
@@ -140,11 +159,17 @@ func (r *Runner) useCache(ctx context.Context, plan cachePlan) error {
 	return nil
 }
 
-func (r *Runner) saveCache(ctx context.Context, session *model.Session, tokens []int32) error {
+func (r *Runner) saveCache(ctx context.Context, session *model.Session, plan cachePlan) error {
 	if err := checkWritable(r.CacheFile); err != nil {
 		return err
 	}
-	request := model.Request{Prompt: tokens, Boundaries: []int{len(tokens)}, Progress: r.Printer.Progress}
+	request := model.Request{
+		Prompt:        plan.tokens,
+		Images:        plan.images,
+		Boundaries:    []int{len(plan.tokens)},
+		Progress:      r.Printer.Progress,
+		ImageProgress: r.Printer.imageProgress,
+	}
 	usage, err := session.Prefill(ctx, request)
 	r.Printer.endLine()
 	if err != nil {

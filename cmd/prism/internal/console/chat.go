@@ -15,7 +15,8 @@ import (
 	"prism/sample"
 )
 
-const help = `/undo    forget your last message and its reply
+const help = `/image   show the model a FILE with your next message
+/undo    forget your last message and its reply
 /retry   answer your last message again
 /clear   forget every turn
 /help    show this list
@@ -23,7 +24,7 @@ const help = `/undo    forget your last message and its reply
 Ctrl-C stops a reply.
 Paste text of any length, or type """ before and after several lines.`
 
-var commands = []string{"/undo", "/retry", "/clear", "/help", "/exit"}
+var commands = []string{"/image", "/undo", "/retry", "/clear", "/help", "/exit"}
 
 // commandShape tells a command from a message that begins with a path or a comment.
 var commandShape = regexp.MustCompile(`^/[a-z?]+$`)
@@ -53,16 +54,19 @@ func (r *Runner) Chat(ctx context.Context, system string) error {
 	signal.Reset(os.Interrupt)
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // between replies it does nothing
 	r.Printer.Note("Type a message, or /help.")
-	return dialogue{conversation: conversation, printer: r.Printer}.run(ctx, editor.Read)
+	d := dialogue{conversation: conversation, printer: r.Printer, enableVision: r.EnableVision}
+	return d.run(ctx, editor.Read)
 }
 
 // dialogue is a chat in progress.
 type dialogue struct {
 	conversation *chat.Conversation
 	printer      *Printer
+	enableVision func(context.Context) error
+	images       []chat.Image // for the next message
 }
 
-func (d dialogue) run(ctx context.Context, read func(context.Context) (string, error)) error {
+func (d *dialogue) run(ctx context.Context, read func(context.Context) (string, error)) error {
 	for ctx.Err() == nil {
 		message, err := read(ctx)
 		switch {
@@ -80,10 +84,14 @@ func (d dialogue) run(ctx context.Context, read func(context.Context) (string, e
 }
 
 // handle acts on a message or a command, and reports whether the chat goes on.
-func (d dialogue) handle(ctx context.Context, message string) bool {
+func (d *dialogue) handle(ctx context.Context, message string) bool {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
 	command := strings.TrimSpace(message)
+	if word, file, _ := strings.Cut(command, " "); word == "/image" {
+		d.attach(ctx, strings.TrimSpace(file))
+		return true
+	}
 	switch command {
 	case "":
 	case "/exit", "/bye", "/quit":
@@ -91,13 +99,17 @@ func (d dialogue) handle(ctx context.Context, message string) bool {
 	case "/help", "/?":
 		d.printer.Note(help)
 	case "/undo":
-		if d.conversation.Undo() {
+		if len(d.images) > 0 {
+			d.images = nil
+			d.printer.Note("Dropped the images for the next message.")
+		} else if d.conversation.Undo() {
 			d.printer.Note("Forgot the last turn.")
 		} else {
 			d.printer.Note("There is nothing to undo.")
 		}
 	case "/clear":
 		d.conversation.Clear()
+		d.images = nil
 		d.printer.Note("Forgot every turn.")
 	case "/retry":
 		d.reply(ctx, d.conversation.Retry(ctx))
@@ -105,13 +117,14 @@ func (d dialogue) handle(ctx context.Context, message string) bool {
 		if commandShape.MatchString(command) {
 			d.printer.Note("%s is not a command; see /help.", command)
 		} else {
-			d.reply(ctx, d.conversation.Send(ctx, message))
+			d.send(ctx, message)
 		}
 	}
 	return true
 }
 
-func (d dialogue) reply(ctx context.Context, events iter.Seq2[chat.Event, error]) {
+// reply reports whether the conversation has kept the message that was answered.
+func (d *dialogue) reply(ctx context.Context, events iter.Seq2[chat.Event, error]) bool {
 	_, err := d.printer.Reply(events)
 	switch {
 	case err == nil:
@@ -122,10 +135,11 @@ func (d dialogue) reply(ctx context.Context, events iter.Seq2[chat.Event, error]
 	}
 	d.printer.Note("")
 	d.advanceSeed()
+	return err == nil || ctx.Err() != nil
 }
 
 // advanceSeed keeps a seeded chat repeatable while letting /retry give another reply.
-func (d dialogue) advanceSeed() {
+func (d *dialogue) advanceSeed() {
 	adjust := d.conversation.Options.Sampling
 	if adjust == nil {
 		return

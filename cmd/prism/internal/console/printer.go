@@ -50,7 +50,11 @@ func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) (chat.Done, error) 
 	for event, err := range events {
 		switch event := event.(type) {
 		case chat.Progress:
-			p.Progress(event.Done, event.Total)
+			if event.Image > 0 {
+				p.imageProgress(event.Image, event.Encoded)
+			} else {
+				p.Progress(event.Done, event.Total)
+			}
 		case chat.Dropped:
 			p.Note("The context is full: forgot %s.", english.Plural(event.Turns, "old turn", "old turns"))
 		case chat.Reasoning:
@@ -77,6 +81,10 @@ func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) (chat.Done, error) 
 
 // Progress shows how much of a long prompt has been read.
 func (p *Printer) Progress(done, total int) { p.progress.Count("reading the prompt", done, total) }
+
+func (p *Printer) imageProgress(image int, share float64) {
+	p.progress.Count(fmt.Sprint("encoding image ", image), int(100*share), 100)
+}
 
 // Note prints a line that is no part of an answer.
 func (p *Printer) Note(format string, args ...any) {

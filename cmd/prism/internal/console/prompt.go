@@ -10,12 +10,14 @@ import (
 type Prompt struct {
 	// Document is text from files or a pipe, and Question follows it after a blank line. Any may be empty.
 	System, Document, Question string
+	// Images come before the text.
+	Images []chat.Image
 	// Raw continues the text as it is, with control tokens parsed and no chat template.
 	Raw bool
 }
 
 // Empty reports whether there is nothing to answer.
-func (p Prompt) Empty() bool { return p.Document == "" && p.Question == "" }
+func (p Prompt) Empty() bool { return p.Document == "" && p.Question == "" && len(p.Images) == 0 }
 
 // opening returns the messages before the user's first.
 func (p Prompt) opening() []chat.Message {
@@ -23,6 +25,10 @@ func (p Prompt) opening() []chat.Message {
 		return nil
 	}
 	return []chat.Message{chat.System(p.System)}
+}
+
+func (p Prompt) message() chat.Message {
+	return chat.Message{Role: chat.RoleUser, Content: p.text(), Images: p.Images}
 }
 
 func (p Prompt) text() string { return Join(p.Document, p.Question) }

@@ -15,6 +15,8 @@ type Runner struct {
 	Printer  *Printer
 	// CacheFile, if set, keeps the model's state for a prompt from one run to the next.
 	CacheFile string
+	// EnableVision is called when a chat is given an image. It finds the projector, or says why it cannot.
+	EnableVision func(context.Context) error
 }
 
 // Answer prints the reply to a prompt, and returns how it ended.
@@ -32,7 +34,7 @@ func (r *Runner) Read(ctx context.Context, prompt Prompt) error {
 	if err != nil {
 		return err
 	}
-	r.Printer.remark("prompt: %s; no reply was asked for", describePrompt(len(request.Tokens()), 0, 0))
+	r.Printer.remark("prompt: %s; no reply was asked for", describePrompt(request.Len(), 0, 0))
 	return nil
 }
 
@@ -45,7 +47,7 @@ func (r *Runner) read(ctx context.Context, prompt Prompt) (*chat.Request, error)
 	if err != nil || r.CacheFile == "" {
 		return request, err
 	}
-	plan, err := r.planCache(ctx, assistant, prompt, request.Tokens())
+	plan, err := r.planCache(ctx, assistant, prompt, request)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func (r *Runner) prepare(
 	ctx context.Context, assistant *chat.Assistant, prompt Prompt,
 ) (*chat.Request, error) {
 	if !prompt.Raw {
-		return assistant.Prepare(ctx, append(prompt.opening(), chat.User(prompt.text())), r.Options)
+		return assistant.Prepare(ctx, append(prompt.opening(), prompt.message()), r.Options)
 	}
 	tokens, err := assistant.EncodeRaw(prompt.text())
 	if err != nil {
