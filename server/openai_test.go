@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -186,16 +187,30 @@ func TestOfficialClientWithARealModel(t *testing.T) {
 	}
 }
 
-func TestOfficialPythonClient(t *testing.T) {
+// runPython runs a script of testdata, which must succeed.
+func runPython(t *testing.T, script string, urls ...string) {
+	t.Helper()
 	python := os.Getenv("PRISM_TEST_PYTHON")
 	if python == "" {
 		t.Skip("PRISM_TEST_PYTHON is not set")
 	}
-	options := Options{APIKey: "key"}
-	realURL := start(t, realModel(t), options).url
-	scriptedURL := start(t, scriptedModel(t), options).url
-	command := exec.CommandContext(t.Context(), python, "testdata/client.py", realURL, scriptedURL)
+	command := exec.CommandContext(t.Context(), python, append([]string{"testdata/" + script}, urls...)...)
 	command.Env = append(os.Environ(), "no_proxy=127.0.0.1")
 	output, err := command.CombinedOutput()
 	assert.NoError(t, err, string(output))
+}
+
+func TestOfficialPythonClient(t *testing.T) {
+	options := Options{APIKey: "key"}
+	runPython(t, "client.py", start(t, realModel(t), options).url, start(t, scriptedModel(t), options).url)
+}
+
+func TestOfficialClientsOfTheOtherProtocols(t *testing.T) {
+	// With so short an interval, signs of life fall between all other events.
+	options := Options{
+		APIKey:    "key",
+		KeepAlive: time.Millisecond,
+		Session:   model.SessionOptions{Context: 1024},
+	}
+	runPython(t, "protocols.py", start(t, scriptedModel(t), options).url)
 }
