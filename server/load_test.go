@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"prism/chat"
 	"prism/internal/chattest"
 	"prism/model"
 )
@@ -145,43 +146,73 @@ func TestALongPrefillDoesNotFreezeAnotherStream(t *testing.T) {
 
 // A job is a request and the text that it gets alone.
 type job struct {
-	path string
-	body object
-	want string
+	speaker speaker
+	body    object
+	want    string
 }
 
-// mixedJobs returns varied requests, and their answers from a server that has no company and no cache.
+// fetch returns as much of the reasoning and the answer as arrives.
+func (j job) fetch(ctx context.Context, url string) (string, error) {
+	response, err := http.DefaultClient.Do(newRequest(ctx, url+j.speaker.path, j.body))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	got, err := j.speaker.read(answer{response})
+	return got.Reasoning + got.Content + got.failure, err
+}
+
+// completionSpeaker reads text completions, and whole chat completions too.
+var completionSpeaker = speaker{path: completionsPath, hear: func(h *heard, event value) {
+	h.Content += event.text("choices.0.text") + event.text("choices.0.message.content")
+}}
+
+// mixedJobs returns varied requests in all protocols, and their answers from a server that has no company and
+// no cache.
 func mixedJobs(t *testing.T, m *model.Model, count int) []job {
 	t.Helper()
 	alone := start(t, m, Options{Session: model.SessionOptions{NoReuse: true, NoSpeculation: true}})
 	jobs := make([]job, count)
 	for i := range jobs {
-		text := strings.Repeat("shared ", i%5*4) + fmt.Sprint(i)
-		j := job{
-			path: chatPath,
-			body: say(text, "seed", i, "max_tokens", 8+i%16, "stream", i%2 == 0, "reasoning_effort", "none"),
-		}
-		switch i % 5 {
-		case 1:
-			j.path = completionsPath
-			j.body["prompt"] = text
-		case 2:
-			j.body["response_format"] = object{"type": "json_object"}
-		case 3:
-			j.body["reasoning_effort"] = "low"
-			j.body["reasoning_budget"] = 2
-		case 4:
-			j.body["tools"] = []object{{"function": object{"name": "f"}}}
-			j.body["logprobs"] = true
-		}
-		response := alone.open(j.path, j.body)
+		j := variedJob(i)
+		response := alone.open(j.speaker.path, j.body)
 		require.Equal(t, http.StatusOK, response.StatusCode)
-		var err error
-		j.want, err = readText(response)
+		got, err := j.speaker.read(response)
 		require.NoError(t, err)
+		require.Empty(t, got.failure)
+		j.want = got.Reasoning + got.Content
 		jobs[i] = j
 	}
 	return jobs
+}
+
+func variedJob(i int) job {
+	text := strings.Repeat("shared ", i%5*4) + fmt.Sprint(i)
+	q := asking(chat.User(text))
+	q.maxTokens = 8 + i%16
+	q.sampling = object{"seed": i}
+	if i%3 == 0 {
+		q.tools = []chat.Tool{sky}
+	}
+	j := job{speaker: speakers[0], body: speakers[0].body(q)}
+	switch kind := i % 8; kind {
+	case 1, 2, 3:
+		j = job{speaker: speakers[kind], body: speakers[kind].body(q)}
+	case 4:
+		j.speaker = completionSpeaker
+		j.body["prompt"] = text
+	case 5:
+		j.body["reasoning_effort"] = "none"
+		j.body["response_format"] = object{"type": "json_object"}
+	case 6:
+		j.body["reasoning_budget"] = 2
+		j.body["logprobs"] = true
+	case 7:
+		j.speaker.hear = completionSpeaker.hear
+		j.body["reasoning_effort"] = "none"
+		j.body["stream"] = false
+	}
+	return j
 }
 
 func TestConcurrentClientsGetTheTextTheyWouldAlone(t *testing.T) {
@@ -189,9 +220,9 @@ func TestConcurrentClientsGetTheTextTheyWouldAlone(t *testing.T) {
 		m := chattest.Random(t, architecture, chattest.Thinking)
 		s := start(t, m, Options{})
 		var clients sync.WaitGroup
-		for _, j := range mixedJobs(t, m, 10) {
+		for _, j := range mixedJobs(t, m, 16) {
 			clients.Go(func() {
-				got, err := fetch(t.Context(), s.url+j.path, j.body)
+				got, err := j.fetch(t.Context(), s.url)
 				assert.NoError(t, err)
 				assert.Equal(t, j.want, got)
 			})

@@ -29,7 +29,7 @@ func (j job) run(t *testing.T, url string, patience time.Duration) (left bool) {
 	if patience > 0 {
 		defer time.AfterFunc(patience, cancel).Stop()
 	}
-	got, err := fetch(ctx, url+j.path, j.body)
+	got, err := j.fetch(ctx, url)
 	if patience > 0 && err != nil {
 		assert.ErrorIs(t, err, context.Canceled)
 		assert.True(t, strings.HasPrefix(j.want, got), "%q does not start %q", got, j.want)

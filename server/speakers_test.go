@@ -3,11 +3,9 @@ package server
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -78,16 +76,6 @@ func (s *testServer) ask(p speaker, q question) heard {
 	require.NoError(s.t, err)
 	require.Empty(s.t, h.failure)
 	return h
-}
-
-// fetch returns as much of a reply as arrives.
-func (p speaker) fetch(ctx context.Context, url string, q question) (heard, error) {
-	response, err := http.DefaultClient.Do(newRequest(ctx, url+p.path, p.body(q)))
-	if err != nil {
-		return heard{}, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	return p.read(answer{response})
 }
 
 func (p speaker) read(response answer) (heard, error) {
