@@ -6,6 +6,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -15,10 +16,12 @@ import (
 // Assistant answers for one model. It is safe for concurrent use, and replies that run at the same time
 // share the model's forward steps.
 type Assistant struct {
-	model     *model.Model
-	sessions  model.SessionOptions
-	format    *format
-	formatErr error // kept for later, since raw prompts need no template
+	model    *model.Model
+	sessions model.SessionOptions
+	// A file may have a second template, for requests with tools. A fault in either is kept for later, since
+	// raw prompts need none.
+	format, toolFormat       *format
+	formatErr, toolFormatErr error
 }
 
 // New returns an assistant whose sessions have the given options.
@@ -33,8 +36,22 @@ func New(m *model.Model, sessions model.SessionOptions) (*Assistant, error) {
 		return nil, err
 	}
 	a := &Assistant{model: m, sessions: sessions}
-	a.format, a.formatErr = newFormat(m.Info(), m.Tokenizer())
+	info := m.Info()
+	a.format, a.formatErr = newFormat(info, m.Tokenizer())
+	a.toolFormat, a.toolFormatErr = a.format, a.formatErr
+	if info.ToolTemplate != "" {
+		info.ChatTemplate = info.ToolTemplate
+		a.toolFormat, a.toolFormatErr = newFormat(info, m.Tokenizer())
+	}
 	return a, nil
+}
+
+// formatFor returns the format of a request, or why this model cannot answer any messages with its options.
+func (a *Assistant) formatFor(o Options) (*format, error) {
+	if len(o.Tools) > 0 {
+		return a.toolFormat, cmp.Or(a.toolFormatErr, o.Validate())
+	}
+	return a.format, cmp.Or(a.formatErr, o.Validate())
 }
 
 // InScope returns an assistant like a that shares what it has read only within a scope, such as one

@@ -51,6 +51,8 @@ func ask(t *testing.T, a *Assistant, text string, o Options) Done {
 	return collect(t, a.Reply(t.Context(), []Message{User(text)}, o))
 }
 
+func greedy(o *sample.Options) { o.Temperature = 0 }
+
 func seeded(seed int) func(*sample.Options) {
 	return func(o *sample.Options) { o.Seed = new(uint64(seed)) }
 }
@@ -79,6 +81,7 @@ func TestStopStringsEndTheAnswerOnly(t *testing.T) {
 	done := ask(t, a, "hi", Options{Stop: []string{"END"}})
 	assert.Equal(t, Message{Role: RoleAssistant, Content: "an Each ", Reasoning: "END?"}, done.Message)
 	assert.Equal(t, FinishStop, done.Finish)
+	assert.Equal(t, "END", done.StopString)
 	assert.Equal(t, "an Each END more", ask(t, a, "hi", Options{Stop: []string{"more!"}}).Message.Content)
 }
 
@@ -110,8 +113,6 @@ func TestToolCalls(t *testing.T) {
 		assert.Equal(t, c.finish, done.Finish, c.name)
 		assert.Len(t, done.Message.ToolCalls, c.calls, c.name)
 	}
-	never := Options{Tools: shell, ToolChoice: ToolChoice{Never: true}}
-	assert.Empty(t, ask(t, a, "go", never).Message.ToolCalls)
 }
 
 func TestAForcedCallFitsItsSchemaInBothForms(t *testing.T) {
@@ -167,14 +168,12 @@ func TestASchemaBindsTheAnswerAndNotTheReasoning(t *testing.T) {
 
 func TestPrepareRefuses(t *testing.T) {
 	a := assistant(t, chattest.Random(t, "qwen3", chattest.Plain), model.SessionOptions{Context: 256})
-	pattern := []byte(`{"properties": {"a": {"type": "string", "contains": {}}}}`)
 	for want, o := range map[string]Options{
 		"effort":                 {Effort: "extreme"},
 		"matches none":           {Tools: shell, ToolChoice: ToolChoice{Name: "missing"}},
 		"1024 tools":             {Tools: make([]Tool, maxTools+1)},
 		"JSON values":            {TemplateArgs: map[string]any{"a": make([]int, 300_000)}},
 		"no name":                {Tools: []Tool{{}}},
-		"contains":               {Tools: []Tool{{Name: "f", Strict: true, Parameters: pattern}}},
 		"outside the vocabulary": {Sampling: sample.Overrides{LogitBias: map[int32]float32{9999: 1}}.Apply},
 		"emperature":             {Sampling: func(o *sample.Options) { o.Temperature = math.NaN() }},
 	} {
@@ -184,10 +183,6 @@ func TestPrepareRefuses(t *testing.T) {
 	}
 	_, err := a.Prepare(t.Context(), []Message{User(strings.Repeat("x", 256))}, Options{})
 	assert.ErrorAs(t, err, new(*model.ContextError))
-
-	a = assistant(t, chattest.Random(t, "qwen3", chatML), model.SessionOptions{})
-	_, err = a.Prepare(t.Context(), []Message{User("hi")}, Options{Tools: shell})
-	assert.ErrorContains(t, err, "tools need a model")
 }
 
 func TestAModelWithoutATemplateContinuesRawText(t *testing.T) {
@@ -226,12 +221,11 @@ func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 		{Name: bad},
 		{ToolCalls: []ToolCall{{Name: bad}}},
 		{ToolCalls: []ToolCall{{Name: "f", Arguments: `{"a": "` + bad + `"}`}}},
-		{ToolCalls: []ToolCall{{Name: "f", Arguments: `{"a": "\ud83d"}`}}},
 	} {
 		m.Role = RoleAssistant
 		_, err := a.Prepare(t.Context(), []Message{m}, Options{})
 		assert.ErrorIs(t, err, ErrInvalid)
-		assert.Regexp(t, "not UTF-8|half of a surrogate pair", err)
+		assert.ErrorContains(t, err, "not UTF-8")
 	}
 	for _, o := range []Options{
 		{Stop: []string{bad}},

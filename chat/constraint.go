@@ -3,45 +3,53 @@ package chat
 import (
 	"slices"
 
+	"prism/chat/internal/parse"
 	"prism/chat/internal/toolcall"
-	"prism/model"
 	"prism/sample"
 	"prism/tokenize"
 )
 
-// grammar returns the form that the answer must have, tool calls included, or nil if it is free.
-func (f *format) grammar(o Options) (*sample.Grammar, error) {
-	tools := o.callable()
-	anyStrict := slices.ContainsFunc(tools, func(tool toolcall.Tool) bool { return tool.Strict })
-	bindsCalls := o.ToolChoice.forced() || anyStrict || o.Grammar != nil
-	if len(tools) == 0 || !bindsCalls {
-		return o.Grammar, nil
+// grammar returns the form that a reply must have, or nil if it is free.
+func (f *format) grammar(p prompt, o Options) *sample.Grammar {
+	answer := f.answerGrammar(p.tools, o)
+	if answer == nil || p.start != parse.InReasoning || f.reasoning(p.start, 0) != nil {
+		return answer
 	}
-	calls, err := toolcall.Grammar(f.dialect, tools, f.tokenizer.Lookup)
-	if err != nil {
-		return nil, err
-	}
-	if o.ToolChoice.forced() {
-		return calls, nil
-	}
-	if o.Grammar != nil {
-		return sample.Choice(o.Grammar, calls), nil
-	}
-	// A grammar's characters never match a special token, so the prose ends where the first call opens.
-	prose, err := sample.GBNF("root ::= .*")
-	if err != nil {
-		return nil, err
-	}
-	return sample.Sequence(prose, sample.Repeat(calls, 0, 1)), nil
+	// The sampler knows the end of reasoning only as a token, so here the grammar has to find it.
+	lineBreaks := sample.Repeat(sample.Text("\n"), 0, 2)
+	return sample.Sequence(sample.TextUntil(parse.ThinkCloseText), lineBreaks, answer)
 }
 
-// checkEnding refuses options that would end a reply, or not end it, against its grammar.
-func checkEnding(r model.Request, tokenizer *tokenize.Tokenizer) error {
-	constrained := r.Sampling.Grammar != nil
-	if constrained && r.IgnoreEnd {
+// answerGrammar covers all that follows the reasoning, tool calls included.
+func (f *format) answerGrammar(support toolSupport, o Options) *sample.Grammar {
+	dialect := support.dialect
+	tools := o.callable()
+	switch {
+	case len(o.Tools) > 0 && o.ToolChoice.Never && o.Grammar == nil:
+		return dialect.NoCalls()
+	case len(tools) == 0:
+		return o.Grammar
+	case o.ToolChoice.forced():
+		return dialect.Grammar(tools, f.tokenizer.Lookup)
+	case o.Grammar != nil:
+		return sample.Choice(o.Grammar, dialect.Grammar(tools, f.tokenizer.Lookup))
+	case o.hasStrictTool() || !support.listed: // A model that was not trained for calls needs the help.
+		return dialect.ProseThenCalls(tools, f.tokenizer.Lookup)
+	}
+	return nil
+}
+
+func (o Options) hasStrictTool() bool {
+	return slices.ContainsFunc(o.callable(), func(tool toolcall.Tool) bool { return tool.Strict })
+}
+
+// checkEnding refuses options that would end a reply, or not end it, against a grammar that they ask for.
+func checkEnding(o Options, tokenizer *tokenize.Tokenizer) error {
+	constrained := o.Grammar != nil || o.ToolChoice.forced() || o.hasStrictTool()
+	if constrained && o.IgnoreEnd {
 		return invalid("a reply under a grammar, a schema or a strict tool cannot ignore its end")
 	}
-	for _, token := range r.StopTokens {
+	for _, token := range o.StopTokens {
 		if token < 0 || int(token) >= tokenizer.Size() {
 			return invalid("stop token %d is outside the vocabulary of %d", token, tokenizer.Size())
 		}

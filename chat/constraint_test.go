@@ -14,7 +14,7 @@ func TestForcedXMLCallsLetTheModelWriteWhatTheSchemaAllows(t *testing.T) {
 		"<|go|>", callOpen, "\n<function=f>\n", "<parameter=a>\n", "null\n</parameter>\n", "</function>\n",
 		callClose,
 	})
-	a.format.dialect = toolcall.XML{}
+	a.format.tools.dialect = toolcall.XML
 	const null = `{"a": null}`
 	for _, c := range []struct {
 		parameters string

@@ -29,17 +29,16 @@ func (f *format) continuation(ctx context.Context, messages []Message, o Options
 	// The template is left to lay out the message, and is cut off at a word that occurs nowhere else.
 	cut := rand.Text()
 	last.Content += cut
-	masked, err := f.render(ctx, append(earlier, last), o)
+	r, err := f.render(ctx, append(earlier, last), o)
 	if err != nil {
 		return prompt{}, err
 	}
-	masked, _, found := strings.Cut(masked, cut)
+	masked, _, found := strings.Cut(r.masked, cut)
 	if !found {
 		return prompt{}, invalid("the model's chat template leaves out the message that is to be continued")
 	}
-	p := prompt{start: parse.InAnswer, continued: true}
-	p.text, p.trusted = unmask(masked)
-	return p, nil
+	r.masked = masked
+	return r.prompt(parse.InAnswer, true), nil
 }
 
 // withOpenReasoning takes content that opens a reasoning block, and never closes it, for reasoning.
@@ -64,16 +63,15 @@ func (f *format) continueReasoning(
 		return prompt{}, invalid("message %d: %w", len(earlier), err)
 	}
 	o.Thinking = ThinkingOn
-	masked, err := f.render(ctx, earlier, o)
+	r, err := f.render(ctx, earlier, o)
 	if err != nil {
 		return prompt{}, err
 	}
-	if !opensReasoning(masked) {
-		masked += parse.ThinkOpenText + "\n"
+	if !r.endsWith(parse.ThinkOpenText) {
+		r.masked += parse.ThinkOpenText + "\n"
 	}
-	p := prompt{start: parse.InReasoning, continued: true}
-	p.text, p.trusted = unmask(masked + f.maskAll.apply(last.Reasoning))
-	return p, nil
+	r.masked += f.maskAll.apply(last.Reasoning)
+	return r.prompt(parse.InReasoning, true), nil
 }
 
 // withReply returns the messages and their reply, which is either one more or the rest of the last.

@@ -27,7 +27,7 @@ type Conversation struct {
 
 // NewConversation starts a conversation from the given messages, typically one [System] message or none.
 func (a *Assistant) NewConversation(o Options, messages ...Message) (*Conversation, error) {
-	if err := a.checkChat(o); err != nil {
+	if _, err := a.formatFor(o); err != nil {
 		return nil, err
 	}
 	session, err := a.model.NewSession(a.sessions)

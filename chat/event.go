@@ -55,7 +55,9 @@ type Done struct {
 	// Message is the whole reply.
 	Message Message
 	Finish  Finish
-	Usage   Usage
+	// StopString is the one of Options.Stop that ended the answer, if any did.
+	StopString string
+	Usage      Usage
 }
 
 // Finish says why a reply ended, in OpenAI's words.

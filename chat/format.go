@@ -1,15 +1,14 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"prism/chat/internal/jinja"
 	"prism/chat/internal/parse"
-	"prism/chat/internal/toolcall"
 	"prism/model"
 	"prism/sample"
 	"prism/tokenize"
@@ -25,17 +24,24 @@ type format struct {
 	maskControl *mask // hides control tokens
 	maskAll     *mask // hides markers such as <think> too
 
-	dialect    toolcall.Dialect // nil if the template teaches no calls
-	lateSystem Role             // the role in which the template shows a system message that is not the first
-	efforts    []Effort         // the values of reasoning_effort that work, in rising order
+	// These are learned by trying the template.
+	showsSystem     bool // a system message that comes first
+	showsLateSystem bool
+	tools           toolSupport
+	efforts         []Effort // the values of reasoning_effort that work, in rising order
+}
+
+// CheckTemplate returns the error that a chat template has whatever it is given, if any.
+func CheckTemplate(source string) error {
+	_, err := jinja.Compile(source)
+	return err
 }
 
 func newFormat(info model.Info, tokenizer *tokenize.Tokenizer) (*format, error) {
-	source := info.ChatTemplate
-	if source == "" {
+	if info.ChatTemplate == "" {
 		return nil, ErrNoTemplate
 	}
-	compiled, err := jinja.Compile(source)
+	compiled, err := jinja.Compile(info.ChatTemplate)
 	if err != nil {
 		return nil, fmt.Errorf("the model's chat template: %w", err)
 	}
@@ -44,74 +50,73 @@ func newFormat(info model.Info, tokenizer *tokenize.Tokenizer) (*format, error) 
 		template:    compiled,
 		maskControl: newMask(tokenizer, false),
 		maskAll:     newMask(tokenizer, true),
-		dialect:     toolcall.Detect(source),
-		lateSystem:  RoleSystem,
 	}
-	if err := f.probeLateSystem(); err != nil {
+	if err := f.probe(info); err != nil {
 		return nil, err
-	}
-	if strings.Contains(source, "reasoning_effort") {
-		if err := f.probeEfforts(trainedEfforts(info)); err != nil {
-			return nil, err
-		}
 	}
 	return f, nil
 }
 
-// probeLateSystem tries whether the template shows a system message in mid-conversation. Some refuse it, and
-// some leave it out.
-func (f *format) probeLateSystem() error {
-	const note = "a late note"
-	messages := []Message{User("1"), {Role: RoleAssistant, Content: "2"}, System(note), User("3")}
-	text, err := f.render(context.Background(), messages, Options{})
-	if errors.Is(err, jinja.ErrLimit) {
-		return err
-	}
-	if !strings.Contains(text, note) {
-		f.lateSystem = RoleUser
-	}
-	return nil
+// A rendering is a prompt as masked text.
+type rendering struct {
+	masked string
+	tools  toolSupport // how it presents them
 }
 
-// probeEfforts keeps the levels that the template accepts, and either names or prints.
-func (f *format) probeEfforts(candidates []Effort) error {
-	for _, effort := range candidates {
-		name := string(effort)
-		o := Options{TemplateArgs: map[string]any{"reasoning_effort": name}}
-		text, err := f.render(context.Background(), []Message{User("1")}, o)
-		if errors.Is(err, jinja.ErrLimit) {
-			return err
+// render lays a conversation out. If the template refuses it as it is, it is tried in the plainest shape, and
+// then without anything that the template has to know of tools.
+func (f *format) render(ctx context.Context, messages []Message, o Options) (rendering, error) {
+	s, err := f.newScript(messages, o)
+	if err != nil {
+		return rendering{}, invalid("%w", err)
+	}
+	s.messages = f.placeSystem(s.messages)
+	var firstErr error
+	for attempt, tools := range []toolSupport{f.tools, f.tools, describedTools} {
+		text, err := f.template.Render(ctx, f.shape(s, tools, attempt > 0).variables())
+		if err == nil {
+			return rendering{masked: spellImages(text), tools: tools}, nil
 		}
-		if err == nil && (f.template.Mentions(name) || slices.Contains(strings.Fields(text), name)) {
-			f.efforts = append(f.efforts, effort)
+		firstErr = cmp.Or(firstErr, err)
+		if ctx.Err() != nil || errors.Is(err, jinja.ErrLimit) {
+			break
 		}
 	}
-	return nil
+	if _, raised := errors.AsType[*jinja.RaisedError](firstErr); raised {
+		return rendering{}, invalid("the model's chat template refuses it: %w", firstErr)
+	}
+	return rendering{}, fmt.Errorf("rendering the model's chat template: %w", cmp.Or(ctx.Err(), firstErr))
 }
 
-// render returns the prompt as masked text.
-func (f *format) render(ctx context.Context, messages []Message, o Options) (string, error) {
-	variables, err := f.variables(messages, o)
-	if err != nil {
-		return "", invalid("%w", err)
+// shape fits a script to what the template shows, and if plain is set to what the strictest ones demand.
+func (f *format) shape(s script, tools toolSupport, plain bool) script {
+	s = tools.supply(s)
+	if !f.showsSystem {
+		s.messages = systemAsUser(s.messages)
 	}
-	text, err := f.template.Render(ctx, variables)
-	if _, raised := errors.AsType[*jinja.RaisedError](err); raised {
-		return "", invalid("the model's chat template refuses it: %w", err)
+	if plain {
+		s.messages = withShortIDs(alternating(s.messages))
 	}
-	if err != nil {
-		return "", fmt.Errorf("rendering the model's chat template: %w", err)
+	if tools.dialect.Single {
+		s.messages = oneCallATurn(s.messages)
 	}
-	return spellImages(text), nil
+	return s
 }
 
 // A prompt is a conversation as one text.
 type prompt struct {
 	text    string
 	trusted []tokenize.Range // where the text may hold special tokens
-	start   parse.Phase      // where the reply begins
-	// continued says that the reply begins in mid-text, where its first blanks count.
-	continued bool
+	tools   toolSupport
+
+	start     parse.Phase // where the reply begins
+	continued bool        // it begins in mid-text, where its first blanks count
+}
+
+func (r rendering) prompt(start parse.Phase, continued bool) prompt {
+	p := prompt{tools: r.tools, start: start, continued: continued}
+	p.text, p.trusted = unmask(r.masked)
+	return p
 }
 
 func (f *format) prompt(ctx context.Context, messages []Message, o Options) (prompt, error) {
@@ -122,26 +127,25 @@ func (f *format) prompt(ctx context.Context, messages []Message, o Options) (pro
 }
 
 func (f *format) newTurn(ctx context.Context, messages []Message, o Options) (prompt, error) {
-	masked, err := f.render(ctx, messages, o)
+	r, err := f.render(ctx, messages, o)
 	if err != nil {
 		return prompt{}, err
 	}
-	p := prompt{start: parse.AtStart}
+	start := parse.AtStart
 	switch {
-	case opensReasoning(masked) && o.thinking() == ThinkingOff:
-		masked += thinkClosing // The template has no switch of its own.
-		p.start = parse.InAnswer
-	case opensReasoning(masked):
-		p.start = parse.InReasoning
-	case strings.HasSuffix(strings.TrimSpace(masked), parse.ThinkCloseText):
-		p.start = parse.InAnswer
+	case r.endsWith(parse.ThinkOpenText) && o.thinking() == ThinkingOff:
+		r.masked += thinkClosing // The template has no switch of its own.
+		start = parse.InAnswer
+	case r.endsWith(parse.ThinkOpenText):
+		start = parse.InReasoning
+	case r.endsWith(parse.ThinkCloseText):
+		start = parse.InAnswer
 	}
-	p.text, p.trusted = unmask(masked)
-	return p, nil
+	return r.prompt(start, false), nil
 }
 
-func opensReasoning(masked string) bool {
-	return strings.HasSuffix(strings.TrimSpace(masked), parse.ThinkOpenText)
+func (r rendering) endsWith(marker string) bool {
+	return strings.HasSuffix(strings.TrimSpace(r.masked), marker)
 }
 
 // reasoning tells the sampler about the reasoning block, or is nil if the vocabulary has no tokens for one.

@@ -15,7 +15,9 @@ import (
 	"pgregory.net/rapid"
 
 	"prism/chat/internal/parse"
+	"prism/chat/internal/toolcall"
 	"prism/gguf"
+	"prism/internal/chattest"
 	"prism/internal/jsonvalue"
 	"prism/internal/randommodel"
 	"prism/model"
@@ -27,9 +29,6 @@ var realTemplates = map[string]string{
 	"Qwen-Qwen3-0.6B.jinja": "480ed87ce573f2b06f424496c30be1c0e9d9ed8c8743f22f89b32e019eed3d13",
 	"Qwen3.5-4B.jinja":      "da938e76e106b8de1bbaf18a03da1c316c816b3ab58401a593eff81f1bf15a9b",
 }
-
-const chatML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}" +
-	"<|im_start|>assistant\n"
 
 func corpusFile(t testing.TB, name string) string {
 	t.Helper()
@@ -59,9 +58,9 @@ func testFormat(t testing.TB, source string) *format {
 
 func rendered(t testing.TB, f *format, messages []Message, o Options) string {
 	t.Helper()
-	masked, err := f.render(t.Context(), messages, o)
+	r, err := f.render(t.Context(), messages, o)
 	require.NoError(t, err)
-	text, _ := unmask(masked)
+	text, _ := unmask(r.masked)
 	return text
 }
 
@@ -130,6 +129,7 @@ func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
 	f := testFormat(t, `{{ tools | tojson(ensure_ascii=true) }}{% for m in messages %}`+
 		`<|im_start|>{{ m.content | trim }}>{{ m.name }}{{ m.reasoning_content }}{{ m.tool_calls }}`+
 		`<|im_end|>{% endfor %}{{ extra }}`)
+	f.tools = toolSupport{dialect: toolcall.Hermes, listed: true, calls: true, results: true}
 	specials := func(text string) []int32 {
 		p, err := f.prompt(t.Context(), []Message{
 			User(text),
@@ -198,19 +198,8 @@ func TestSystemMessages(t *testing.T) {
 	}
 }
 
-func TestReplayedArgumentsAreAMappingInTheOrderWritten(t *testing.T) {
-	f := testFormat(t, "{% for call in messages[0].tool_calls %}{{ call.function.arguments }}{% endfor %}")
-	replay := func(arguments string) []Message {
-		return []Message{{Role: RoleAssistant, ToolCalls: []ToolCall{{Name: "f", Arguments: arguments}}}}
-	}
-	assert.Equal(t, "{'z': 1, 'a': 2}", rendered(t, f, replay(`{"z":1,"a":2}`), Options{}))
-	assert.Equal(t, "{}", rendered(t, f, replay(""), Options{}))
-	_, err := f.render(t.Context(), replay(`{"z":`), Options{})
-	assert.ErrorIs(t, err, ErrInvalid)
-}
-
 func TestThinkingOffClosesABlockThatTheTemplateAlwaysOpens(t *testing.T) {
-	f := testFormat(t, chatML+"<think>")
+	f := testFormat(t, chattest.ChatML+"<think>")
 	p, err := f.prompt(t.Context(), []Message{User("")}, Options{Thinking: ThinkingOff})
 	require.NoError(t, err)
 	assert.Equal(t, parse.InAnswer, p.start)
@@ -218,12 +207,12 @@ func TestThinkingOffClosesABlockThatTheTemplateAlwaysOpens(t *testing.T) {
 }
 
 func TestInvalidConversations(t *testing.T) {
-	f := testFormat(t, "{{ raise_exception('no assistant first') if messages[0].role == 'assistant' }}")
+	f := testFormat(t, "{{ raise_exception('no secrets') if 'secret' in messages[-1].content }}")
 	for want, messages := range map[string][]Message{
-		"20000 messages":     make([]Message, maxMessages+1),
-		"no messages":        nil,
-		`role "robot"`:       {{Role: "robot"}},
-		"no assistant first": {{Role: RoleAssistant}},
+		"20000 messages": make([]Message, maxMessages+1),
+		"no messages":    nil,
+		`role "robot"`:   {{Role: "robot"}},
+		"no secrets":     {User("a secret")},
 	} {
 		_, err := f.render(t.Context(), messages, Options{})
 		assert.ErrorIs(t, err, ErrInvalid)

@@ -57,10 +57,11 @@ func User(content string) Message { return Message{Role: RoleUser, Content: cont
 type Tool struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
+	// EmptyDescription gives the template a Description that is empty, which is otherwise left out.
+	EmptyDescription bool `json:"-"`
 	// Parameters is the JSON schema of the arguments. The model sees its keys in the order written.
 	Parameters json.RawMessage `json:"parameters,omitempty"`
-	// Strict makes the arguments of every call fit Parameters, which must then use only keywords that can
-	// be enforced.
+	// Strict makes the arguments of every call fit Parameters, as far as a grammar can enforce that.
 	Strict bool `json:"-"`
 }
 

@@ -68,7 +68,7 @@ const (
 
 // ToolChoice says whether the model must call a tool. The zero value lets it decide.
 type ToolChoice struct {
-	// Never shows the model its tools but takes no call from it.
+	// Never shows the model its tools but keeps it from beginning a call.
 	Never bool
 	// Required makes it call one, with arguments that fit the tool's schema.
 	Required bool

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"prism/chat/internal/parse"
+	"prism/chat/internal/toolcall"
 	"prism/model"
 	"prism/sample"
 )
@@ -25,6 +26,9 @@ type reply struct {
 	usage     Usage
 	ended     bool // by a stop string or by the one call allowed
 	abandoned bool // by the caller
+
+	callID     string // of the call that has begun
+	callFailed bool
 
 	tokens   []heldToken
 	parsed   int // the bytes of text that the parser has been given
@@ -55,6 +59,7 @@ func (r *Request) streamOn(ctx context.Context, session *model.Session) iter.Seq
 			yield:   yield,
 			cancel:  cancel,
 		}
+		defer out.parser.Close()
 		out.read(r.generate(ctx, session, out.send))
 	}
 }
@@ -117,13 +122,14 @@ func (r *reply) finish(cutShort bool) {
 			r.tokens[i].event.Answer = false
 		}
 	}
+	stopString := r.stops.Found()
 	r.flush()
 
-	done := Done{Message: r.sent.message(), Finish: FinishStop, Usage: r.usage}
+	done := Done{Message: r.sent.message(), Finish: FinishStop, StopString: stopString, Usage: r.usage}
 	switch {
 	case cutShort && !r.ended:
 		done.Finish = FinishLength
-	case len(done.Message.ToolCalls) > 0:
+	case len(done.Message.ToolCalls) > 0 && !r.callFailed: // A stream's reader would run the half call too.
 		done.Finish = FinishToolCalls
 	}
 	r.send(done)
@@ -142,12 +148,24 @@ func (r *reply) deliver(parts []parse.Part) {
 			r.send(Reasoning(part.Text))
 		case parse.Call:
 			r.flush()
-			call := ToolCall{ID: "call_" + rand.Text(), Name: part.Call.Name, Arguments: part.Call.Arguments}
-			r.send(CallStart{ID: call.ID, Name: call.Name})
-			r.send(CallArguments(call.Arguments))
-			r.send(call)
-			r.ended = r.options.SingleCall || r.options.ToolChoice.Name != ""
+			r.deliverCall(part.Step)
 		}
+	}
+}
+
+func (r *reply) deliverCall(step toolcall.Step) {
+	switch step.Stage {
+	case toolcall.Begun:
+		r.callID = "call_" + rand.Text()
+		r.send(CallStart{ID: r.callID, Name: step.Name})
+	case toolcall.Continued:
+		r.send(CallArguments(step.Arguments))
+	case toolcall.Ended:
+		r.send(ToolCall{ID: r.callID, Name: step.Name, Arguments: step.Arguments})
+		r.ended = r.options.SingleCall || r.options.ToolChoice.Name != ""
+	case toolcall.Failed:
+		r.callFailed = true
+		r.send(CallFailed{})
 	}
 }
 

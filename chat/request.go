@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -28,14 +29,15 @@ type Request struct {
 
 // Prepare is the half of Reply that can refuse the messages or the options. It does not run the model.
 func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) (*Request, error) {
-	if err := a.checkChat(o); err != nil {
+	format, err := a.formatFor(o)
+	if err != nil {
 		return nil, err
 	}
 	texts, images, err := a.takeImages(messages)
 	if err != nil {
 		return nil, err
 	}
-	prompt, err := a.format.prompt(ctx, texts, o)
+	prompt, err := format.prompt(ctx, texts, o)
 	if err != nil {
 		return nil, err
 	}
@@ -43,35 +45,23 @@ func (a *Assistant) Prepare(ctx context.Context, messages []Message, o Options) 
 	if err != nil {
 		return nil, err
 	}
+	sampling := a.sampling(&o, prompt.start)
+	if mayReason(o, prompt.start) {
+		sampling.Reasoning = format.reasoning(prompt.start, o.ReasoningBudget)
+	}
+	sampling.Grammar = format.grammar(prompt, o)
 	parsing := parse.Options{
-		Start:     prompt.start,
-		Continued: prompt.continued,
-		Dialect:   a.format.dialect,
-		Tools:     o.callable(),
+		Start:      prompt.start,
+		Continued:  prompt.continued,
+		Dialect:    prompt.tools.dialect,
+		Tools:      o.callable(),
+		Structured: o.Grammar != nil,
 	}
-	grammar, err := a.format.grammar(o)
-	if err != nil {
-		return nil, invalid("%w", err)
-	}
-	request, err := a.newRequest(a.model.Tokenizer().WithBOS(tokens), images, o, parsing, grammar)
+	request, err := a.newRequest(a.model.Tokenizer().WithBOS(tokens), images, o, parsing, sampling)
 	if err == nil && len(images) > 0 {
 		request.source = source{messages: slices.Clone(messages), options: o}
 	}
 	return request, err
-}
-
-// checkChat refuses options with which this model cannot answer any messages.
-func (a *Assistant) checkChat(o Options) error {
-	if a.formatErr != nil {
-		return a.formatErr
-	}
-	if err := o.Validate(); err != nil {
-		return err
-	}
-	if a.format.dialect == nil && len(o.callable()) > 0 {
-		return invalid("tools need a model whose chat template uses <tool_call>")
-	}
-	return nil
 }
 
 // PrepareRaw is like Prepare for tokens to continue as they are, with no template. The reply is all [Text].
@@ -80,7 +70,8 @@ func (a *Assistant) PrepareRaw(tokens []int32, o Options) (*Request, error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	return a.newRequest(tokens, nil, o, parse.Options{Start: parse.InAnswer}, o.Grammar)
+	sampling := a.sampling(&o, parse.InAnswer)
+	return a.newRequest(tokens, nil, o, parse.Options{Start: parse.InAnswer}, sampling)
 }
 
 // EncodeRaw returns the tokens of a text for PrepareRaw, with control tokens as such and no BOS token added.
@@ -101,15 +92,10 @@ func (a *Assistant) encode(text string, trusted []tokenize.Range) ([]int32, erro
 	return tokens, err
 }
 
-// newRequest settles what the model will be asked, and refuses now what it would refuse later. The grammar
-// covers the tool calls as well as the answer.
+// newRequest settles what the model will be asked, and refuses now what it would refuse later.
 func (a *Assistant) newRequest(
-	tokens []int32, images []*model.Image, o Options, parsing parse.Options, grammar *sample.Grammar,
+	tokens []int32, images []*model.Image, o Options, parsing parse.Options, sampling sample.Options,
 ) (*Request, error) {
-	sampling := a.sampling(o, parsing.Start)
-	if grammar != nil {
-		sampling.Grammar = grammar
-	}
 	ends := messageEnds(a.model.Tokenizer(), tokens)
 	generation := model.Request{
 		Prompt:      tokens,
@@ -133,29 +119,29 @@ func (a *Assistant) newRequest(
 	if err != nil {
 		return nil, err
 	}
-	if err := checkEnding(generation, a.model.Tokenizer()); err != nil {
+	if err := checkEnding(o, a.model.Tokenizer()); err != nil {
 		return nil, err
 	}
 	// The reply applies the stop strings itself, so that they spare the reasoning and the calls.
 	generation.Stop = nil
-	if o.Grammar == nil && len(parsing.Tools) == 0 {
-		o.Grammar = sampling.Grammar // Options.Sampling may have set it.
-	}
 	return &Request{assistant: a, options: o, generation: generation, parsing: parsing}, nil
 }
 
-// sampling returns the model's recommendation for a reply with or without reasoning, as o adjusts it.
-func (a *Assistant) sampling(o Options, start parse.Phase) sample.Options {
-	mayReason := start == parse.InReasoning || start == parse.AtStart && o.thinking() != ThinkingOff
-	sampling := a.model.Info().Sampling(mayReason)
+// sampling returns the model's recommendation for a reply with or without reasoning, as o adjusts it. If
+// o.Sampling sets a grammar and o has none, it becomes o's.
+func (a *Assistant) sampling(o *Options, start parse.Phase) sample.Options {
+	sampling := a.model.Info().Sampling(mayReason(*o, start))
 	if o.Sampling != nil {
 		o.Sampling(&sampling)
 	}
+	o.Grammar = cmp.Or(o.Grammar, sampling.Grammar)
+	sampling.Grammar = o.Grammar
 	sampling.Reasoning = nil
-	if mayReason {
-		sampling.Reasoning = a.format.reasoning(start, o.ReasoningBudget)
-	}
 	return sampling
+}
+
+func mayReason(o Options, start parse.Phase) bool {
+	return start == parse.InReasoning || start == parse.AtStart && o.thinking() != ThinkingOff
 }
 
 // Tokens returns the prompt as the model will read it, with one placeholder for each image.

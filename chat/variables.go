@@ -4,56 +4,64 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"maps"
 
 	"prism/chat/internal/jinja"
+	"prism/chat/internal/toolcall"
 	"prism/internal/jsonvalue"
 )
 
-const (
-	maxMessages  = 20_000
-	maxJSONDepth = 64
-)
+const maxMessages = 20_000
 
-// variables returns what transformers would give the template, with special spellings masked.
-func (f *format) variables(messages []Message, o Options) (map[string]jinja.Value, error) {
+// A script is what a template is to render, checked and with special spellings masked. Whatever is added to
+// its texts from here on is trusted.
+type script struct {
+	messages []Message // in which the arguments of every call are a JSON object
+	tools    []*jsonvalue.Value
+	settings map[string]jinja.Value
+}
+
+func (f *format) newScript(messages []Message, o Options) (script, error) {
 	if len(messages) > maxMessages {
-		return nil, fmt.Errorf("there are over %d messages", maxMessages)
-	}
-	for i, m := range messages {
-		if err := m.check(); err != nil {
-			return nil, fmt.Errorf("message %d: %w", i, err)
-		}
+		return script{}, fmt.Errorf("there are over %d messages", maxMessages)
 	}
 	if len(messages) == 0 {
-		return nil, errors.New("there are no messages")
+		return script{}, errors.New("there are no messages")
 	}
-
-	variables := f.settings(o)
-	convert := converter{
+	s := script{settings: f.settings(o)}
+	masker := masker{
 		format: f,
-		json:   jsonvalue.Parser{MaxDepth: maxJSONDepth, Edit: f.maskAll.apply},
+		json:   jsonvalue.Parser{MaxDepth: toolcall.MaxDepth, Edit: f.maskAll.apply},
 	}
-	var err error
+	for i, m := range messages {
+		masked, err := masker.message(m)
+		if err != nil {
+			return script{}, fmt.Errorf("message %d: %w", i, err)
+		}
+		s.messages = append(s.messages, masked)
+	}
+	for _, tool := range o.Tools {
+		masked, err := masker.tool(tool)
+		if err != nil {
+			return script{}, fmt.Errorf("tools: %w", err)
+		}
+		s.tools = append(s.tools, masked)
+	}
 	for name, value := range o.TemplateArgs {
-		variables[name], err = convert.marshalled(value)
+		masked, err := masker.marshalled(value)
 		if err != nil {
-			return nil, fmt.Errorf("template argument %.40q: %w", name, err)
+			return script{}, fmt.Errorf("template argument %.40q: %w", name, err)
 		}
+		s.settings[name] = jinja.FromJSON(masked)
 	}
-	if len(o.Tools) > 0 {
-		variables["tools"], err = convertEach(o.Tools, convert.tool)
-		if err != nil {
-			return nil, fmt.Errorf("tools: %w", err)
-		}
-	}
-	variables["messages"], err = convertEach(normalize(messages, f.lateSystem), convert.message)
-	return variables, err
+	return s, nil
 }
 
 // settings returns the variables that hold none of the caller's text.
 func (f *format) settings(o Options) map[string]jinja.Value {
-	variables := map[string]jinja.Value{"tools": nil, "documents": nil, "add_generation_prompt": true}
+	variables := map[string]jinja.Value{
+		"tools": nil, "documents": nil, "add_generation_prompt": true, "bos_token": "", "eos_token": "",
+	}
 	if id, ok := f.tokenizer.BOS(); ok {
 		variables["bos_token"] = f.tokenizer.Spelling(id)
 	}
@@ -69,94 +77,65 @@ func (f *format) settings(o Options) map[string]jinja.Value {
 	return variables
 }
 
-// normalize merges the leading system messages, and gives later ones the role lateSystem.
-func normalize(messages []Message, lateSystem Role) []Message {
-	var leading []string
-	for len(messages) > 0 && messages[0].Role.instructs() {
-		leading = append(leading, messages[0].Content)
-		messages = messages[1:]
-	}
-	normal := make([]Message, 0, len(messages)+1)
-	if len(leading) > 0 {
-		normal = append(normal, System(strings.Join(leading, "\n\n")))
-	}
-	for _, m := range messages {
-		if m.Role.instructs() {
-			m.Role = lateSystem
-		}
-		normal = append(normal, m)
-	}
-	return normal
-}
-
-// A converter makes the template's values for one prompt. All its JSON shares one parser's limits.
-type converter struct {
+// A masker masks the caller's text for one prompt. All its JSON shares one parser's limits.
+type masker struct {
 	format *format
 	json   jsonvalue.Parser
 }
 
-func (c *converter) message(m Message) (jinja.Value, error) {
+func (k *masker) message(m Message) (Message, error) {
+	if err := m.check(); err != nil {
+		return Message{}, err
+	}
+	mask := k.format.maskAll.apply
+	masked := Message{
+		Role:       m.Role,
+		Name:       mask(m.Name),
+		Reasoning:  mask(m.Reasoning),
+		ToolCallID: mask(m.ToolCallID),
+	}
 	// The application and the model may write markers such as <think>; nobody may write control tokens.
-	contentMask := c.format.maskAll
-	if m.Role == RoleSystem || m.Role == RoleAssistant {
-		contentMask = c.format.maskControl
+	if m.Role.instructs() || m.Role == RoleAssistant {
+		masked.Content = k.format.maskControl.apply(m.Content)
+	} else {
+		masked.Content = mask(m.Content)
 	}
-	fields := new(jinja.Dict)
-	fields.Set("role", string(m.Role))
-	fields.Set("content", contentMask.apply(m.Content))
-	setIfAny := func(key, text string) {
-		if text != "" {
-			fields.Set(key, c.format.maskAll.apply(text))
+	for _, call := range m.ToolCalls {
+		object, ok := toolcall.Arguments(call.Arguments)
+		if !ok { // Clients replay a call that was cut off for as long as the conversation lasts.
+			object = "{}"
 		}
-	}
-	setIfAny("reasoning_content", m.Reasoning)
-	setIfAny("name", m.Name)
-	setIfAny("tool_call_id", m.ToolCallID)
-	if len(m.ToolCalls) > 0 {
-		calls, err := convertEach(m.ToolCalls, c.call)
+		arguments, err := k.json.Parse([]byte(object))
 		if err != nil {
-			return nil, err
+			return Message{}, fmt.Errorf("the arguments of the call to %.40q: %w", call.Name, err)
 		}
-		fields.Set("tool_calls", calls)
+		call = ToolCall{ID: mask(call.ID), Name: mask(call.Name), Arguments: arguments.String()}
+		masked.ToolCalls = append(masked.ToolCalls, call)
 	}
-	return fields, nil
+	return masked, nil
 }
 
-func (c *converter) call(call ToolCall) (jinja.Value, error) {
-	text := strings.TrimSpace(call.Arguments)
-	if text == "" || text == "null" {
-		text = "{}"
-	}
-	arguments, err := c.json.Parse([]byte(text))
-	if err != nil {
-		return nil, fmt.Errorf("the arguments of the call to %.40q: %w", call.Name, err)
-	}
-	if arguments.Kind() != jsonvalue.Object {
-		return nil, fmt.Errorf("the arguments of the call to %.40q are not a JSON object", call.Name)
-	}
-	function := new(jinja.Dict)
-	function.Set("name", c.format.maskAll.apply(call.Name))
-	function.Set("arguments", jinja.FromJSON(arguments))
-	fields := new(jinja.Dict)
-	fields.Set("id", c.format.maskAll.apply(call.ID))
-	fields.Set("type", "function")
-	fields.Set("function", function)
-	return fields, nil
-}
-
-func (c *converter) tool(tool Tool) (jinja.Value, error) {
+func (k *masker) tool(tool Tool) (*jsonvalue.Value, error) {
 	if tool.Name == "" {
 		return nil, errors.New("a tool has no name")
 	}
-	type described struct {
-		Type     string `json:"type"`
-		Function Tool   `json:"function"`
+	type function struct {
+		Name        string          `json:"name"`
+		Description *string         `json:"description,omitempty"`
+		Parameters  json.RawMessage `json:"parameters,omitempty"`
 	}
-	return c.marshalled(described{Type: "function", Function: tool})
+	described := struct {
+		Type     string   `json:"type"`
+		Function function `json:"function"`
+	}{Type: "function", Function: function{Name: tool.Name, Parameters: tool.Parameters}}
+	if tool.Description != "" || tool.EmptyDescription {
+		described.Function.Description = &tool.Description
+	}
+	return k.marshalled(described)
 }
 
 // marshalled converts a Go value by way of its JSON.
-func (c *converter) marshalled(value any) (jinja.Value, error) {
+func (k *masker) marshalled(value any) (*jsonvalue.Value, error) {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
@@ -164,21 +143,53 @@ func (c *converter) marshalled(value any) (jinja.Value, error) {
 	if !isUTF8(value) { // after Marshal, which refuses a value that contains itself
 		return nil, errNotUTF8
 	}
-	parsed, err := c.json.Parse(data)
-	if err != nil {
-		return nil, err
-	}
-	return jinja.FromJSON(parsed), nil
+	return k.json.Parse(data)
 }
 
-func convertEach[T any](items []T, convert func(T) (jinja.Value, error)) ([]jinja.Value, error) {
+// variables returns what transformers would give the template.
+func (s script) variables() map[string]jinja.Value {
+	variables := maps.Clone(s.settings)
+	variables["messages"] = convertEach(s.messages, messageValue)
+	if len(s.tools) > 0 {
+		variables["tools"] = convertEach(s.tools, jinja.FromJSON)
+	}
+	return variables
+}
+
+func messageValue(m Message) jinja.Value {
+	fields := new(jinja.Dict)
+	fields.Set("role", string(m.Role))
+	fields.Set("content", m.Content)
+	setIfAny := func(key, text string) {
+		if text != "" {
+			fields.Set(key, text)
+		}
+	}
+	setIfAny("reasoning_content", m.Reasoning)
+	setIfAny("name", m.Name)
+	setIfAny("tool_call_id", m.ToolCallID)
+	if len(m.ToolCalls) > 0 {
+		fields.Set("tool_calls", convertEach(m.ToolCalls, callValue))
+	}
+	return fields
+}
+
+func callValue(call ToolCall) jinja.Value {
+	arguments, _ := jsonvalue.Parse([]byte(call.Arguments)) // The masker has written them.
+	function := new(jinja.Dict)
+	function.Set("name", call.Name)
+	function.Set("arguments", jinja.FromJSON(arguments))
+	fields := new(jinja.Dict)
+	fields.Set("id", call.ID)
+	fields.Set("type", "function")
+	fields.Set("function", function)
+	return fields
+}
+
+func convertEach[T any](items []T, convert func(T) jinja.Value) []jinja.Value {
 	values := make([]jinja.Value, len(items))
 	for i, item := range items {
-		value, err := convert(item)
-		if err != nil {
-			return nil, err
-		}
-		values[i] = value
+		values[i] = convert(item)
 	}
-	return values, nil
+	return values
 }

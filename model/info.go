@@ -33,6 +33,9 @@ type Options struct {
 	// NoMTP leaves the block for multi-token prediction in the model's own file unread. By default it drafts.
 	NoMTP bool
 
+	// ChatTemplate, if not empty, is the Jinja source of a template to use in place of the file's.
+	ChatTemplate string
+
 	// MemoryBytes is the memory to plan with, by default what the system and any cgroup have available.
 	MemoryBytes int64
 	// StateBytes is the size of the one pool that holds sessions, checkpoints and the prefix cache. By
@@ -58,6 +61,7 @@ type Info struct {
 	Config
 	Name         string
 	ChatTemplate string // empty if the file has none
+	ToolTemplate string // for requests with tools, if the file has a second template
 	Rotated      bool   // some matrices expect Hadamard-transformed inputs
 	Tied         bool   // the embedding is also the output head
 	MTP          bool   // a block for multi-token prediction drafts
@@ -173,6 +177,10 @@ func describeWith(file *gguf.File, options Options) (_ *Model, err error) {
 	if err := m.info.readAdvice(file); err != nil {
 		return nil, err
 	}
+	if options.ChatTemplate != "" {
+		m.info.ChatTemplate = options.ChatTemplate
+		m.info.ToolTemplate = ""
+	}
 	return m, m.planMemory()
 }
 
@@ -205,6 +213,7 @@ func (i *Info) readAdvice(file *gguf.File) error {
 	keys := &arch.Keys{Metadata: file.Metadata}
 	i.Name = arch.Optional(keys, "general.name", "")
 	i.ChatTemplate = arch.Optional(keys, "tokenizer.chat_template", "")
+	i.ToolTemplate = arch.Optional(keys, "tokenizer.chat_template.tool_use", "")
 	return cmp.Or(keys.Err, i.readSampling(file))
 }
 

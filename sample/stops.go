@@ -20,7 +20,7 @@ type Stops struct {
 	buffer   []byte
 	mayEnd   []bool // for each byte of buffer, whether the text may end before it
 	held     int    // bytes at the end of buffer that have not been emitted
-	stopped  bool
+	found    string // the stop string that has ended the stream
 
 	grammar  *Grammar
 	position *grammar.State // after all the text so far
@@ -61,7 +61,7 @@ func (s *Stops) Within(g *Grammar) {
 // next call. Once stopped is true, the stop string and all after it are dropped.
 // Whole UTF-8 characters in give whole characters out.
 func (s *Stops) Feed(text []byte) (emit []byte, stopped bool) {
-	if s.stopped {
+	if s.found != "" {
 		return nil, true
 	}
 	emitted := len(s.buffer) - s.held
@@ -71,12 +71,15 @@ func (s *Stops) Feed(text []byte) (emit []byte, stopped bool) {
 	for _, b := range text {
 		if found := s.take(b); found > 0 {
 			s.held = 0
-			s.stopped = true
+			s.found = string(s.buffer[len(s.buffer)-found:])
 			return s.buffer[:len(s.buffer)-found], true
 		}
 	}
 	return s.buffer[:len(s.buffer)-s.held], false
 }
+
+// Found returns the stop string at which Feed has stopped, or "".
+func (s *Stops) Found() string { return s.found }
 
 // markEnds extends mayEnd over text that is about to enter the buffer.
 func (s *Stops) markEnds(text []byte) {
@@ -115,7 +118,7 @@ func (s *Stops) take(b byte) (found int) {
 func (s *Stops) Flush() []byte {
 	held := s.buffer[len(s.buffer)-s.held:]
 	s.held = 0
-	s.stopped = false
+	s.found = ""
 	for i := range s.matchers {
 		s.matchers[i].matched = 0
 	}

@@ -68,6 +68,7 @@ func (f *modelFlags) registerSession(cmd *cobra.Command) {
 func (f *modelFlags) registerGeneration(cmd *cobra.Command) {
 	f.register(cmd)
 	f.registerSession(cmd)
+	addTemplateFlag(cmd, &f.options.ChatTemplate)
 	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0,
 		"most tokens in the context (default: the model's, cut to fit in memory)")
 	const usage = "guess tokens from the history and check several in a step; on unless --speculate=false"

@@ -15,25 +15,34 @@ import (
 	"prism/tokenize"
 )
 
-// turns is ChatML with tools and, like Qwen's templates, without the reasoning of earlier replies.
-const turns = `{% if tools %}<|im_start|>system
+// beforeCall and afterCall are ChatML with tools and, like Qwen's templates, without the reasoning of earlier
+// replies.
+const (
+	beforeCall = `{% if tools %}<|im_start|>system
 {{ tools | tojson }}<|im_end|>
 {% endif %}{% for m in messages %}<|im_start|>{{ m.role }}
 {{ m.content }}{% for call in m.tool_calls %}
-<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
+<tool_call>`
+	afterCall = `</tool_call>{% endfor %}<|im_end|>
 {% endfor %}<|im_start|>assistant
 `
+	xmlCall = `<function={{ call.function.name }}>
+{% for key, value in call.function.arguments | items %}<parameter={{ key }}>
+{{ value }}
+</parameter>
+{% endfor %}</function>`
+)
 
 // Templates for the models of this package.
 const (
 	// Plain never thinks, and calls tools in JSON.
-	Plain = turns
+	Plain = beforeCall + `{{ call.function | tojson }}` + afterCall
 	// Thinking opens a reasoning block unless thinking is off, and calls tools in XML.
-	Thinking = turns + `{# <function= #}` +
+	Thinking = beforeCall + xmlCall + afterCall +
 		`{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}`
 	// Cued ends the prompt with the token <|TEXT|>, where TEXT is the last message, followed by
 	// "-off" if thinking is off.
-	Cued = turns + `<|{{ messages[-1].content }}{{ '-off' if enable_thinking is false }}|>`
+	Cued = Plain + `<|{{ messages[-1].content }}{{ '-off' if enable_thinking is false }}|>`
 )
 
 // Random returns a model of an architecture with random weights. It is closed when the test ends.

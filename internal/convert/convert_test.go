@@ -169,18 +169,20 @@ func TestSettingsOfOlderTransformers(t *testing.T) {
 		}}},
 	})
 	assert.Subset(t, f.open(gguf.F16).Metadata, object{
-		"llama.context_length":         uint32(128),
-		"llama.rope.freq_base":         float32(123),
-		"llama.rope.scaling.type":      "linear",
-		"general.sampling.temp":        float32(0.5),
-		"general.sampling.top_k":       int32(20),
-		"tokenizer.chat_template":      "plain",
-		"tokenizer.ggml.merges":        []string{"a b"},
-		"tokenizer.ggml.add_bos_token": true,
-		"tokenizer.ggml.bos_token_id":  uint32(260),
-		"tokenizer.ggml.add_eos_token": false,
-		"tokenizer.ggml.eos_token_id":  uint32(258),
-		"tokenizer.ggml.eot_token_id":  uint32(257),
+		"llama.context_length":    uint32(128),
+		"llama.rope.freq_base":    float32(123),
+		"llama.rope.scaling.type": "linear",
+		"general.sampling.temp":   float32(0.5),
+
+		"tokenizer.chat_template.tool_use": "tools",
+		"general.sampling.top_k":           int32(20),
+		"tokenizer.chat_template":          "plain",
+		"tokenizer.ggml.merges":            []string{"a b"},
+		"tokenizer.ggml.add_bos_token":     true,
+		"tokenizer.ggml.bos_token_id":      uint32(260),
+		"tokenizer.ggml.add_eos_token":     false,
+		"tokenizer.ggml.eos_token_id":      uint32(258),
+		"tokenizer.ggml.eot_token_id":      uint32(257),
 	})
 }
 

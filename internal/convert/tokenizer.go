@@ -37,7 +37,7 @@ type tokenizer struct {
 		EOS      spelling           `json:"eos_token"`
 		Padding  spelling           `json:"pad_token"`
 		AddBOS   bool               `json:"add_bos_token"`
-		Template template           `json:"chat_template"`
+		Template templates          `json:"chat_template"`
 	}
 	pre string
 }
@@ -62,19 +62,22 @@ func (s *spelling) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// A template is written as a string, or as the entry "default" in a list.
-type template string
+// templates are written as one string, or as a list with the entries "default" and "tool_use".
+type templates struct{ usual, toolUse string }
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (t *template) UnmarshalJSON(text []byte) error {
+func (t *templates) UnmarshalJSON(text []byte) error {
 	if text[0] != '[' {
-		return json.Unmarshal(text, (*string)(t))
+		return json.Unmarshal(text, &t.usual)
 	}
 	var list []struct{ Name, Template string }
 	err := json.Unmarshal(text, &list)
 	for _, entry := range list {
-		if entry.Name == "default" {
-			*t = template(entry.Template)
+		switch entry.Name {
+		case "default":
+			t.usual = entry.Template
+		case "tool_use":
+			t.toolUse = entry.Template
 		}
 	}
 	return err
@@ -93,7 +96,7 @@ func readTokenizer(dir string) (*tokenizer, error) {
 	}
 	text, err := readText(dir, templateFile)
 	if err == nil {
-		t.settings.Template = template(strings.ReplaceAll(string(text), "\r\n", "\n"))
+		t.settings.Template.usual = strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
 	return t, optional(err)
 }
@@ -135,8 +138,12 @@ func (t *tokenizer) addMetadata(metadata gguf.Metadata, model *config, stops tok
 	for key, value := range keys {
 		metadata["tokenizer.ggml."+key] = value
 	}
-	if t.settings.Template != "" {
-		metadata["tokenizer.chat_template"] = string(t.settings.Template)
+	if usual := t.settings.Template.usual; usual != "" {
+		metadata["tokenizer.chat_template"] = usual
+	}
+	if toolUse := t.settings.Template.toolUse; toolUse != "" {
+		metadata["tokenizer.chat_templates"] = []string{"tool_use"}
+		metadata["tokenizer.chat_template.tool_use"] = toolUse
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ const (
 	ThinkOpen Marker = iota + 1
 	ThinkClose
 	CallOpen
-	CallClose
+	CallTag // any other part of a call's syntax that has a token
 )
 
 // Item is a marker with its spelling, or plain text. A marker that is out of place counts as its text.
@@ -49,9 +49,10 @@ func NewLexer(o Options, lookup func(string) (int32, bool)) *Lexer {
 	add(Item{Marker: ThinkOpen, Text: ThinkOpenText}, o.Start == AtStart)
 	add(Item{Marker: ThinkClose, Text: ThinkCloseText}, o.Start != InAnswer)
 	if o.Dialect != nil {
-		opening, closing := o.Dialect.Markers()
-		add(Item{Marker: CallOpen, Text: opening}, o.takesCalls())
-		add(Item{Marker: CallClose, Text: closing}, o.takesCalls())
+		for _, tag := range o.Dialect.Tags() {
+			add(Item{Marker: CallTag, Text: tag}, false)
+		}
+		add(Item{Marker: CallOpen, Text: o.Dialect.Open}, o.takesCalls())
 	}
 	return l
 }

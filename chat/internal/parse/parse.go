@@ -28,9 +28,11 @@ type Options struct {
 	// Continued says that the reply begins in mid-text, so that its first blanks are kept.
 	Continued bool
 	// Dialect is the one that the model was taught, or nil.
-	Dialect toolcall.Dialect
+	Dialect *toolcall.Dialect
 	// Tools are those that may be called. Without any, a call is text.
 	Tools []toolcall.Tool
+	// Structured says that the answer is data, which must not be taken for a call that lacks its marker.
+	Structured bool
 }
 
 func (o Options) takesCalls() bool { return o.Dialect != nil && len(o.Tools) > 0 }
@@ -45,16 +47,17 @@ const (
 	Call
 )
 
-// Part is the next piece of the reasoning or of the answer, or one whole call.
+// Part is the next piece of the reasoning or of the answer, or a step of a call.
 type Part struct {
 	Kind Kind
 	Text string
 	// End is where Text ends, in bytes from the start of the first item.
 	End  int
-	Call toolcall.Call
+	Step toolcall.Step
 }
 
 // A Parser reads one reply. It drops the blanks around reasoning and calls, which only set them off.
+// It must be closed.
 type Parser struct {
 	options Options
 	phase   Phase
@@ -63,13 +66,27 @@ type Parser struct {
 	position int             // the bytes of all items so far, but for those in held
 	trimming bool            // whether leading blanks are being dropped
 	blanks   strings.Builder // the latest blanks, which are dropped if a marker follows
-	held     []Item          // in a call or in doubt, all from the call's opening marker on
-	call     *toolcall.Reader
+	prose    prose
+
+	held  []Item // in a call or in doubt, all from the call's first character on
+	call  *toolcall.Reader
+	place toolcall.Place // where the call began
 }
 
 // New returns a parser at the start of a reply.
 func New(o Options) *Parser {
-	return &Parser{options: o, phase: o.Start, trimming: o.Start == InReasoning && !o.Continued}
+	p := &Parser{options: o, phase: o.Start, trimming: o.Start == InReasoning && !o.Continued}
+	if o.Continued && o.Start == InAnswer {
+		p.prose = prose{begun: true, midLine: true}
+	}
+	return p
+}
+
+// Close frees what a call in progress holds.
+func (p *Parser) Close() {
+	if p.call != nil {
+		p.call.Close()
+	}
 }
 
 // IsReasoning reports whether the reply is inside its reasoning block.
@@ -90,15 +107,19 @@ func (p *Parser) Feed(items []Item) []Part {
 func (p *Parser) Finish(cutShort bool) []Part {
 	p.parts = p.parts[:0]
 	if p.phase == inDoubt {
-		if !cutShort && p.newCall().Add(textOf(p.held[1:])) {
+		calls, _ := p.options.Dialect.Read(textOf(p.held), p.options.Tools, toolcall.AtMarker)
+		if !cutShort && len(calls) > 0 {
 			p.phase = InAnswer
 			p.takeAll(p.release())
 		} else {
 			p.keepAsReasoning()
 		}
 	}
-	if p.phase == inCall && !cutShort {
-		p.endCall()
+	for p.phase == inCall && !cutShort { // What follows one block may begin another.
+		p.follow(p.call.Finish())
+	}
+	if p.phase == inCall {
+		p.cutCall()
 	}
 	if p.phase == AtStart || p.phase == InAnswer {
 		p.emit("", p.position) // No marker followed the last blanks.
@@ -140,7 +161,9 @@ func (p *Parser) takeInReasoning(item Item) {
 	case item.Marker == ThinkClose:
 		p.enter(InAnswer, item.Text)
 	case item.Marker == CallOpen && p.options.takesCalls():
-		p.hold(inDoubt, item)
+		p.phase = inDoubt
+		p.held = []Item{item}
+		p.trimming = false
 	default:
 		p.addText(item.Text)
 	}
@@ -161,45 +184,14 @@ func (p *Parser) keepAsReasoning() {
 }
 
 func (p *Parser) takeInAnswer(item Item) {
-	if item.Marker == CallOpen && p.options.takesCalls() {
-		p.call = p.newCall()
-		p.hold(inCall, item)
-		return
+	switch {
+	case !p.options.takesCalls():
+		p.addText(item.Text)
+	case item.Marker == CallOpen:
+		p.beginCall(toolcall.AtMarker, item)
+	default:
+		p.takeLines(item.Text)
 	}
-	p.addText(item.Text)
-}
-
-func (p *Parser) takeInCall(item Item) {
-	p.held = append(p.held, item)
-	if item.Marker == CallClose && p.call.MayEnd() {
-		p.endCall()
-		return
-	}
-	if p.call.Add(item.Text) {
-		return
-	}
-	// The marker was only mentioned. What follows it is read again, since a real call may begin there.
-	held := p.release()
-	p.phase = InAnswer
-	p.addText(held[0].Text)
-	p.takeAll(held[1:])
-}
-
-func (p *Parser) newCall() *toolcall.Reader {
-	return toolcall.NewReader(p.options.Dialect, p.options.Tools)
-}
-
-// endCall emits what is held: as a call if it is one, and as text if not.
-func (p *Parser) endCall() {
-	text := textOf(p.release())
-	call, ok := p.call.Call()
-	if !ok {
-		p.phase = InAnswer
-		p.addText(text)
-		return
-	}
-	p.parts = append(p.parts, Part{Kind: Call, Call: call})
-	p.enter(InAnswer, text)
 }
 
 // enter starts a phase after some text, which is dropped with the blanks on both its sides.
@@ -208,13 +200,6 @@ func (p *Parser) enter(next Phase, dropped string) {
 	p.position += len(dropped)
 	p.blanks.Reset()
 	p.trimming = true
-}
-
-// hold starts a phase in which the meaning of items depends on what follows them.
-func (p *Parser) hold(next Phase, opening Item) {
-	p.phase = next
-	p.held = []Item{opening}
-	p.trimming = false
 }
 
 func (p *Parser) release() []Item {
@@ -226,6 +211,9 @@ func (p *Parser) release() []Item {
 // addText emits text in the current phase, but for blanks that may turn out to border on a marker.
 func (p *Parser) addText(text string) {
 	p.position += len(text)
+	if p.phase == InAnswer && p.options.takesCalls() {
+		p.prose.add(text)
+	}
 	if p.trimming {
 		text = strings.TrimLeft(text, toolcall.Blanks)
 		p.trimming = text == ""

@@ -36,39 +36,74 @@ func xml(pairs ...string) string {
 type parsed struct {
 	reasoning, text string
 	arguments       []string
+	failed          int // calls that were begun in vain
 }
 
 // noTokens is a vocabulary in which every marker has to be spelled.
 func noTokens(string) (int32, bool) { return 0, false }
 
 func options(start Phase, tools []toolcall.Tool) Options {
-	return Options{Start: start, Dialect: toolcall.JSON{}, Tools: tools}
+	return Options{Start: start, Dialect: toolcall.Hermes, Tools: tools}
 }
 
 // parse adds up the parts of a reply, and checks that each text lies where its part says.
 func parse(t *testing.T, o Options, cutShort bool, pieces ...string) (got parsed) {
 	t.Helper()
 	reply := strings.Join(pieces, "")
+	var pieceByPiece strings.Builder
+	inCall := false
+	addStep := func(step toolcall.Step) {
+		require.Equal(t, step.Stage != toolcall.Begun, inCall)
+		inCall = step.Stage == toolcall.Begun || step.Stage == toolcall.Continued
+		switch step.Stage {
+		case toolcall.Begun:
+			pieceByPiece.Reset()
+		case toolcall.Continued:
+			pieceByPiece.WriteString(step.Arguments)
+		case toolcall.Ended:
+			require.Equal(t, step.Arguments, pieceByPiece.String())
+			got.arguments = append(got.arguments, step.Arguments)
+		case toolcall.Failed:
+			require.False(t, json.Valid([]byte(pieceByPiece.String())), "a client would run it")
+			got.failed++
+		}
+	}
 	add := func(parts []Part) {
 		for _, part := range parts {
 			require.True(t, strings.HasSuffix(reply[:part.End], part.Text), "%+v", part)
+			require.True(t, part.Kind == Call || !inCall, "text within a call")
 			switch part.Kind {
 			case Reasoning:
 				got.reasoning += part.Text
 			case Answer:
 				got.text += part.Text
 			case Call:
-				got.arguments = append(got.arguments, part.Call.Arguments)
+				addStep(part.Step)
 			}
 		}
 	}
 	lexer, parser := NewLexer(o, noTokens), New(o)
+	defer parser.Close()
 	for _, piece := range pieces {
 		add(parser.Feed(lexer.Feed(0, piece)))
 	}
 	add(parser.Feed(lexer.Finish()))
 	add(parser.Finish(cutShort))
+	require.False(t, inCall)
 	return got
+}
+
+// parseEveryWay requires the same result wherever a reply is cut into pieces, and returns it.
+func parseEveryWay(t *testing.T, o Options, cutShort bool, reply string) parsed {
+	t.Helper()
+	whole := parse(t, o, cutShort, reply)
+	var singles []string
+	for i := range len(reply) {
+		require.Equal(t, whole, parse(t, o, cutShort, reply[:i], reply[i:]), "cut at %d", i)
+		singles = append(singles, reply[i:i+1])
+	}
+	require.Equal(t, whole, parse(t, o, cutShort, singles...))
+	return whole
 }
 
 func calls(arguments ...string) parsed { return parsed{arguments: arguments} }
@@ -173,7 +208,12 @@ var replies = []struct {
 		reply: "a <tool_call>{oops}</tool_call> b",
 		want:  parsed{text: "a <tool_call>{oops}</tool_call> b"},
 	},
-	{name: "cut short", reply: jsonCall + xmlCall[:45], cutShort: true, want: calls(listing)},
+	{
+		name:     "cut short",
+		reply:    jsonCall + xmlCall[:45],
+		cutShort: true,
+		want:     parsed{arguments: []string{listing}, failed: 1},
+	},
 	{
 		name:     "cut short in a block",
 		reply:    "<think>a" + jsonCall[:30],
@@ -191,13 +231,7 @@ var replies = []struct {
 func TestParserGivesTheSameMessageWhereverTheTextIsCut(t *testing.T) {
 	for _, c := range replies {
 		t.Run(c.name, func(t *testing.T) {
-			var singles []string
-			for i := range len(c.reply) {
-				got := parse(t, options(c.start, shell), c.cutShort, c.reply[:i], c.reply[i:])
-				require.Equal(t, c.want, got, "cut at %d", i)
-				singles = append(singles, c.reply[i:i+1])
-			}
-			assert.Equal(t, c.want, parse(t, options(c.start, shell), c.cutShort, singles...))
+			assert.Equal(t, c.want, parseEveryWay(t, options(c.start, shell), c.cutShort, c.reply))
 		})
 	}
 }
@@ -229,6 +263,9 @@ func TestOnlyAMarkersOwnTokenCounts(t *testing.T) {
 func FuzzParser(f *testing.F) {
 	for _, c := range replies {
 		f.Add(c.reply, uint8(3), c.cutShort)
+	}
+	for reply := range slips {
+		f.Add(reply, uint8(1), false)
 	}
 	f.Fuzz(func(t *testing.T, reply string, size uint8, cutShort bool) {
 		var pieces []string

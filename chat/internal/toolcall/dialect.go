@@ -1,10 +1,15 @@
 // Package toolcall knows the ways in which models write tool calls.
 //
-// Each way is a [Dialect] in a file of its own. To add one, write that file and list it in dialects.
+// A [Dialect] is the markers around a block of calls, and the form of each call inside. There are three
+// forms, in a file each: one JSON object, a name and then JSON, and tagged parameters. The common dialects
+// are listed here, and [Learn] derives others from what a template renders. A [Reader] takes calls from a
+// reply as it is written, and [Dialect.Grammar] confines a reply to them.
 package toolcall
 
 import (
 	"encoding/json"
+	"regexp"
+	"strings"
 
 	"prism/sample"
 )
@@ -12,55 +17,111 @@ import (
 // Blanks are the characters that may set a marker or a tag off from its neighbours.
 const Blanks = " \t\r\n"
 
-// The markers around a call, in both of Qwen's dialects.
-const (
-	tagOpen  = "<tool_call>"
-	tagClose = "</tool_call>"
-)
-
 // Tool is what a dialect needs to know of a function.
 type Tool struct {
 	Name string
 	// Parameters is the JSON schema of the arguments, or empty.
 	Parameters json.RawMessage
-	// Strict makes a schema that cannot be enforced an error.
+	// Strict says that no call may break that schema.
 	Strict bool
 }
 
 // Call is a model's request to run a tool. Its Arguments are a JSON object.
 type Call struct{ Name, Arguments string }
 
-// A Dialect is one syntax for calls. A call is an opening marker, a body and a closing marker.
-type Dialect interface {
-	// Detect reports whether a chat template teaches this dialect.
-	Detect(template string) bool
-	// Markers returns the spellings of the two markers, which may be tokens of the vocabulary.
-	Markers() (opening, closing string)
-	// Prefix is what every body starts with, after any blanks.
-	Prefix() string
-	// NewScanner returns a scanner for one body.
-	NewScanner() Scanner
-	// Parse reads a body that starts with Prefix. The tools give types to values that are written bare.
-	Parse(body string, tools []Tool) (call Call, ok bool)
-	// Grammar matches the bodies of the calls to a tool, laid out as the template does.
-	Grammar(tool Tool, schemas *Schemas) (*sample.Grammar, error)
+// A Dialect is one syntax for calls. A template lays two of them out as
+//
+//	Open lead CALL between CALL trail Close
+//
+// where between may close the block and open another.
+type Dialect struct {
+	// Open and Close are the markers, which may be tokens of the vocabulary. Close may be empty.
+	Open, Close string
+	// Single says that a turn holds at most one call.
+	Single bool
+	// Unmarked says that a reply may as well begin with a call, without Open.
+	Unmarked bool
+
+	lead, between, trail string
+	form                 form
 }
 
-// A Scanner tells the end of a call from a closing marker that is part of a value.
-type Scanner interface {
-	// MayEnd reports whether a closing marker after body ends the call. Each body continues the one before.
-	MayEnd(body string) bool
+// A form is the syntax of one call.
+type form interface {
+	// start is what every call begins with. It may be empty.
+	start() string
+	// texts lists the fixed texts of a call, in which there may be special tokens.
+	texts() []string
+	// read takes one call from the reader's text, and reports whether there is one.
+	read(r *Reader) bool
+	write(call Call) string
+	// grammar matches the calls to a tool, laid out as write does.
+	grammar(b *builder, tool Tool) *sample.Grammar
 }
 
-// dialects lists the more specific first, since a template may suit several.
-var dialects = []Dialect{XML{}, JSON{}}
+// The common dialects.
+var (
+	// Hermes is also that of Qwen2.5 and Qwen3, and the one taught to models whose templates teach none.
+	Hermes = inToolCallTags(hermesObject)
+	// XML is that of Qwen3.5 and Qwen3-Coder.
+	XML = inToolCallTags(qwenTags)
+	// Llama3 takes a reply that is a JSON object for a call.
+	Llama3 = &Dialect{
+		Open:     "<|python_tag|>",
+		Single:   true,
+		form:     objectForm{nameKey: "name", argumentsKey: "parameters"},
+		Unmarked: true,
+	}
+	// Mistral writes a JSON list. The later models' [TOOL_CALLS]NAME[ARGS]{...} is learned.
+	Mistral = &Dialect{Open: "[TOOL_CALLS]", lead: "[", between: ", ", trail: "]", form: hermesObject}
+)
 
-// Detect returns the dialect that a chat template teaches, or nil.
-func Detect(template string) Dialect {
-	for _, dialect := range dialects {
-		if dialect.Detect(template) {
-			return dialect
-		}
+func inToolCallTags(f form) *Dialect {
+	const opening, closing = "<tool_call>", "</tool_call>"
+	return &Dialect{
+		Open:    opening,
+		Close:   closing,
+		lead:    "\n",
+		between: "\n" + closing + "\n" + opening + "\n",
+		trail:   "\n",
+		form:    f,
+	}
+}
+
+// Mentioned returns the common dialect that the source of a template speaks of, or nil. It is for templates
+// that ask for calls but do not show earlier ones.
+func Mentioned(template string) *Dialect {
+	mentions := func(text string) bool { return strings.Contains(template, text) }
+	switch {
+	case mentions(XML.Open) && mentions(XML.form.start()):
+		return XML
+	case mentions(Hermes.Open):
+		return Hermes
+	case mentions("[AVAILABLE_TOOLS]"):
+		return Mistral
+	case mentions("Environment: ipython"):
+		return Llama3
 	}
 	return nil
+}
+
+// Write returns calls as a model would write them.
+func (d *Dialect) Write(calls []Call) string {
+	written := make([]string, len(calls))
+	for i, call := range calls {
+		written[i] = d.form.write(call)
+	}
+	if d.Unmarked {
+		return strings.Join(written, "\n")
+	}
+	return d.Open + d.lead + strings.Join(written, d.between) + d.trail + d.Close
+}
+
+// tagPattern matches what may be a special token.
+var tagPattern = regexp.MustCompile(`<[^<>]+>|\[/?[A-Z_]+\]`)
+
+// Tags lists the parts of a call, after its opening marker, for which a vocabulary may have tokens.
+func (d *Dialect) Tags() []string {
+	texts := append(d.form.texts(), d.lead, d.trail, d.Close)
+	return tagPattern.FindAllString(strings.Join(texts, ""), -1)
 }

@@ -1,57 +1,105 @@
 package toolcall
 
 import (
-	"errors"
-	"fmt"
+	"sync"
 
+	"prism/internal/jsonvalue"
 	"prism/sample"
 )
 
-// Grammar matches one or more calls to the tools. lookup finds a marker's token, if the vocabulary has one.
-func Grammar(dialect Dialect, tools []Tool, lookup func(string) (int32, bool)) (*sample.Grammar, error) {
-	var schemas Schemas
-	var bodies []*sample.Grammar
-	for _, tool := range tools {
-		body, err := dialect.Grammar(tool, &schemas)
-		if err != nil {
-			return nil, fmt.Errorf("tool %.40q: %w", tool.Name, err)
-		}
-		bodies = append(bodies, body)
+// Lookup finds the token that has a spelling, if the vocabulary has one.
+type Lookup func(spelling string) (int32, bool)
+
+// Grammar matches one or more calls to the tools. It enforces all that it can of their schemas, and leaves
+// the rest free: agents send schemas that their users never see, so none may fail a request.
+func (d *Dialect) Grammar(tools []Tool, lookup Lookup) *sample.Grammar {
+	b := &builder{lookup: lookup, free: map[string]*sample.Grammar{}}
+	each := make([]*sample.Grammar, len(tools))
+	for i, tool := range tools {
+		each[i] = d.form.grammar(b, tool)
 	}
-	marker := func(spelling string) *sample.Grammar {
-		if id, ok := lookup(spelling); ok {
-			return sample.Token(id)
-		}
-		return sample.Text(spelling)
+	calls := sample.Choice(each...)
+	if !d.Single {
+		calls = sample.Sequence(calls, anyNumberOf(b.literal(d.between), calls))
 	}
-	opening, closing := dialect.Markers()
-	call := sample.Sequence(marker(opening), sample.Choice(bodies...), marker(closing))
-	return sample.Sequence(call, anyNumberOf(sample.Text("\n"), call)), nil
+	opening := b.literal(d.Open)
+	if d.Unmarked {
+		opening = optional(opening)
+	}
+	return sample.Sequence(opening, b.literal(d.lead), calls, b.literal(d.trail+d.Close))
 }
+
+// takes reports whether the grammar for the part of a tool's schema at a JSON pointer allows a value.
+func (t *Tool) takes(pointer, text string) bool {
+	var b builder
+	var grammar *sample.Grammar
+	if pointer == "" {
+		grammar = b.arguments(*t)
+	} else {
+		grammar = b.schemas.Loose(t.Parameters, pointer)
+	}
+	value, err := jsonvalue.Parse([]byte(text))
+	return err == nil && grammar.Matches(value.String())
+}
+
+// A builder makes the parts of one grammar, within one size budget.
+type builder struct {
+	lookup  Lookup
+	schemas sample.Schemas
+	free    map[string]*sample.Grammar // any text, by what ends it
+}
+
+// literal matches a fixed text, in which a tag that has a token must be that token.
+func (b *builder) literal(text string) *sample.Grammar {
+	var parts []*sample.Grammar
+	copied := 0
+	for _, tag := range tagPattern.FindAllStringIndex(text, -1) {
+		if id, ok := b.lookup(text[tag[0]:tag[1]]); ok {
+			parts = append(parts, sample.Text(text[copied:tag[0]]), sample.Token(id))
+			copied = tag[1]
+		}
+	}
+	return sample.Sequence(append(parts, sample.Text(text[copied:]))...)
+}
+
+// anyObject is made once, since it is large and a request may need it for every tool.
+var anyObject = sync.OnceValue(sample.JSONObject)
+
+// arguments matches a tool's arguments as JSON.
+func (b *builder) arguments(tool Tool) *sample.Grammar {
+	switch {
+	case len(tool.Parameters) == 0:
+		return sample.Text("{}")
+	case !parseSchema(tool.Parameters).describesObject():
+		return anyObject()
+	}
+	return b.schemas.Loose(tool.Parameters, "")
+}
+
+// unquoted matches a value that fits a part of a tool's schema, with strings bare, and then its end.
+func (b *builder) unquoted(tool Tool, part *jsonvalue.Value, end string) *sample.Grammar {
+	if part != nil {
+		return b.schemas.Unquoted(tool.Parameters, part.Pointer(), end)
+	}
+	if b.free[end] == nil {
+		b.free[end] = sample.TextUntil(end)
+	}
+	return b.free[end]
+}
+
+var anyKey = sync.OnceValue(func() *sample.Grammar { return mustParse(`root ::= [^<>{"\n ]+`) })
+
+// mustParse is for grammars that this package writes itself.
+func mustParse(gbnf string) *sample.Grammar {
+	grammar, err := sample.GBNF(gbnf)
+	if err != nil {
+		panic(err)
+	}
+	return grammar
+}
+
+func optional(part *sample.Grammar) *sample.Grammar { return sample.Repeat(part, 0, 1) }
 
 func anyNumberOf(parts ...*sample.Grammar) *sample.Grammar {
 	return sample.Repeat(sample.Sequence(parts...), 0, -1)
-}
-
-// maxRestarts bounds the work on one request's schemas, since each restart renews their size budget.
-const maxRestarts = 32
-
-// Schemas makes grammars for the arguments of one request's tools, within one size budget.
-type Schemas struct {
-	compiler sample.Schemas
-	restarts int
-}
-
-// part returns the grammar of the JSON that fits the part of a tool's schema at a JSON pointer.
-func (s *Schemas) part(tool Tool, pointer string) (*sample.Grammar, error) {
-	if len(tool.Parameters) == 0 {
-		return sample.Text("{}"), nil
-	}
-	grammar, err := s.compiler.Part(tool.Parameters, pointer)
-	// An error is final for the compiler, but must not leave the other tools unconstrained.
-	if _, ok := errors.AsType[*sample.KeywordError](err); ok && s.restarts < maxRestarts {
-		s.compiler = sample.Schemas{}
-		s.restarts++
-	}
-	return grammar, err
 }

@@ -1,108 +1,59 @@
 package toolcall
 
 import (
-	"cmp"
 	"slices"
 
 	"prism/internal/jsonvalue"
 )
 
-// maxReferences is how many times the root of a schema may refer onwards. It may do so in a circle.
-const maxReferences = 16
+// maxObjects bounds the alternatives at the root of a schema. With more, its parameters are left free.
+const maxObjects = 64
 
-// objectKeywords say things of an object that a list of separate parameters cannot.
-var objectKeywords = []string{
-	"anyOf", "oneOf", "allOf", "not", "if", "enum", "const", "propertyNames", "patternProperties",
-	"minProperties", "maxProperties", "dependencies", "dependentRequired", "dependentSchemas",
-	"unevaluatedProperties", "$dynamicRef",
-}
-
-// A schema is a tool's parameters, read just far enough for a dialect that writes them one by one.
+// A schema is a tool's parameters, read just far enough for a form that writes them one by one.
 // The zero schema says nothing.
 type schema struct {
-	root   *jsonvalue.Value
-	object *jsonvalue.Value // the root, or what it refers to
+	root *jsonvalue.Value
+	// objects are the alternatives that the root offers, usually one.
+	objects []objectSchema
 }
 
+// An objectSchema is all the schemas that apply to the arguments together.
+type objectSchema []*jsonvalue.Value
+
 func parseSchema(data []byte) schema {
-	root, err := jsonvalue.Parse(data)
-	if err != nil {
-		return schema{}
-	}
-	s := schema{root: root, object: root}
-	for range maxReferences {
-		target := s.target(s.object)
-		if target.Kind() != jsonvalue.Object || hasOwnRules(s.object) {
-			break
+	root, _ := jsonvalue.Parse(data) // Without one, a tool takes no arguments.
+	s := schema{root: root}
+	common := s.reachable(root, "allOf")
+	var branches []*jsonvalue.Value
+	for _, node := range common {
+		if branches == nil {
+			branches = slices.Concat(items(node.Get("anyOf")), items(node.Get("oneOf")))
 		}
-		s.object = target
+	}
+	if len(branches) == 0 || len(branches) > maxObjects {
+		s.objects = []objectSchema{common}
+		return s
+	}
+	for _, branch := range branches {
+		s.objects = append(s.objects, slices.Concat(common, s.reachable(branch, "allOf")))
 	}
 	return s
 }
 
-func hasOwnRules(object *jsonvalue.Value) bool {
-	return firstKeyword(object, "properties", "required", "additionalProperties") != "" ||
-		firstKeyword(object, objectKeywords...) != ""
-}
-
-// target returns what a node's $ref points at, or nil.
-func (s schema) target(node *jsonvalue.Value) *jsonvalue.Value {
-	target, err := s.root.Resolve(node.Get("$ref").Text())
-	if err != nil {
+// reachable returns a node and all that it refers to, or combines by the given keywords.
+func (s schema) reachable(node *jsonvalue.Value, keywords ...string) []*jsonvalue.Value {
+	if node == nil {
 		return nil
 	}
-	return target
-}
-
-// properties returns the schemas of the named parameters, in the order written.
-func (s schema) properties() []*jsonvalue.Value {
-	properties := s.object.Get("properties")
-	if properties.Kind() != jsonvalue.Object {
-		return nil
-	}
-	return properties.Children()
-}
-
-// isFreeForm reports whether the schema names no parameters, yet takes some.
-func (s schema) isFreeForm() bool {
-	if s.root == nil || len(s.properties()) > 0 {
-		return false
-	}
-	if others := s.object.Get("additionalProperties"); others != nil {
-		return !others.IsBoolean(false)
-	}
-	return s.object.Get("properties") == nil || s.unenforced() != ""
-}
-
-// unenforced returns a keyword that a call may break although each named parameter is right, or "".
-func (s schema) unenforced() string {
-	for _, key := range items(s.object.Get("required")) {
-		if key.Kind() != jsonvalue.String || s.object.Get("properties", key.Text()) == nil {
-			return "required"
-		}
-	}
-	others := s.object.Get("additionalProperties")
-	if len(s.properties()) == 0 && len(others.Children()) > 0 {
-		return "additionalProperties"
-	}
-	return cmp.Or(firstKeyword(s.object, objectKeywords...), firstKeyword(s.object, "$ref"))
-}
-
-func (s schema) mayHave(key string) bool {
-	return len(s.properties()) == 0 || s.object.Get("properties", key) != nil
-}
-
-func (s schema) requires(key string) bool { return lists(s.object.Get("required"), key) }
-
-// alternatives returns a parameter's schema and all that it refers to or combines.
-func (s schema) alternatives(key string) []*jsonvalue.Value {
-	nodes := []*jsonvalue.Value{s.object.Get("properties", key)}
-	followed := map[*jsonvalue.Value]bool{}
+	nodes := []*jsonvalue.Value{node}
+	followed := map[*jsonvalue.Value]bool{node: true}
 	for i := 0; i < len(nodes); i++ { // The list grows as it is walked.
-		for _, keyword := range []string{"anyOf", "oneOf", "allOf"} {
+		for _, keyword := range keywords {
 			nodes = append(nodes, items(nodes[i].Get(keyword))...)
 		}
-		if target := s.target(nodes[i]); target != nil && !followed[target] {
+		reference := nodes[i].Get("$ref")
+		target, err := s.root.Resolve(reference.Text())
+		if reference != nil && err == nil && !followed[target] {
 			followed[target] = true
 			nodes = append(nodes, target)
 		}
@@ -110,30 +61,113 @@ func (s schema) alternatives(key string) []*jsonvalue.Value {
 	return nodes
 }
 
+// mayHave reports whether a parameter is named in the schema, or none is.
+func (s schema) mayHave(key string) bool {
+	return s.root == nil || slices.ContainsFunc(s.objects, func(object objectSchema) bool {
+		return object.isFreeForm() || slices.Contains(object.keys(), key)
+	})
+}
+
 // typesOf returns the JSON types that a parameter may have, or none if that is not known.
 func (s schema) typesOf(key string) []string {
 	var types []string
-	for _, node := range s.alternatives(key) {
-		for _, declared := range items(node.Get("type")) {
-			if declared.Kind() == jsonvalue.String {
-				types = append(types, declared.Text())
-			}
-		}
-		for _, literal := range literals(node) {
-			types = append(types, literal.Kind().String())
+	for _, object := range s.objects {
+		for _, node := range s.reachable(object.property(key), "anyOf", "oneOf", "allOf") {
+			types = append(types, ownTypes(node)...)
 		}
 	}
 	return types
 }
 
-// firstKeyword returns the first of keywords that node has, or "".
-func firstKeyword(node *jsonvalue.Value, keywords ...string) string {
-	for _, keyword := range keywords {
-		if node.Get(keyword) != nil {
-			return keyword
+func ownTypes(node *jsonvalue.Value) (types []string) {
+	if constant := node.Get("const"); constant != nil {
+		return []string{constant.Kind().String()}
+	}
+	for _, literal := range items(node.Get("enum")) {
+		types = append(types, literal.Kind().String())
+	}
+	if types != nil {
+		return types
+	}
+	for _, declared := range items(node.Get("type")) {
+		types = append(types, declared.Text())
+	}
+	return types
+}
+
+// keys returns the parameters that are described or required, in the order written.
+func (o objectSchema) keys() (keys []string) {
+	seen := map[string]bool{}
+	for _, node := range o {
+		named := slices.Clone(node.Get("properties").Keys())
+		for _, required := range items(node.Get("required")) {
+			if required.Kind() == jsonvalue.String {
+				named = append(named, required.Text())
+			}
+		}
+		for _, key := range named {
+			if !seen[key] {
+				seen[key] = true
+				keys = append(keys, key)
+			}
 		}
 	}
-	return ""
+	return keys
+}
+
+// find returns what the last of the schemas to have it, which is the most specific, has at a path.
+func (o objectSchema) find(path ...string) *jsonvalue.Value {
+	for _, node := range slices.Backward(o) {
+		if found := node.Get(path...); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// property returns the schema of a parameter, or nil.
+func (o objectSchema) property(key string) *jsonvalue.Value {
+	if named := o.find("properties", key); named != nil {
+		return named
+	}
+	return o.others()
+}
+
+// others returns the schema of the parameters that are not named, or nil.
+func (o objectSchema) others() *jsonvalue.Value {
+	if others := o.find("additionalProperties"); others.Kind() == jsonvalue.Object {
+		return others
+	}
+	return nil
+}
+
+func (o objectSchema) requires(key string) bool {
+	return slices.ContainsFunc(
+		o,
+		func(node *jsonvalue.Value) bool { return lists(node.Get("required"), key) },
+	)
+}
+
+// isFreeForm reports whether the schema describes no parameters, yet takes some.
+func (o objectSchema) isFreeForm() bool {
+	properties := o.find("properties")
+	if len(o) == 0 || len(properties.Keys()) > 0 {
+		return false
+	}
+	if others := o.find("additionalProperties"); others != nil {
+		return !others.IsBoolean(false) || o.find("patternProperties") != nil
+	}
+	return properties == nil
+}
+
+// describesObject reports whether all that a schema allows is objects, as far as its root shows.
+func (s schema) describesObject() bool {
+	return !slices.ContainsFunc(s.objects, func(object objectSchema) bool {
+		if declared := object.find("type"); declared != nil {
+			return !declared.IsString("object")
+		}
+		return object.find("properties") == nil && object.find("const").Kind() != jsonvalue.Object
+	})
 }
 
 // items returns the elements of an array, or any other value alone.
@@ -150,24 +184,4 @@ func items(value *jsonvalue.Value) []*jsonvalue.Value {
 // lists reports whether text is among a value's items.
 func lists(value *jsonvalue.Value, text string) bool {
 	return slices.ContainsFunc(items(value), func(item *jsonvalue.Value) bool { return item.IsString(text) })
-}
-
-func declares(node *jsonvalue.Value, kind string) bool { return lists(node.Get("type"), kind) }
-
-// literals returns the values that a schema lists.
-func literals(node *jsonvalue.Value) []*jsonvalue.Value {
-	if constant := node.Get("const"); constant != nil {
-		return []*jsonvalue.Value{constant}
-	}
-	return items(node.Get("enum"))
-}
-
-// allowsNull reports whether a schema names null, as a type or as a listed value.
-func allowsNull(node *jsonvalue.Value) bool {
-	listed := literals(node)
-	if len(listed) == 0 {
-		return declares(node, "null")
-	}
-	isNull := func(value *jsonvalue.Value) bool { return value.Kind() == jsonvalue.Null }
-	return slices.ContainsFunc(listed, isNull) && (declares(node, "null") || node.Get("type") == nil)
 }

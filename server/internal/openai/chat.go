@@ -61,14 +61,16 @@ func decodeChat(body []byte, _ wire.Client) (wire.Request, wire.Reply, error) {
 }
 
 func (f *chatFields) setMessages(r *wire.Request) error {
-	r.Messages = make([]chat.Message, len(f.Messages))
-	for i, m := range f.Messages {
+	var history wire.History
+	for _, m := range f.Messages {
 		if err := m.check(); err != nil {
 			return err
 		}
-		r.Messages[i] = m.translate()
+		m.addTo(&history)
 	}
-	return nil
+	var err error
+	r.Messages, err = history.Messages()
+	return err
 }
 
 func (f *chatFields) setTools(o *chat.Options) error {

@@ -1,48 +1,49 @@
 package openai
 
 import (
+	"cmp"
 	"encoding/json"
 
-	"prism/chat"
 	"prism/server/internal/wire"
 )
 
 // content is a string, null, or a list of parts.
 type content struct {
-	text   string
-	images []chat.Image
+	parts    []wire.Part
+	thoughts []string
 }
 
 type contentPart struct {
-	Type     string   `json:"type"`
-	Text     string   `json:"text"`
-	Refusal  string   `json:"refusal"`
-	ImageURL imageURL `json:"image_url"`
+	Type     string       `json:"type"`
+	Text     string       `json:"text"`
+	Refusal  string       `json:"refusal"`
+	ImageURL imageURL     `json:"image_url"`
+	Thinking stringOrNone `json:"thinking"`
 }
 
 func (c *content) UnmarshalJSON(data []byte) error {
 	if data[0] != '[' {
-		return json.Unmarshal(data, &c.text)
+		c.parts = make([]wire.Part, 1)
+		return json.Unmarshal(data, &c.parts[0].Text)
 	}
 	var parts []contentPart
 	if err := json.Unmarshal(data, &parts); err != nil {
 		return err
 	}
-	neutral := make([]wire.Part, len(parts))
-	for i, part := range parts {
+	for _, part := range parts {
 		switch {
 		case part.Type == "text" || part.Type == "refusal":
-			neutral[i].Text = part.Text + part.Refusal
-		case part.Type != "image_url":
-			return wire.BadRequest("messages",
-				"content of type %.40q is not supported: only text and image_url are", part.Type)
-		case part.ImageURL == "":
+			c.parts = append(c.parts, wire.Part{Text: part.Text + part.Refusal})
+		case part.Type == "image_url" && part.ImageURL == "":
 			return wire.BadRequest("messages", "an image_url part has no url")
-		default:
-			neutral[i].Image = string(part.ImageURL)
+		case part.Type == "image_url":
+			c.parts = append(c.parts, wire.Part{Image: string(part.ImageURL)})
+		case part.Type == "thinking" || part.Type == "reasoning":
+			c.thoughts = append(c.thoughts, string(part.Thinking)+part.Text)
+		case part.Type != "redacted_thinking":
+			c.parts = append(c.parts, wire.Part{Unreadable: cmp.Or(part.Type, "unknown")})
 		}
 	}
-	c.text, c.images = wire.Join(neutral)
 	return nil
 }
 

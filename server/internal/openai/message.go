@@ -3,6 +3,8 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
+	"strings"
 
 	"prism/chat"
 	"prism/server/internal/wire"
@@ -47,13 +49,11 @@ func (m *message) check() error {
 	return nil
 }
 
-func (m *message) translate() chat.Message {
+func (m *message) addTo(history *wire.History) {
 	translated := chat.Message{
 		Role:       m.Role,
-		Content:    cmp.Or(m.Content.text, m.Refusal),
-		Images:     m.Content.images,
 		Name:       m.Name,
-		Reasoning:  cmp.Or(m.ReasoningContent, string(m.Reasoning)),
+		Reasoning:  cmp.Or(m.ReasoningContent, string(m.Reasoning), strings.Join(m.Content.thoughts, "\n")),
 		ToolCallID: m.ToolCallID,
 	}
 	for _, call := range m.ToolCalls {
@@ -63,7 +63,11 @@ func (m *message) translate() chat.Message {
 			Arguments: string(call.Function.Arguments),
 		})
 	}
-	return translated
+	parts := m.Content.parts
+	if !slices.ContainsFunc(parts, func(part wire.Part) bool { return part != wire.Part{} }) {
+		parts = []wire.Part{{Text: m.Refusal}}
+	}
+	history.Add(translated, parts...)
 }
 
 // stringOrNone is for a field in which some clients replay another server's own structures.

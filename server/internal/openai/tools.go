@@ -11,7 +11,7 @@ type tool struct {
 	Type     string `json:"type"`
 	Function struct {
 		Name        string           `json:"name"`
-		Description string           `json:"description"`
+		Description *string          `json:"description"`
 		Parameters  *json.RawMessage `json:"parameters"` // a pointer, so that null is none
 		Strict      bool             `json:"strict"`
 	} `json:"function"`
@@ -20,9 +20,12 @@ type tool struct {
 
 func (t *tool) translate() chat.Tool {
 	translated := chat.Tool{
-		Name:        t.Function.Name,
-		Description: t.Function.Description,
-		Strict:      t.Function.Strict || t.Strict,
+		Name:   t.Function.Name,
+		Strict: t.Function.Strict || t.Strict,
+	}
+	if description := t.Function.Description; description != nil {
+		translated.Description = *description
+		translated.EmptyDescription = *description == ""
 	}
 	if t.Function.Parameters != nil {
 		translated.Parameters = *t.Function.Parameters

@@ -32,6 +32,11 @@ type entry struct {
 	thoughts     []string
 }
 
+// Add adds a whole message, whose content is the parts. It stays apart from the one before it.
+func (h *History) Add(m chat.Message, parts ...Part) {
+	h.entries = append(h.entries, entry{Message: m, parts: parts, thoughts: []string{m.Reasoning}})
+}
+
 // Say adds what someone wrote.
 func (h *History) Say(role chat.Role, parts ...Part) {
 	if role != chat.RoleAssistant {

@@ -1,0 +1,185 @@
+package toolcall
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"prism/internal/jsonvalue"
+)
+
+// The words of the probe occur in no template.
+const (
+	firstName   = "probe_first"
+	secondName  = "probe_second"
+	firstKey    = "probe_a"
+	firstValue  = "probe_one"
+	secondKey   = "probe_b"
+	secondValue = "7531" // a number, since some templates tag those otherwise than strings
+	// ProbeID is the id to give the first of ProbeCalls. Mistral's templates demand nine characters.
+	ProbeID = "probeid01"
+
+	probeArguments = `{"` + firstKey + `": "` + firstValue + `", "` + secondKey + `": ` + secondValue + `}`
+	probeSchema    = `{"type": "object", "properties": {` +
+		`"` + firstKey + `": {"type": "string", "description": "One."}, ` +
+		`"` + secondKey + `": {"type": "integer", "description": "Two."}}, "required": []}`
+)
+
+// ProbeTools and ProbeCalls are what a template is given to show its dialect.
+var (
+	ProbeTools = []Tool{
+		{Name: firstName, Parameters: []byte(probeSchema)},
+		{Name: secondName, Parameters: []byte(probeSchema)},
+	}
+	ProbeCalls = []Call{
+		{Name: firstName, Arguments: probeArguments},
+		{Name: secondName, Arguments: probeArguments},
+	}
+)
+
+// maxProbeBytes is far more than any syntax takes for the probe.
+const maxProbeBytes = 2048
+
+// Learn returns the dialect in which a template wrote ProbeCalls, or only the first of them, or nil if it
+// fits none of the forms. A dialect counts only if it reads the same calls back.
+func Learn(text string) *Dialect {
+	if len(text) > maxProbeBytes {
+		return nil
+	}
+	text = strings.Trim(text, Blanks)
+	calls := ProbeCalls
+	if !strings.Contains(text, secondName) {
+		calls = calls[:1]
+	}
+	for _, common := range []*Dialect{Hermes, XML, Llama3} {
+		if withoutBlanks(common.Write(calls)) == withoutBlanks(text) && common.keepsValuesOf(text) {
+			return common
+		}
+	}
+	for _, learn := range []func(string) (head, between, tail string, f form){learnObject, learnNamed, learnTagged} {
+		head, between, tail, f := learn(text)
+		if d := frame(head, between, tail, f); d != nil && d.readsBack(text, calls) {
+			d.Single = len(calls) == 1
+			return d
+		}
+	}
+	return nil
+}
+
+func withoutBlanks(text string) string { return strings.Join(strings.Fields(text), "") }
+
+// keepsValuesOf reports whether the blanks around a bare value, which are part of the syntax, are the same.
+func (d *Dialect) keepsValuesOf(text string) bool {
+	_, isTagged := d.form.(taggedForm)
+	return !isTagged || strings.Contains(text, "\n"+firstValue+"\n")
+}
+
+func (d *Dialect) readsBack(text string, want []Call) bool {
+	var got []Call
+	for strings.HasPrefix(text, d.Open) {
+		calls, rest := d.Read(text, ProbeTools, AtMarker)
+		if len(calls) == 0 {
+			return false
+		}
+		got = append(got, calls...)
+		text = strings.TrimLeft(rest, Blanks)
+	}
+	return text == "" && slices.EqualFunc(got, want, func(a, b Call) bool {
+		arguments, _ := jsonvalue.Parse([]byte(a.Arguments))
+		return a.Name == b.Name && arguments.String() == b.Arguments
+	})
+}
+
+// The texts of the probe, with a group for each stretch of syntax. The second call may be missing.
+var (
+	objectProbe = regexp.MustCompile(`(?s)^([^{]*)\{[^{]*"(\w+)": ?"` + firstName + `"[^{]*"(\w+)": ?` +
+		jsonProbe + `[^{}]*\}(?:([^{]*)\{[^{]*` + jsonProbe + `[^{}]*\})?(.*)$`)
+	namedProbe = regexp.MustCompile(`(?s)^(.*?)` + firstName + `(?:(.+?)` + ProbeID + `)?(.*?)` + jsonProbe +
+		`(?:(.*?)` + secondName + `.*?` + jsonProbe + `)?(.*)$`)
+	taggedProbe = regexp.MustCompile(`(?s)^(.*?)` + firstName + `(.*?)(<[^<]*)` + firstKey + `(.*?)` +
+		firstValue + `(\s*<.*?)<[^<]*` + secondKey + `.*?` + secondValue +
+		`(?:(.*?)` + secondName + `.*` + secondValue + `)?(.*)$`)
+)
+
+const jsonProbe = `\{\s*"` + firstKey + `[^{}]*\}`
+
+// Each of these returns the form that it finds, or nil, and the text before, between and after the calls.
+
+func learnObject(text string) (head, between, tail string, f form) {
+	found := objectProbe.FindStringSubmatch(text)
+	if found == nil {
+		return "", "", "", nil
+	}
+	return found[1], found[4], found[5], objectForm{nameKey: found[2], argumentsKey: found[3]}
+}
+
+func learnNamed(text string) (head, between, tail string, f form) {
+	found := namedProbe.FindStringSubmatch(text)
+	if found == nil {
+		return "", "", "", nil
+	}
+	named := namedForm{beforeID: found[2], beforeArguments: found[3]}
+	head, named.opening = cutHead(found[1])
+	named.closing, tail = cutTail(found[5])
+	return head, inner(found[4], named.closing, named.opening), tail, named
+}
+
+func learnTagged(text string) (head, between, tail string, f form) {
+	found := taggedProbe.FindStringSubmatch(text)
+	if found == nil {
+		return "", "", "", nil
+	}
+	tagged := taggedForm{afterName: found[2], beforeKey: found[3], afterKey: found[4], afterValue: found[5]}
+	head, tagged.opening = cutHead(found[1])
+	tagged.closing, tail = cutTail(strings.TrimPrefix(found[7], tagged.afterValue))
+	return head, inner(found[6], tagged.afterValue+tagged.closing, tagged.opening), tail, tagged
+}
+
+// cutHead cuts what precedes the first name into the block's part and the part that each call repeats.
+func cutHead(text string) (head, opening string) {
+	_, rest := cutOpening(text)
+	opening = strings.TrimLeft(rest, Blanks)
+	return strings.TrimSuffix(text, opening), opening
+}
+
+// cutTail does the same for what follows the last arguments.
+func cutTail(text string) (closing, tail string) {
+	rest, _ := cutClosing(text)
+	closing = strings.TrimRight(rest, Blanks)
+	return closing, text[len(closing):]
+}
+
+func inner(text, prefix, suffix string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(text, prefix), suffix)
+}
+
+// frame returns the dialect of a form that stands between the given texts, or nil if there is no marker.
+func frame(head, between, tail string, f form) *Dialect {
+	d := &Dialect{between: between, form: f}
+	d.Open, d.lead = cutOpening(head)
+	d.trail, d.Close = cutClosing(tail)
+	// Ordinary prose must not be taken for a marker.
+	const minMarkerBytes = 4
+	if f == nil || len(d.Open) < minMarkerBytes {
+		return nil
+	}
+	return d
+}
+
+// cutOpening cuts a text after the marker that starts it, which is a tag or else all that is visible.
+func cutOpening(text string) (marker, rest string) {
+	marker = strings.TrimRight(text, Blanks)
+	if tag := tagPattern.FindString(text); tag != "" && strings.HasPrefix(text, tag) {
+		marker = tag
+	}
+	return marker, text[len(marker):]
+}
+
+// cutClosing cuts a text before the tag that ends it, if one does.
+func cutClosing(text string) (rest, marker string) {
+	if tags := tagPattern.FindAllString(text, -1); len(tags) > 0 &&
+		strings.HasSuffix(text, tags[len(tags)-1]) {
+		marker = tags[len(tags)-1]
+	}
+	return strings.TrimSuffix(text, marker), marker
+}
