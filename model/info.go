@@ -219,7 +219,7 @@ func (i *Info) readAdvice(file *gguf.File) error {
 
 func (i *Info) countTensors(tensors []gguf.Tensor) {
 	for _, t := range tensors {
-		if arch.IsDraftTensor(&i.Config, t.Name) {
+		if arch.IsDraftTensor(&i.Config, t.Name) || arch.IsBundled(&i.Config, t.Name) {
 			continue
 		}
 		at := slices.IndexFunc(i.Types, func(share TypeShare) bool { return share.Type == t.Type })

@@ -23,6 +23,7 @@ func (s *Sampler) adjust(logits []float32) {
 	for _, id := range recent {
 		s.counts[id]++
 	}
+	repeating := s.findRepeats()
 	s.adjusted = s.adjusted[:0]
 	for id, bias := range s.state.options.LogitBias {
 		s.setAside(id, float64(logits[id])+float64(bias))
@@ -32,6 +33,10 @@ func (s *Sampler) adjust(logits []float32) {
 	for _, id := range recent {
 		s.setAside(id, float64(logits[id]))
 		s.counts[id] = 0
+	}
+	for _, id := range repeating {
+		s.setAside(id, float64(logits[id]))
+		s.dry.penalties[id] = 0
 	}
 }
 
@@ -43,6 +48,9 @@ func (s *Sampler) setAside(id int32, logit float64) {
 	s.allowed.remove(id)
 	if s.counts != nil && s.counts[id] > 0 {
 		logit = s.state.options.penalized(logit, s.counts[id])
+	}
+	if s.dry.penalties != nil {
+		logit -= float64(s.dry.penalties[id])
 	}
 	if logit >= -math.MaxFloat32 { // otherwise it is banned
 		s.adjusted = append(s.adjusted, candidate{id: id, logit: float32(min(logit, math.MaxFloat32))})

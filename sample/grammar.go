@@ -87,6 +87,14 @@ func (g *Grammar) compile() error {
 	return nil
 }
 
+// tokens returns the ids that a compiled grammar names, if there is one.
+func (g *Grammar) tokens() []int32 {
+	if g == nil {
+		return nil
+	}
+	return g.automaton.NamedTokens()
+}
+
 // exhausted returns an error if there is a grammar and it ran out of work for this token.
 func (g *Grammar) exhausted() error {
 	if g == nil || g.automaton.Err() == nil {

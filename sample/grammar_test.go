@@ -113,12 +113,14 @@ func TestTextUntil(t *testing.T) {
 func TestSpecialTokensOnlyWhereNamed(t *testing.T) {
 	named, err := GBNF(fmt.Sprintf(`root ::= <[%d]> "x" <[%[1]d]>`, toolToken))
 	require.NoError(t, err)
-	composed := Sequence(Token(toolToken), Choice(Text("x"), Token(99999)), Token(toolToken))
+	composed := Sequence(Token(toolToken), Text("x"), Token(toolToken))
 	for _, g := range []*Grammar{named, composed} {
 		s := started(t, testVocabulary, Options{Grammar: g})
 		got := draw(t, s, preferring(thinkToken, endToken, toolToken), 5)
 		assert.Equal(t, []int32{toolToken, 'x', toolToken, endToken, endToken}, got)
 	}
+	unknown := Options{Grammar: Choice(Text("x"), Token(99999))}
+	assert.ErrorContains(t, New(testVocabulary).Start(unknown, nil), "99999 is outside the vocabulary")
 	assert.ErrorIs(t, Options{Grammar: Choice()}.Validate(), ErrGrammar)
 	assert.ErrorIs(t, Options{Grammar: &Grammar{}}.Validate(), ErrGrammar)
 }

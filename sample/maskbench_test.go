@@ -2,9 +2,12 @@ package sample
 
 import (
 	"flag"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -92,4 +95,68 @@ func TestMaskBench(t *testing.T) {
 	}
 	t.Logf("%d of %d pass; %d are refused, and %d stop a valid instance",
 		len(paths)-refused-tooStrict, len(paths), refused, tooStrict)
+}
+
+// BenchmarkMaskBench times each token of the valid instances of a seeded sample of the schemas, with Qwen3's
+// vocabulary. "mask" lists all the tokens that may come next; "sample" chooses one with the default options.
+func BenchmarkMaskBench(b *testing.B) {
+	const sampleSize = 300
+	paths := maskBenchPaths(b)
+	seeded(1).Shuffle(len(paths), func(i, j int) { paths[i], paths[j] = paths[j], paths[i] })
+	tokenizer, vocabulary := qwen(b)
+	vocabulary.trie()
+	logits := randomLogits(seeded(1), vocabulary.size)
+	steps := map[string]func(s *Sampler, id int32){
+		"mask": func(s *Sampler, id int32) {
+			automaton := s.state.options.Grammar.automaton
+			automaton.Begin(s.state.position)
+			allowed := s.masks.get(automaton, vocabulary, s.state.position, math.MaxInt).tokens.has(id)
+			s.followGrammar(id)
+			require.True(b, allowed)
+		},
+		"sample": func(s *Sampler, id int32) {
+			logits[id] += 40
+			chosen, err := s.Sample(logits)
+			logits[id] -= 40
+			require.True(b, err == nil && chosen == id)
+		},
+	}
+	for _, name := range []string{"mask", "sample"} {
+		b.Run(name, func(b *testing.B) {
+			var times []time.Duration
+			s := New(vocabulary)
+			for b.Loop() {
+				for _, path := range paths[:min(sampleSize, len(paths))] {
+					c := readBenchCase(b, path)
+					judge, err := JSONSchema(c.schema)
+					if err != nil {
+						continue
+					}
+					options := Defaults()
+					options.Grammar = &Grammar{expr: judge.expr} // one that has learnt nothing yet
+					for _, text := range c.valid {
+						if !judge.Matches(text) {
+							continue
+						}
+						require.NoError(b, s.Start(options, nil))
+						for _, id := range tokenizer.EncodeRanges(text, nil) {
+							start := time.Now()
+							steps[name](s, id)
+							times = append(times, time.Since(start))
+						}
+					}
+				}
+			}
+			reportPercentiles(b, times)
+		})
+	}
+}
+
+func reportPercentiles(b *testing.B, times []time.Duration) {
+	require.NotEmpty(b, times)
+	slices.Sort(times)
+	b.ReportMetric(float64(len(times)/b.N), "tokens")
+	for unit, share := range map[string]float64{"µs-p50": 0.5, "µs-p90": 0.9, "µs-p99": 0.99, "µs-p99.9": 0.999} {
+		b.ReportMetric(times[int(share*float64(len(times)))].Seconds()*1e6, unit)
+	}
 }

@@ -47,12 +47,17 @@ func (c *masks) walk(a *grammar.Automaton, v *Vocabulary, m *mask) {
 	if m.tokens == nil {
 		m.tokens = newBitset(v.size)
 	}
-	clear(m.tokens)
-	nodes := v.trie()
+	reach := plainReach(a, m.from)
+	copy(m.tokens, v.trie().plain[reach])
+	nodes := v.trie().nodes
 	path := append(c.path[:0], m.from)
 	at := 0
 	for left := m.limit; left > 0 && at < len(nodes); left-- {
 		node := &nodes[at]
+		if node.plain <= reach { // all its tokens are in the mask already
+			at = int(node.skip)
+			continue
+		}
 		next := a.Step(path[node.depth], node.last)
 		if next == grammar.Dead {
 			at = int(node.skip)

@@ -34,6 +34,8 @@ type Options struct {
 	// PenaltyWindow is how many tokens are recent, the prompt's included.
 	// 0 means 64, and -1 all.
 	PenaltyWindow int
+	// DRY penalises repeated runs of tokens.
+	DRY DRY
 	// LogitBias is added to the logits first. Negative infinity bans a token.
 	LogitBias map[int32]float32
 
@@ -79,6 +81,7 @@ func (o Options) Validate() error {
 		checkRange("presence penalty", o.PresencePenalty, -1000, 1000),
 		checkRange("frequency penalty", o.FrequencyPenalty, -1000, 1000),
 		checkRange("penalty window", float64(o.PenaltyWindow), -1, math.MaxInt32),
+		o.DRY.validate(),
 		checkBiases(o.LogitBias),
 		o.Reasoning.validate(),
 	)

@@ -1,6 +1,9 @@
 package sample
 
-import "maps"
+import (
+	"cmp"
+	"maps"
+)
 
 // randomSeed is the seed with which flags and requests ask for none.
 const randomSeed = -1
@@ -22,6 +25,15 @@ type Overrides struct {
 	PenaltyWindow *int `json:"repeat_last_n"`
 	// LogitBias replaces the bias of each token that it names. Other tokens keep theirs.
 	LogitBias map[int32]float32 `json:"logit_bias"`
+
+	DRYMultiplier *float64 `json:"dry_multiplier"`
+	// DRYBase below 1 changes nothing.
+	DRYBase          *float64 `json:"dry_base"`
+	DRYAllowedLength *int     `json:"dry_allowed_length"`
+	// DRYWindow of 0 turns DRY off, whereas the zero value in Options searches all tokens.
+	DRYWindow *int `json:"dry_penalty_last_n"`
+	// DRYBreakers that is empty, and not nil, leaves none.
+	DRYBreakers []string `json:"dry_sequence_breakers"`
 
 	// Seed of -1 is a random one.
 	Seed *int64 `json:"seed"`
@@ -48,6 +60,7 @@ func (v Overrides) Apply(o *Options) {
 		maps.Copy(merged, v.LogitBias)
 		o.LogitBias = merged
 	}
+	v.applyDRY(&o.DRY)
 
 	switch {
 	case v.Seed == nil:
@@ -55,6 +68,21 @@ func (v Overrides) Apply(o *Options) {
 		o.Seed = nil
 	default:
 		o.Seed = new(uint64(*v.Seed))
+	}
+}
+
+func (v Overrides) applyDRY(d *DRY) {
+	override(&d.Multiplier, v.DRYMultiplier)
+	if v.DRYBase != nil && *v.DRYBase >= 1 {
+		d.Base = *v.DRYBase
+	}
+	d.AllowedLength = cmp.Or(v.DRYAllowedLength, d.AllowedLength)
+	override(&d.Window, v.DRYWindow)
+	if v.DRYWindow != nil && *v.DRYWindow == 0 {
+		d.Multiplier = 0
+	}
+	if v.DRYBreakers != nil {
+		d.Breakers = v.DRYBreakers
 	}
 }
 

@@ -1,6 +1,6 @@
 // Package sample turns logits into tokens.
 //
-// A [Sampler] applies logit bias, penalties, top-k, top-p, min-p and
+// A [Sampler] applies logit bias, penalties, DRY, top-k, top-p, min-p and
 // temperature, in llama.cpp's order, to the tokens that a [Grammar] allows.
 // [Stops] finds stop strings in streamed text, and [LogProbs] reports
 // probabilities.
@@ -37,6 +37,7 @@ type Sampler struct {
 	counts     []int32     // of each token among the recent ones; zero between samples
 	adjusted   []candidate // tokens with a bias or a penalty
 	candidates []candidate
+	dry        repeatScratch
 }
 
 // State is all that a Sampler remembers: options, random generator, recent
@@ -46,6 +47,7 @@ type State struct {
 	random   rand.PCG
 	recent   []int32 // a ring, once it is as long as the penalty window
 	oldest   int     // in recent
+	repeats  repeats
 	thinking thinking
 	position *grammar.State // nil without a grammar
 }
@@ -64,14 +66,16 @@ func (s *Sampler) Start(o Options, history []int32) error {
 		return err
 	}
 	o.PenaltyWindow = cmp.Or(o.PenaltyWindow, defaultPenaltyWindow)
+	recent := history
 	if !o.penalizes() {
-		history = nil
+		recent = nil
 	} else if o.PenaltyWindow > 0 {
-		history = history[max(len(history)-o.PenaltyWindow, 0):]
+		recent = history[max(len(history)-o.PenaltyWindow, 0):]
 	}
 	o.LogitBias = maps.Clone(o.LogitBias)
 	o.Reasoning = o.Reasoning.normalized()
-	for _, id := range slices.Concat(slices.Sorted(maps.Keys(o.LogitBias)), history, o.Reasoning.tokens()) {
+	biased := slices.Sorted(maps.Keys(o.LogitBias))
+	for _, id := range slices.Concat(biased, recent, o.Reasoning.tokens(), o.Grammar.tokens()) {
 		if !s.vocabulary.has(id) {
 			return fmt.Errorf("%w: token %d is outside the vocabulary of %d",
 				ErrOption, id, s.vocabulary.size)
@@ -84,8 +88,9 @@ func (s *Sampler) Start(o Options, history []int32) error {
 	if o.Seed != nil {
 		next.random.Seed(*o.Seed, *o.Seed*scatter) // so that close seeds differ in both halves
 	}
-	next.recent = append(s.state.recent[:0], history...)
+	next.recent = append(s.state.recent[:0], recent...)
 	s.state = next
+	s.startRepeats(o.DRY, history)
 	return nil
 }
 
@@ -98,8 +103,10 @@ func (s *Sampler) Restore(from *State) { s.state.set(from) }
 
 func (st *State) set(from *State) {
 	recent := append(st.recent[:0], from.recent...)
+	tokens := append(st.repeats.tokens[:0], from.repeats.tokens...)
 	*st = *from
 	st.recent = recent
+	st.repeats.tokens = tokens
 }
 
 // Sample chooses the next token and records it as part of the reply. It does
@@ -122,6 +129,7 @@ func (s *Sampler) Sample(logits []float32) (int32, error) {
 		return 0, err
 	}
 	s.state.remember(id)
+	s.followRepeats(id)
 	return id, nil
 }
 

@@ -138,6 +138,9 @@ var schemaCases = []struct{ source, good, bad string }{
 		`[]|["a","a"]|["a","b","a"]|[1,1.0]`,
 	},
 	{`{"pattern": "^(?!tmp)(?=.*\\d)[a-z\\d]+$", "maxLength": 4}`, `"tm1"|"1tmp"`, `"tmp1"|"abc"|"abcd1"`},
+	{`{"enum": [{"a": 1}, {"a": true}], "not": {"additionalProperties": {"type": "boolean"}}}`,
+		`{"a": 1}`, `{"a": true}|{}`},
+	{`{"type": "integer", "not": {"oneOf": [{"minimum": 2}, {"maximum": 4}]}}`, `2|4`, `1|5`},
 	{`{"pattern": "^.{1,64}@.{1,255}$"}`, `"@@@"|"a@b"`, `"@a"|"a@"`},
 	{`{"pattern": "^a+-bcd$", "maxLength": 100000000}`, `"aa-bcd"`, `"-bcd"`},
 }
@@ -188,13 +191,14 @@ func TestSchemaRefusesKeywordsByName(t *testing.T) {
 func TestSchemaErrors(t *testing.T) {
 	choices := strings.Repeat(`{"anyOf": [{"minLength": 1}, {"maxLength": 9}]},`, 40)
 	for source, want := range map[string]string{
-		``:                                 "not JSON",
-		`{} {}`:                            "not JSON",
-		`[]`:                               "must be an object",
-		`{"items": {}, "items": {}}`:       "twice",
-		`{"minimum": 1e999999999}`:         "out of range",
-		`{"minItems": 2, "maxItems": 1}`:   "no text can match",
-		`{"allOf": [` + choices + `true]}`: "expands",
+		``:                           "not JSON",
+		`{} {}`:                      "not JSON",
+		`[]`:                         "must be an object",
+		`{"items": {}, "items": {}}`: "twice",
+		`{"minimum": 1e999999999}`:   "out of range",
+		`{"type": "null", "not": {"const": null}}`:                         `keyword "not"`,
+		`{"minItems": 2, "maxItems": 1}`:                                   "no text can match",
+		`{"allOf": [` + choices + `true]}`:                                 "expands",
 		`{"pattern": "^(\\pL+-)*$", "minLength": 100000000}`:               "expands",
 		`{"required": ["a"], "properties": {"a": {"$ref": "#"}}}`:          "no text can match",
 		strings.Repeat(`{"items":`, 300) + "{}" + strings.Repeat("}", 300): "nests deeper",

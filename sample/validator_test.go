@@ -141,7 +141,13 @@ func TestGeneratedSchemasYieldValidOutput(t *testing.T) {
 		require.NoError(t, err)
 		g, err := JSONSchema(source)
 		if err != nil {
-			require.Regexp(t, `no text can match|"(minProperties|uniqueItems)"`, err.Error(), "%s", source)
+			require.Regexp(
+				t,
+				`no text can match|"(minProperties|uniqueItems)"|leaves no value`,
+				err.Error(),
+				"%s",
+				source,
+			)
 			refused++
 			continue
 		}

@@ -12,7 +12,7 @@ type Vocabulary struct {
 	size int
 	text func(id int32) []byte
 	end  []int32
-	trie func() []trieNode // built for the first grammar
+	trie func() *trie // built for the first grammar
 }
 
 // NewVocabulary describes size tokens, one for each logit. text returns the
@@ -32,15 +32,22 @@ func (v *Vocabulary) has(id int32) bool { return id >= 0 && int(id) < v.size }
 
 const noToken = -1
 
+// trie holds the texts of the tokens.
+type trie struct {
+	nodes []trieNode
+	plain [maxPlain + 1]bitset // the plain tokens of up to so many characters
+}
+
 // trieNode is a prefix of some tokens' texts. Nodes are stored depth first.
 type trieNode struct {
 	token int32 // the token that the prefix spells, or noToken
 	skip  int32 // the first node that does not extend the prefix
 	depth int32 // the prefix's length, less one
 	last  byte
+	plain uint8 // the greatest plainLength among the tokens that have the prefix
 }
 
-func (v *Vocabulary) buildTrie() []trieNode {
+func (v *Vocabulary) buildTrie() *trie {
 	type entry struct {
 		text []byte
 		id   int32
@@ -53,6 +60,10 @@ func (v *Vocabulary) buildTrie() []trieNode {
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.text, b.text) })
 
+	t := &trie{}
+	for length := range t.plain {
+		t.plain[length] = newBitset(v.size)
+	}
 	var nodes []trieNode
 	var path []int // the nodes of the previous text
 	closePath := func(depth int) {
@@ -73,9 +84,18 @@ func (v *Vocabulary) buildTrie() []trieNode {
 			path = append(path, len(nodes)-1)
 		}
 		nodes[len(nodes)-1].token = e.id
+
+		plain := plainLength(e.text)
+		for _, n := range path {
+			nodes[n].plain = max(nodes[n].plain, plain)
+		}
+		for length := plain; length <= maxPlain; length++ {
+			t.plain[length].add(e.id)
+		}
 	}
 	closePath(0)
-	return nodes
+	t.nodes = nodes
+	return t
 }
 
 const wordBits = 64

@@ -29,6 +29,7 @@ type replyFlags struct {
 	budget    int
 	sampling  sample.Overrides
 	biases    []string
+	breakers  []string
 }
 
 func (f *replyFlags) register(cmd *cobra.Command) {
@@ -57,6 +58,25 @@ func (f *replyFlags) register(cmd *cobra.Command) {
 	flags.Var(optionalFloat(&s.FrequencyPenalty), "frequency-penalty",
 		"subtract this for each recent occurrence")
 	flags.Var(optionalInt(&s.PenaltyWindow), "repeat-last-n", "how many tokens are recent; 0 is none, -1 all")
+	flags.Var(optionalFloat(&s.DRYMultiplier), "dry-multiplier",
+		"penalise a token that would continue a repeat (DRY); 0 is off, 0.8 usual")
+	flags.Var(
+		optionalFloat(&s.DRYBase),
+		"dry-base",
+		"how fast DRY's penalty grows with a repeat (default 1.75)",
+	)
+	flags.Var(
+		optionalInt(&s.DRYAllowedLength),
+		"dry-allowed-length",
+		"how many tokens may repeat freely (default 2)",
+	)
+	flags.Var(
+		optionalInt(&s.DRYWindow),
+		"dry-penalty-last-n",
+		"how many tokens DRY searches; 0 is none, -1 all",
+	)
+	flags.StringArrayVar(&f.breakers, "dry-sequence-breaker", nil,
+		"`TEXT` that ends a repeat, in place of \\n : \" and *; may be repeated; none leaves none")
 	flags.StringArrayVarP(&f.biases, "logit-bias", "l", nil,
 		"shift a token's logit, as `ID+BIAS` or ID-BIAS; ID-inf bans it; may be repeated")
 }
@@ -73,6 +93,7 @@ func (f *replyFlags) options() (chat.Options, error) {
 	}
 	overrides := f.sampling
 	overrides.LogitBias = biases
+	overrides.DRYBreakers = parseBreakers(f.breakers)
 	options := chat.Options{
 		Thinking:        f.thinking(),
 		Effort:          chat.Effort(f.effort),
@@ -83,6 +104,19 @@ func (f *replyFlags) options() (chat.Options, error) {
 	var trial sample.Options // so that a mistake is found before the model is loaded
 	overrides.Apply(&trial)
 	return options, cmp.Or(options.Validate(), trial.Validate())
+}
+
+// parseBreakers reads the values of --dry-sequence-breaker as llama.cpp does. It returns nil for no values.
+func parseBreakers(values []string) (breakers []string) {
+	escapes := strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\'`, `'`, `\\`, `\`)
+	for _, value := range values {
+		if value == "none" {
+			breakers = []string{}
+		} else {
+			breakers = append(breakers, escapes.Replace(value))
+		}
+	}
+	return breakers
 }
 
 func (f *replyFlags) wantsNoReply() bool { return f.maxTokens == 0 }

@@ -27,7 +27,8 @@ func Bind(file *gguf.File, c *Config) (*Binding, error) {
 	}
 	// A tensor that nothing reads means arithmetic that prism would silently leave out.
 	for _, t := range file.Tensors {
-		if _, bound := b.byName[t.Name]; !bound && !IsDraftTensor(c, t.Name) {
+		_, bound := b.byName[t.Name]
+		if !bound && !IsDraftTensor(c, t.Name) && !IsBundled(c, t.Name) {
 			return nil, Unsupported("it has a tensor %q that is no part of the %s architecture",
 				t.Name, c.Architecture)
 		}
@@ -39,7 +40,7 @@ func Bind(file *gguf.File, c *Config) (*Binding, error) {
 func bindRows(file *gguf.File, rows []Tensor) (*Binding, error) {
 	b := &Binding{byPlace: map[place]gguf.Tensor{}, byName: map[string]Tensor{}}
 	for _, want := range rows {
-		found, present := file.Tensor(want.Name)
+		found, present := findTensor(file, want.Name)
 		_, hasMatrix := b.Weight(want.Layer, want.Role)
 		switch {
 		case !present && want.Presence == Always:
@@ -51,7 +52,7 @@ func bindRows(file *gguf.File, rows []Tensor) (*Binding, error) {
 				want.Name, found.Shape, want.Shape)
 		}
 		b.byPlace[place{layer: want.Layer, role: want.Role, bias: want.Kind == Bias}] = found
-		b.byName[want.Name] = want
+		b.byName[found.Name] = want
 	}
 	return b, nil
 }

@@ -140,7 +140,7 @@ func (c *Config) readSizes(keys *Keys) {
 	epsilon := Required[float64](keys, keyEpsilon)
 	keys.checkPositive(keyEpsilon, epsilon)
 	c.Epsilon = float32(epsilon)
-	c.KVHeads = keys.sizeOr(keyKVHeads, c.Heads)
+	c.KVHeads = c.readKVHeads(keys)
 	c.HeadSize = keys.sizeOr(keyKeySize, c.Width/c.Heads)
 
 	keys.Check(c.Layers >= 1 && c.Layers <= min(c.Blocks, MaxLayers),
@@ -153,6 +153,12 @@ func (c *Config) readSizes(keys *Keys) {
 }
 
 func (c *Config) readRecurrent(keys *Keys) {
+	if heads := kvHeadsByLayer(keys); len(heads) >= c.Layers && slices.Contains(heads, 0) {
+		for layer := range c.Recurrent {
+			c.Recurrent[layer] = heads[layer] == 0
+		}
+		return
+	}
 	if !keys.Has(keyRecurrentLayers) {
 		c.Recurrent = RecurrentBetween(keys.sizeOr(keyAttentionInterval, 4), c.Layers)
 		return
@@ -176,6 +182,7 @@ func readDeltaNet(keys *Keys) DeltaNet {
 		keyDeltaKeyHeads, "is %d, which does not divide the %d value heads", d.KeyHeads, d.ValueHeads)
 	keys.Check(keys.Size(keyDeltaValueWidth) == d.ValueWidth(),
 		keyDeltaValueWidth, "is not %d heads of %d", d.ValueHeads, d.HeadSize)
+	checkValueHeadOrder(keys, d)
 	return d
 }
 

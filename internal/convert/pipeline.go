@@ -33,12 +33,18 @@ type stage struct {
 	PreTokenizers []*stage `json:"pretokenizers"`
 	Processors    []*stage `json:"processors"`
 
-	Pattern      struct{ Regex string } `json:"pattern"`
-	Behavior     string                 `json:"behavior"`
-	Invert       bool                   `json:"invert"`
-	UseRegex     *bool                  `json:"use_regex"`
-	PrefixSpace  bool                   `json:"add_prefix_space"`
-	SingleDigits bool                   `json:"individual_digits"`
+	Pattern      struct{ Regex, String string } `json:"pattern"`
+	Behavior     string                         `json:"behavior"`
+	Invert       bool                           `json:"invert"`
+	UseRegex     *bool                          `json:"use_regex"`
+	PrefixSpace  bool                           `json:"add_prefix_space"`
+	SingleDigits bool                           `json:"individual_digits"`
+
+	Prepend       string `json:"prepend"`
+	Content       string `json:"content"`
+	Replacement   string `json:"replacement"`
+	PrependScheme string `json:"prepend_scheme"`
+	Split         *bool  `json:"split"`
 
 	Single []struct{ SpecialToken struct{ ID spelling } } `json:"single"`
 }
@@ -90,6 +96,9 @@ var preNames = map[string]string{
 // identify sets t.pre, or refuses a tokenizer that no name describes: a near miss would silently give other
 // ids.
 func (t *tokenizer) identify() error {
+	if t.isSentencePiece() {
+		return t.identifySpaces()
+	}
 	var steps []string
 	byteLevel := false
 	for _, s := range t.PreTokenizer {
@@ -97,7 +106,7 @@ func (t *tokenizer) identify() error {
 		byteLevel = byteLevel || s.Type == "ByteLevel"
 	}
 	if t.Model.Type != "BPE" || !byteLevel {
-		return errors.New("only byte-level BPE tokenizers are supported, not SentencePiece or WordPiece")
+		return errors.New("its model is neither byte-level BPE nor SentencePiece BPE with byte fallback")
 	}
 	t.pre = preNames[strings.Join(steps, ", ")]
 	if t.pre == "" {

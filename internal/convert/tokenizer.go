@@ -25,6 +25,8 @@ type tokenizer struct {
 		Type   string          `json:"type"`
 		Vocab  json.RawMessage `json:"vocab"`
 		Merges json.RawMessage `json:"merges"`
+
+		ByteFallback bool `json:"byte_fallback"`
 	} `json:"model"`
 	Added         []addedToken `json:"added_tokens"`
 	Normalizer    pipeline     `json:"normalizer"`
@@ -39,7 +41,8 @@ type tokenizer struct {
 		AddBOS   bool               `json:"add_bos_token"`
 		Template templates          `json:"chat_template"`
 	}
-	pre string
+	pre         string
+	spacePrefix bool // of SentencePiece
 }
 
 type addedToken struct {
@@ -119,6 +122,11 @@ func (t *tokenizer) addMetadata(metadata gguf.Metadata, model *config, stops tok
 		"merges":        merges,
 		"add_bos_token": before != "" || t.settings.AddBOS,
 		"add_eos_token": after != "",
+	}
+	if t.isSentencePiece() {
+		if err := t.toSentencePiece(keys, tokens, types, merges); err != nil {
+			return fmt.Errorf("%s: %w", tokenizerFile, err)
+		}
 	}
 	// assign gives the keys, in turn, the ids of the token with this text and of the others.
 	assign := func(text spelling, others []int, names ...string) {

@@ -132,6 +132,16 @@ func (a *Automaton) Tokens(ids []int32, s *State) []int32 {
 	return ids
 }
 
+// NamedTokens returns all the ids that the grammar names.
+func (a *Automaton) NamedTokens() (ids []int32) {
+	for _, term := range a.slots {
+		if term.op == opToken && term.arg != noToken {
+			ids = append(ids, term.arg)
+		}
+	}
+	return ids
+}
+
 // StepToken returns the state after one of the ids that Tokens gives.
 func (a *Automaton) StepToken(s *State, id int32) *State {
 	a.matched = a.matched[:0]

@@ -62,8 +62,10 @@ func (c *Compiler) waysToFail(g, denied goal, kind types) (ways []goal) {
 		ways = append(ways, c.unlisted(list, kind))
 	}
 	for _, choice := range denied.choices {
-		// A oneOf also fails if two branches hold, which is left out.
 		ways = append(ways, goal{denials: choice.Children()})
+		if choice.Key() == "oneOf" {
+			ways = append(ways, c.twoBranches(choice)...)
+		}
 	}
 	for _, schema := range denied.denials {
 		ways = append(ways, c.flatten(schema))
@@ -81,9 +83,24 @@ func (c *Compiler) waysToFail(g, denied goal, kind types) (ways []goal) {
 	return ways
 }
 
+// twoBranches returns the goals of failing a oneOf by satisfying two of its first branches.
+func (c *Compiler) twoBranches(choice *node) (ways []goal) {
+	const maxPaired = 4
+	if _, separated := c.separate(choice, goal{}); separated {
+		return nil
+	}
+	branches := choice.Children()
+	for i, second := range branches[:min(len(branches), maxPaired)] {
+		for _, first := range branches[:i] {
+			ways = append(ways, c.flatten(first, second))
+		}
+	}
+	return ways
+}
+
 // unlisted returns the goal of being none of the values of a const or enum.
 func (c *Compiler) unlisted(list *node, kind types) (way goal) {
-	if !kind.has(typeArray | typeObject) {
+	if !kind.has(typeContainer) {
 		return goal{excluded: []*node{list}}
 	}
 	for _, value := range valuesOf(list) {

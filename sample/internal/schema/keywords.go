@@ -29,9 +29,10 @@ const (
 	typeArray
 	typeObject
 
-	typeNumber = typeInteger | typeFraction
-	typeSchema = typeObject | typeBoolean
-	typeAny    = typeObject<<1 - 1
+	typeNumber    = typeInteger | typeFraction
+	typeContainer = typeArray | typeObject
+	typeSchema    = typeObject | typeBoolean
+	typeAny       = typeObject<<1 - 1
 )
 
 // has reports whether the sets have a type in common.

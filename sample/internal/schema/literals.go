@@ -63,7 +63,7 @@ func (c *Compiler) excludedValues(g goal, kind jsonvalue.Kind) (values []*node) 
 // literals matches those of the values that the rest of a goal allows.
 func (c *Compiler) literals(g goal, allowed types, values []*node) *grammar.Expr {
 	excluded := c.identities(g.excludedBy("const", "enum")...)
-	constrainedContainers := g.all.impliedTypes() & (typeArray | typeObject)
+	constrainedContainers := g.all.impliedTypes() & typeContainer
 	numbers := c.numbersOf(g)
 	var asked text
 	if allowed.has(typeString) {
@@ -79,9 +79,7 @@ func (c *Compiler) literals(g goal, allowed types, values []*node) *grammar.Expr
 				texts = append(texts, value.Text())
 			}
 		case kind.has(constrainedContainers):
-			shaped := g.and(c.flatten(c.shape(value)))
-			shaped.shaped = true
-			rule.Add(c.rule(shaped))
+			rule.Add(c.shaped(g, value))
 		case !kind.has(typeNumber) || numbers.admit(numberOf(value)):
 			others = append(others, value.String())
 		}
@@ -89,6 +87,13 @@ func (c *Compiler) literals(g goal, allowed types, values []*node) *grammar.Expr
 	}
 	rule.Add(c.spelled(texts, g.how()), g.ended(grammar.AnyText(others)))
 	return rule
+}
+
+// shaped matches a listed array or object, if the rest of the goal allows it.
+func (c *Compiler) shaped(g goal, value *node) *grammar.Expr {
+	g = g.and(c.flatten(c.shape(value)))
+	g.shaped = true
+	return c.rule(g)
 }
 
 // fits reports whether a string's length and patterns are as asked.

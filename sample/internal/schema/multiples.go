@@ -1,9 +1,9 @@
 package schema
 
 import (
-	"fmt"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 
 	"prism/sample/internal/grammar"
@@ -61,10 +61,9 @@ type divisor struct {
 	avoided         bool
 }
 
-// with returns the divisors that are still undecided once a digit is written before a number of others, and
+// with returns the divisors that are still undecided once a digit is written in a place of some weight, and
 // whether they can all be met.
-func with(divisors []divisor, digit byte, others int) (open []divisor, possible bool) {
-	weight := powerOfTen(others)
+func with(divisors []divisor, digit byte, weight *big.Int) (open []divisor, possible bool) {
 	added := new(big.Int).Mul(weight, big.NewInt(int64(digit-'0')))
 	for _, d := range divisors {
 		d.remainder = new(big.Int).Add(d.remainder, added)
@@ -110,16 +109,19 @@ func (d *digits) between(lo, hi string, divisors []divisor) *grammar.Expr {
 	if len(lo) == d.places {
 		point = "."
 	}
+	weight := powerOfTen(len(lo) - 1)
+	zeros := strings.Repeat("0", len(lo)-1)
+	nines := strings.Repeat("9", len(lo)-1)
 	for digit := lo[0]; digit <= hi[0]; digit++ {
-		open, possible := with(divisors, digit, len(lo)-1)
+		open, possible := with(divisors, digit, weight)
 		if !possible {
 			continue
 		}
-		restLo := strings.Repeat("0", len(lo)-1)
+		restLo := zeros
 		if digit == lo[0] {
 			restLo = lo[1:]
 		}
-		restHi := strings.Repeat("9", len(lo)-1)
+		restHi := nines
 		if digit == hi[0] {
 			restHi = hi[1:]
 		}
@@ -128,9 +130,11 @@ func (d *digits) between(lo, hi string, divisors []divisor) *grammar.Expr {
 	return rule
 }
 
-func fingerprint(divisors []divisor) (text string) {
+func fingerprint(divisors []divisor) string {
+	var text []byte
 	for _, d := range divisors {
-		text += fmt.Sprint(d.step, d.remainder, d.avoided, " ")
+		text = append(d.step.Append(text, 16), ' ')
+		text = strconv.AppendBool(d.remainder.Append(text, 16), d.avoided)
 	}
-	return text
+	return string(text)
 }

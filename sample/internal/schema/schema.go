@@ -8,6 +8,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -43,6 +44,7 @@ type Compiler struct {
 	kept     int // the steps of the grammars that have been returned
 	refusals int
 	err      error
+	negation *node // the first keyword of this part that needs a denial
 
 	rules   map[goalKey]*grammar.Expr
 	pending []func() // fill in the rules; a queue, since schemas recurse
@@ -119,6 +121,7 @@ func (c *Compiler) Compile(part Part) (*grammar.Expr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q %w", part.Pointer, err)
 	}
+	c.negation = nil
 	g := c.flatten(schema)
 	if part.Unquoted {
 		g.spelling = c.unquotedSpelling(part.End)
@@ -128,6 +131,10 @@ func (c *Compiler) Compile(part Part) (*grammar.Expr, error) {
 		define := c.pending[0]
 		c.pending = c.pending[1:]
 		define()
+	}
+	if c.err == nil && c.negation != nil && grammar.IsEmpty(rule) {
+		// Some ways to fail are left out, so it may be that a value exists.
+		c.refuse(c.negation, "leaves no value that the grammar can write")
 	}
 	if c.err != nil {
 		return nil, c.err
@@ -185,10 +192,19 @@ func (c *Compiler) define(rule *grammar.Expr, g goal) {
 	if len(g.denials) > 0 {
 		g.denials = c.undecided(g, allowed)
 	}
+	listed = listed && !g.shaped
 	switch {
+	case len(g.denials) > 0 && listed && allowed.has(typeContainer):
+		// How an array or object can fail depends on what it holds, so its shape comes first.
+		rule.Add(c.rule(g.and(only(allowed &^ typeContainer))))
+		for _, value := range values {
+			if typeOf(value).has(allowed & typeContainer) {
+				rule.Add(c.shaped(g, value))
+			}
+		}
 	case len(g.denials) > 0:
 		c.deny(rule, g, allowed)
-	case listed && !g.shaped:
+	case listed:
 		rule.Add(c.literals(g, allowed, values))
 	default:
 		c.addTypes(rule, g, allowed)
@@ -223,6 +239,9 @@ func (c *Compiler) distribute(rule *grammar.Expr, g goal) {
 		apart, separated := c.separate(choice, g)
 		g = g.and(apart)
 		mayOverlap = !separated
+	}
+	if mayOverlap {
+		c.negation = cmp.Or(c.negation, choice)
 	}
 	branches := choice.Children()
 	for i := 0; i < len(branches) && c.err == nil; i++ {
