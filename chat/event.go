@@ -76,6 +76,8 @@ type Usage struct {
 	PromptTokens, CachedTokens int
 	// CompletionTokens is the length of the reply, of which ReasoningTokens were reasoning.
 	CompletionTokens, ReasoningTokens int
+	// DraftedTokens were computed on speculation, and AcceptedTokens of them turned out right.
+	DraftedTokens, AcceptedTokens int
 	// Prefill is the time to the first token, and Decode the time from it to the last.
 	Prefill, Decode time.Duration
 }
@@ -85,6 +87,8 @@ func (u *Usage) update(from model.Usage) {
 	u.PromptTokens = from.PromptTokens
 	u.CachedTokens = from.CachedTokens
 	u.CompletionTokens = from.GeneratedTokens
+	u.DraftedTokens = from.DraftedTokens
+	u.AcceptedTokens = from.AcceptedTokens
 	u.Prefill = from.PrefillTime
 	u.Decode = from.DecodeTime
 }

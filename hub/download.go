@@ -16,6 +16,7 @@ import (
 
 // fetchModel downloads a GGUF model and returns the path of its first part.
 func (s *store) fetchModel(ctx context.Context, l *listing, model string) (string, error) {
+	s.mentionMTP(l, model)
 	err := s.update(ctx, l, func() error { return s.fetchAll(ctx, l, gguf.PartNames(model)) })
 	if err != nil {
 		return "", err
@@ -70,7 +71,10 @@ func (s *store) update(ctx context.Context, l *listing, fetch func() error) erro
 	if err := s.repo.setCommit(l.revision, l.commit); err != nil {
 		return err
 	}
-	return s.updateView(func(v *view) { v.Models = modelsAmong(l.names()) })
+	return s.updateView(func(v *view) {
+		v.Models = modelsAmong(l.names())
+		v.SmallestMTP = l.smallestMTP(selector{})
+	})
 }
 
 // fetchAll puts files into the listing's snapshot. It starts only if the listing has them all.

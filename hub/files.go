@@ -19,6 +19,15 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
+// fileSize returns 0 for a file that cannot be read.
+func fileSize(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
 // isRegular is false for a link, whatever it leads to.
 func isRegular(path string) bool {
 	info, err := os.Lstat(path)

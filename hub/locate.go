@@ -62,7 +62,8 @@ func (s *store) locate(ctx context.Context, want selector) (location, error) {
 		known = slices.Sorted(maps.Keys(cached))
 	}
 	known = want.filter(known)
-	if model, err := choose(s.source, known, want.tag); err == nil && cached[model] != "" {
+	if model, err := choose(s.source, known, want.withMTPAs(seen.SmallestMTP).tag); err == nil &&
+		cached[model] != "" {
 		return location{path: cached[model]}, nil
 	}
 	converted, isConverted := s.findConversion(want)
@@ -88,6 +89,7 @@ func (s *store) locate(ctx context.Context, want selector) (location, error) {
 // locateWithoutHub settles for what is cached. If that is nothing, it returns hubErr.
 func (s *store) locateWithoutHub(want selector, cached map[string]string, hubErr error) (location, error) {
 	names := want.filter(slices.Sorted(maps.Keys(cached)))
+	want = want.withMTPAs(smallestMTP(names, func(name string) int64 { return fileSize(cached[name]) }))
 	if model, err := choose(s.source, names, want.tag); err == nil {
 		return location{path: cached[model]}, nil
 	}
@@ -149,7 +151,9 @@ func (s *store) locateInFolder(want selector) (location, error) {
 	if _, err := os.ReadDir(s.source); err != nil {
 		return location{}, err
 	}
-	model, err := s.chooseAmong(fileNames(s.source), want)
+	names := fileNames(s.source)
+	size := func(name string) int64 { return fileSize(filepath.Join(s.source, name)) }
+	model, err := s.chooseAmong(names, want.withMTPAs(smallestMTP(modelsAmong(names), size)))
 	switch {
 	case err != nil:
 		return location{}, err
@@ -160,7 +164,7 @@ func (s *store) locateInFolder(want selector) (location, error) {
 }
 
 func (s *store) locateInListing(l *listing, want selector) (location, error) {
-	model, err := s.chooseAmong(l.names(), want)
+	model, err := s.chooseAmong(l.names(), want.withMTPAs(l.smallestMTP(want)))
 	if err != nil || model != "" {
 		return location{listing: l, model: model}, err
 	}

@@ -29,7 +29,7 @@ type Options struct {
 	// Progress, if set, is called often during slow steps, on the caller's goroutine.
 	Progress func(Progress)
 	// Notice, if set, is told of a failure that is being worked around, such as a token that has expired or a
-	// rate limit.
+	// rate limit, and of a faster file than the one being downloaded.
 	Notice func(message string)
 }
 

@@ -29,6 +29,8 @@ type record struct {
 type view struct {
 	// Models lists the revision's GGUF models, so that a tag means the same with and without the network.
 	Models []string `json:"models,omitempty"`
+	// SmallestMTP is the one of them that the tag mtp means, if any.
+	SmallestMTP string `json:"smallest_mtp,omitempty"`
 	// Fetched is the fingerprint of the safetensors snapshot that was last seen to have all that the hub
 	// lists, and FetchedCommit its commit.
 	Fetched       string `json:"fetched,omitempty"`

@@ -68,6 +68,7 @@ func (s *store) pickEntries(want selector) ([]Entry, error) {
 	if want.tag == "" && ready <= 1 {
 		return entries, nil
 	}
+	want = want.withMTPAs(s.view().SmallestMTP)
 	if found := withTag(models, want.tag); len(found) == 1 {
 		return []Entry{entries[slices.Index(models, found[0])]}, nil
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -21,6 +22,9 @@ type drafters struct {
 	small    *draftModel // or nil
 	mtpFault error       // why there is no MTP block in use, or nil
 	policy   *draft.Policy
+
+	mtpFingerprint  uint32
+	bareFingerprint [sha256.Size]byte // if the model's file has a block
 }
 
 // A draftModel runs on the threads and the scheduler of the model that it drafts for.
@@ -178,6 +182,10 @@ func (m *Model) loadDrafters(ctx context.Context) error {
 
 // startDrafters follows loading. The policy lists the block before the small model.
 func (m *Model) startDrafters(w *worker) {
+	m.drafters.mtpFingerprint = m.weights.MTPFingerprint()
+	if m.info.Blocks > m.info.Layers {
+		m.drafters.bareFingerprint = m.weights.BareFingerprint()
+	}
 	blockBytes, smallBytes, _ := m.drafterBytes() // loaded weights know their size
 	modelBytes := float64(m.info.WeightBytes - m.info.DraftBytes)
 	var profiles []draft.Profile

@@ -28,18 +28,17 @@ import (
 
 // Model is an open model. It is immutable and safe for concurrent use.
 type Model struct {
-	info           Info
-	options        Options // with defaults filled in, except those of the memory budgets
-	file           *gguf.File
-	parent         *Model // whose file and other weights a variant uses
-	weights        *forward.Weights
-	stack          *forward.Stack // of a session that runs every layer
-	fingerprint    [sha256.Size]byte
-	mtpFingerprint uint32
-	drafters       drafters
-	tokenizer      *tokenize.Tokenizer
-	vocabulary     *sample.Vocabulary
-	vision         atomic.Pointer[vision] // nil until it is given a projector
+	info        Info
+	options     Options // with defaults filled in, except those of the memory budgets
+	file        *gguf.File
+	parent      *Model // whose file and other weights a variant uses
+	weights     *forward.Weights
+	stack       *forward.Stack // of a session that runs every layer
+	fingerprint [sha256.Size]byte
+	drafters    drafters
+	tokenizer   *tokenize.Tokenizer
+	vocabulary  *sample.Vocabulary
+	vision      atomic.Pointer[vision] // nil until it is given a projector
 
 	threads   *prism.Pool
 	arena     prism.Arena // holds the matrices
@@ -88,7 +87,6 @@ func (m *Model) start(read func() error) (*Model, error) {
 		return nil, err
 	}
 	m.fingerprint = m.weights.Fingerprint()
-	m.mtpFingerprint = m.weights.MTPFingerprint()
 	m.states = state.NewPool(m.info.StateBytes, m.info.CacheBytes)
 	runner := m.threads.NewRunner()
 	m.pass = m.weights.NewPass(runner)

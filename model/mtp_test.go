@@ -118,7 +118,8 @@ func TestSavedSessionsOpenWithAndWithoutTheBlock(t *testing.T) {
 	require.True(t, with.Info().MTP)
 	require.False(t, without.Info().MTP)
 	tokens := randomTokens(1, 20)
-	for from, to := range map[*Model]*Model{with: without, without: with} {
+	bare := open(t, withoutBlock(t), Options{}) // as an earlier release converted it
+	for from, to := range map[*Model]*Model{with: without, without: with, bare: with} {
 		path := filepath.Join(t.TempDir(), "saved")
 		saver := newSession(t, from, SessionOptions{}, tokens...)
 		require.NoError(t, saver.Save(t.Context(), path))
@@ -142,9 +143,13 @@ func keepTensors(keep func(name string) bool) change {
 
 func inBlock(name string) bool { return strings.HasPrefix(name, blockPrefix) }
 
-func TestSideFile(t *testing.T) {
-	trunk := changed(t, mtpModel, keepTensors(func(name string) bool { return !inBlock(name) }),
+func withoutBlock(t *testing.T) string {
+	return changed(t, mtpModel, keepTensors(func(name string) bool { return !inBlock(name) }),
 		key("qwen35.block_count", uint32(4)), key("qwen35.nextn_predict_layers", uint32(0)))
+}
+
+func TestSideFile(t *testing.T) {
+	trunk := withoutBlock(t)
 	onlyBlock := keepTensors(
 		func(name string) bool { return inBlock(name) || !strings.HasPrefix(name, "blk.") },
 	)

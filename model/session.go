@@ -137,12 +137,13 @@ func (s *Session) newState() *state.Sequence {
 		Arithmetic: state.NewArithmetic(m.options.ISA, m.options.KV, m.options.Exact, chunkwise),
 	}
 	if s.stack.Layout.MTP {
-		id.Arithmetic.MTP = m.mtpFingerprint
+		id.Arithmetic.MTP = m.drafters.mtpFingerprint
 	}
 	scope := s.options.Scope
 	return m.states.NewSequence(state.Options{
 		Layout: &s.stack.Layout,
 		Key:    state.Key{Identity: id, Scope: scope.Name, AtCutPoints: scope.AtCutPoints},
+		Alias:  m.drafters.bareFingerprint,
 		Shares: !s.options.NoReuse,
 		Replay: s.stack.Replay(m.threads.NewRunner()),
 	})

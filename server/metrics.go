@@ -18,6 +18,7 @@ type metrics struct {
 	requests *prometheus.CounterVec
 
 	prompt, cached, completion prometheus.Counter
+	drafted, accepted          prometheus.Counter
 	queued, prefill, decode    prometheus.Histogram
 }
 
@@ -49,6 +50,8 @@ func newMetrics(q *queue) *metrics {
 		prompt:     counter("prompt_tokens_total", "Prompt tokens of finished replies."),
 		cached:     counter("cached_tokens_total", "Prompt tokens that did not need reading again."),
 		completion: counter("completion_tokens_total", "Generated tokens of finished replies."),
+		drafted:    counter("drafted_tokens_total", "Tokens that were computed on speculation."),
+		accepted:   counter("accepted_tokens_total", "Drafted tokens that turned out right."),
 		queued:     seconds("queue_seconds", "Time spent waiting for a place."),
 		prefill:    seconds("prefill_seconds", "Time from getting a place to the first token."),
 		decode:     seconds("decode_seconds", "Time from the first token to the last."),
@@ -68,6 +71,8 @@ func (m *metrics) countReply(u chat.Usage) {
 	m.prompt.Add(float64(u.PromptTokens))
 	m.cached.Add(float64(u.CachedTokens))
 	m.completion.Add(float64(u.CompletionTokens))
+	m.drafted.Add(float64(u.DraftedTokens))
+	m.accepted.Add(float64(u.AcceptedTokens))
 	m.prefill.Observe(u.Prefill.Seconds())
 	m.decode.Observe(u.Decode.Seconds())
 }

@@ -15,6 +15,7 @@ import (
 	"prism"
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/measure"
 	"prism/internal/randommodel"
 	"prism/model"
@@ -26,7 +27,7 @@ type benchCommand struct {
 	vision         visionFlags
 	threads        []int
 	shape, weights string
-	json           bool
+	mtp, json      bool
 }
 
 // benchReport is the result for one number of threads.
@@ -51,6 +52,7 @@ func init() {
 		Short: "Measure prefill and decode speed, as llama-bench does",
 		Example: `  prism bench bonsai-8b
   prism bench bonsai-8b -t 1,2,4 --profile
+  prism bench --shape 27b --mtp
   prism bench --shape 27b --type pq2_0 -p 128 -r 1 -d 32768 --fill copy`,
 		Args: arguments(0, 1),
 		RunE: c.run,
@@ -70,9 +72,11 @@ func init() {
 	flags.StringVar(&c.shape, "shape", "",
 		"time random weights in the shape of a Bonsai `SIZE`: 1.7b, 4b, 8b or 27b")
 	flags.StringVar(&c.weights, "type", "pq2_0", "tensor `TYPE` of the random weights, such as q1_0 or q4_k")
+	flags.BoolVar(&c.mtp, "mtp", false, "also time drafting with the MTP block, which --shape then has")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	c.model.register(cmd)
 	c.model.registerSession(cmd)
+	c.model.registerDraft(cmd)
 	c.takeThreadList(flags.Lookup("threads"))
 	root.AddCommand(cmd)
 }
@@ -102,6 +106,10 @@ func (c *benchCommand) check(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
+	if hasShape && c.model.draft != "" {
+		return usageError(cmd, errors.New("--draft needs a MODEL, whose vocabulary it shares"))
+	}
+	c.options.Rounds = c.mtp || c.model.draft != ""
 	if c.vision.projector != "" && c.options.ImageTokens == 0 {
 		return usageError(cmd, errors.New("--mmproj needs a size, given with --image-tokens"))
 	}
@@ -189,6 +197,10 @@ func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model,
 		return nil, "", err
 	}
 	shape.Sees = c.options.ImageTokens > 0
+	if c.mtp && !arch.FamilyOf(shape.Architecture).Hybrid {
+		return nil, "", errors.New("only the 27b shape is published with an MTP block")
+	}
+	shape.MTP = c.mtp
 	file, err := randommodel.Open(shape, weights)
 	if err != nil {
 		return nil, "", err
@@ -235,6 +247,22 @@ func (b benchReport) print(first bool) error {
 		r.add(fmt.Sprint("decode ", b.Generate), "%.2f ± %.2f tokens/s", b.Decode, b.DecodeDeviation)
 		r.add("memory", "decode reads %.1f GB/s of weights, %.0f%% of the measured read rate of %.1f GB/s",
 			b.DecodeBytes/1e9, 100*b.DecodeBytes/b.ReadBytes, b.ReadBytes/1e9)
+	}
+	if rounds := b.Rounds; rounds != nil {
+		r.add(
+			"drafting",
+			"a round of %d drafts takes %.2f times a plain step (%.1f against %.1f ms)",
+			rounds.Drafts,
+			rounds.RoundSeconds/rounds.StepSeconds,
+			1000*rounds.RoundSeconds,
+			1000*rounds.StepSeconds,
+		)
+		r.add(
+			"",
+			"projected: %.2f times the tokens/s, if %.0f%% of drafts are right",
+			rounds.SpeedUp,
+			100*rounds.Acceptance,
+		)
 	}
 	if err := r.print(); err != nil {
 		return err

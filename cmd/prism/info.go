@@ -127,6 +127,9 @@ func (d description) addUse(r *report) {
 		byteSize(d.neededBytes), d.tokens, byteSize(d.MemoryBytes))
 	r.add("", "weights %s, work space %s, a session %s plus %s a token",
 		byteSize(d.WeightBytes), byteSize(d.WorkBytes), byteSize(d.SessionBytes), byteSize(d.TokenBytes))
+	if d.MTP {
+		r.add("drafts", "with its MTP block, which is %s of the weights", byteSize(d.DraftBytes))
+	}
 	r.add("context", "%d tokens; %d fit here", d.Context, d.DefaultContext)
 	thinking := describeSampling(d.Sampling(true))
 	r.add("sampling", "%s", thinking)
@@ -164,6 +167,7 @@ func (d description) object() map[string]any {
 		"architecture":     d.Architecture,
 		"rotated":          d.Rotated,
 		"tied":             d.Tied,
+		"mtp":              d.MTP,
 		"parameters":       d.Parameters,
 		"types":            types,
 		"layers":           d.Layers,

@@ -23,6 +23,7 @@ type logitsCommand struct {
 	vision         visionFlags
 	images         []string
 	tokens, output string
+	mtp            bool
 }
 
 func init() {
@@ -36,12 +37,16 @@ func init() {
 	cmd.Flags().StringVar(&c.tokens, "tokens", "",
 		"`FILE` of token ids, separated by whitespace or as a JSON array; - is standard input")
 	cmd.Flags().StringVarP(&c.output, "output", "o", "", "NumPy `FILE` to write: positions × vocabulary")
+	cmd.Flags().BoolVar(&c.mtp, "mtp", false,
+		"write the MTP block's logits instead: row i has seen token i+1 and guesses the next")
 	_ = cmd.MarkFlagRequired("tokens")
 	_ = cmd.MarkFlagRequired("output")
 	addImageFlag(cmd, &c.images, "in place of an <|image_pad|> token")
 	c.vision.register(cmd)
 	c.model.register(cmd)
 	c.model.registerSession(cmd)
+	c.model.registerDraft(cmd)
+	cmd.MarkFlagsMutuallyExclusive("mtp", "image")
 	root.AddCommand(cmd)
 }
 
@@ -55,11 +60,16 @@ func (c *logitsCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	inputs := slices.Concat(gguf.PartNames(path), c.model.adapters.paths, c.images, []string{c.tokens})
-	inputs = append(inputs, cmp.Or(c.vision.projector, hub.CachedProjector(name, hub.Options{})))
+	inputs = append(
+		inputs,
+		c.model.draft,
+		cmp.Or(c.vision.projector, hub.CachedProjector(name, hub.Options{})),
+	)
 	if err := protectInputs(c.output, inputs); err != nil {
 		return err
 	}
 	c.model.session.NoReuse = true
+	c.model.options.NoMTP = !c.mtp
 	m, session, err := c.model.openSession(ctx, path)
 	if err != nil {
 		return err
@@ -71,6 +81,9 @@ func (c *logitsCommand) run(ctx context.Context, name string) error {
 	}
 	if len(tokens) == 0 {
 		return fmt.Errorf("%s holds no token ids", fileName(c.tokens))
+	}
+	if c.mtp {
+		return c.writeMTP(ctx, session, tokens, m.Info().Vocabulary)
 	}
 	pass := model.Pass{Tokens: tokens, Logits: true}
 	for _, image := range images {
@@ -111,6 +124,43 @@ func writeLogits(
 			return err
 		}
 		progress.Count("computing logits", output.Position, positions)
+	}
+	return nil
+}
+
+func (c *logitsCommand) writeMTP(
+	ctx context.Context,
+	session *model.Session,
+	tokens []int32,
+	size int,
+) error {
+	if len(tokens) == 1 {
+		return fmt.Errorf("--mtp needs at least two tokens, and %s holds one", fileName(c.tokens))
+	}
+	return atomicfile.Write(c.output, func(w io.Writer) error {
+		matrix, err := npy.NewWriter(w, len(tokens)-1, size)
+		if err != nil {
+			return err
+		}
+		return writeMTPLogits(ctx, matrix, session, tokens)
+	})
+}
+
+func writeMTPLogits(ctx context.Context, matrix *npy.Writer, session *model.Session, tokens []int32) error {
+	progress := terminal.NewProgress(os.Stderr)
+	defer progress.Clear()
+	for i, next := range tokens[1:] {
+		if err := session.Feed(ctx, tokens[i]); err != nil {
+			return err
+		}
+		logits, err := session.MTPLogits(ctx, next)
+		if err != nil {
+			return err
+		}
+		if err := matrix.WriteRow(logits); err != nil {
+			return err
+		}
+		progress.Count("computing logits", i, len(tokens))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,6 +38,7 @@ type modelFlags struct {
 	options  model.Options
 	session  model.SessionOptions
 	adapters adapterFlags
+	draft    string // a MODEL argument
 }
 
 // register adds the flags that choose the arithmetic and the resources.
@@ -71,17 +73,39 @@ func (f *modelFlags) registerGeneration(cmd *cobra.Command) {
 	addTemplateFlag(cmd, &f.options.ChatTemplate)
 	cmd.Flags().IntVarP(&f.session.Context, "ctx-size", "c", 0,
 		"most tokens in the context (default: the model's, cut to fit in memory)")
-	const usage = "guess tokens from the history and check several in a step; on unless --speculate=false"
+	const usage = "guess tokens and check several in a step; on unless --speculate=false"
 	cmd.Flags().BoolFunc("speculate", usage, func(value string) error {
 		on, err := strconv.ParseBool(value)
 		f.session.NoSpeculation = !on
+		f.options.NoMTP = !on
 		return err
 	})
+	f.registerDraft(cmd)
+}
+
+func (f *modelFlags) registerDraft(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.draft, "draft", "",
+		"guess tokens with a small `MODEL` of the same vocabulary, or with an MTP side file")
+}
+
+// resolveDraft completes the options, downloading the draft model if need be.
+func (f *modelFlags) resolveDraft(ctx context.Context) (err error) {
+	switch {
+	case f.draft == "":
+		return nil
+	case f.session.NoSpeculation:
+		return errors.New("--draft has no use with --speculate=false")
+	}
+	f.options.Draft, err = resolveModel(ctx, f.draft)
+	return err
 }
 
 // open loads a MODEL argument.
 func (f *modelFlags) open(ctx context.Context, name string) (*model.Model, error) {
 	if _, err := f.adapters.scaleOfEach(); err != nil { // before a download that may be long
+		return nil, err
+	}
+	if err := f.resolveDraft(ctx); err != nil {
 		return nil, err
 	}
 	path, err := resolveModel(ctx, name)

@@ -59,6 +59,7 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 		return err
 	}
 	c.model.session.NoReuse = true
+	c.model.options.NoMTP = true
 	m, session, err := c.model.openSession(ctx, name)
 	if err != nil {
 		return err
@@ -89,7 +90,7 @@ func (c *perplexityCommand) run(ctx context.Context, name string) error {
 
 func (c *perplexityCommand) exact() model.Options {
 	own := c.model.options
-	return model.Options{Exact: true, Threads: own.Threads, MemoryBytes: own.MemoryBytes}
+	return model.Options{Exact: true, NoMTP: true, Threads: own.Threads, MemoryBytes: own.MemoryBytes}
 }
 
 func (c *perplexityCommand) openReference(

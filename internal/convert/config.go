@@ -27,6 +27,7 @@ var architectures = map[string]string{
 // config is a model's config.json.
 type config struct {
 	architecture string
+	hasMTP       bool // the weights have a block for multi-token prediction
 
 	Layers      int      `json:"num_hidden_layers"`
 	Width       int      `json:"hidden_size"`
@@ -194,6 +195,9 @@ func (c *config) describe() *arch.Config {
 			ValueHeads: c.ValueHeads,
 			HeadSize:   c.KeySize,
 		}
+	}
+	if c.hasMTP {
+		described.Blocks = c.Layers + 1
 	}
 	return described
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,7 @@ import (
 
 // Version goes up whenever the same folder would convert to other bytes, so that a cache of conversions can
 // tell which of its files are out of date.
-const Version = 1
+const Version = 2
 
 // Names of files in a model folder.
 const (
@@ -135,6 +136,8 @@ func prepare(dir string, kind gguf.Type, options Options, open gguf.Opener) (*co
 	if err != nil {
 		return nil, err
 	}
+	settleMTP(model, weights)
+	maps.Copy(metadata, model.metadata()) // which now counts any block
 	plan, err := planTensors(model, weights, kind)
 	if err != nil {
 		weights.close()

@@ -77,7 +77,7 @@ func (f folder) open(kind gguf.Type) *gguf.File {
 
 // If a change to the output is meant, raise Version along with these.
 func TestVersionCoversTheOutput(t *testing.T) {
-	require.Equal(t, 1, Version)
+	require.Equal(t, 2, Version)
 	for name, want := range map[string]string{
 		"llama3": "cdae4922da3eec4d138c6d6684610e6f8b42db43d369a1eda6487347d2c7bad3",
 		"qwen2":  "ca8aa4bad8070d647db910c753458115fafb451f7c91d5deccaebb236edab5bc",

@@ -48,6 +48,11 @@ var origins = []origin{
 	{arch.FeedForwardGate, "mlp.gate_proj"},
 	{arch.FeedForwardUp, "mlp.up_proj"},
 	{arch.FeedForwardDown, "mlp.down_proj"},
+
+	// These are put under a layer's prefix by settleMTP.
+	{arch.MTPJoin, "mtp.fc"},
+	{arch.MTPEmbeddingNorm, "mtp.pre_fc_norm_embedding"},
+	{arch.MTPHiddenNorm, "mtp.pre_fc_norm_hidden"},
 }
 
 // A change turns transformers' form of a tensor into GGUF's. Nil fields change nothing.

@@ -33,7 +33,7 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 	described := model.describe()
 	tied := settleTying(model, weights)
 	var steps, constants []step
-	for _, t := range inOutputOrder(arch.Tensors(described)) {
+	for _, t := range inOutputOrder(tensorsToWrite(described)) {
 		switch {
 		case t.Role == arch.RoPEDivisors:
 			if model.Rope.Type == "llama3" {

@@ -105,10 +105,9 @@ func (c *checkpoint) addShard(shard string, open gguf.Opener, wanted func(name s
 
 func isLanguage(name string) bool { return !isSkipped(name) }
 
-// isSkipped picks out the vision encoder, multi-token prediction, and tables that the config implies.
+// isSkipped picks out the vision encoder, and tables that the config implies.
 func isSkipped(name string) bool {
 	return isVisual(name) ||
-		strings.HasPrefix(name, "mtp.") ||
 		strings.HasSuffix(name, ".rotary_emb.inv_freq")
 }
 

@@ -32,6 +32,8 @@ type SpeedOptions struct {
 	CopyToDepth bool
 	// Profile also divides each part's time among the operations.
 	Profile bool
+	// Rounds also times decoding with the model's drafter.
+	Rounds  bool
 	Session model.SessionOptions
 	// Progress, if set, is called between runs.
 	Progress func(task string, done, total int)
@@ -45,6 +47,8 @@ func (o SpeedOptions) Validate() error {
 		return errors.New("a number of tokens is negative or too large")
 	case o.Prompt == 0 && o.Generate == 0 && o.ImageTokens == 0:
 		return errors.New("there is nothing to time: both parts have 0 tokens")
+	case o.Rounds && o.Generate == 0:
+		return errors.New("drafts cannot be timed without generating tokens")
 	case o.Runs < 1:
 		return errors.New("the number of runs must be at least 1")
 	}
@@ -62,6 +66,8 @@ type Rates struct {
 	// DecodeBytes counts the weights only. ReadBytes is how fast the same threads merely read memory.
 	DecodeBytes float64 `json:"decode_bytes_per_second"`
 	ReadBytes   float64 `json:"read_bytes_per_second"`
+
+	Rounds *Rounds `json:"rounds,omitempty"`
 
 	PrefillProfile []Share `json:"prefill_profile,omitempty"`
 	DecodeProfile  []Share `json:"decode_profile,omitempty"`
@@ -88,37 +94,25 @@ func Speed(ctx context.Context, m *model.Model, options SpeedOptions) (Rates, er
 	if err != nil || options.Generate == 0 {
 		return rates, err
 	}
+	if options.Rounds {
+		rates.Rounds, err = timeRounds(ctx, m, options)
+		if err != nil {
+			return Rates{}, err
+		}
+	}
 	// The session is closed by now, which leaves its memory for this.
-	rates.DecodeBytes = rates.Decode * float64(info.WeightBytes)
+	rates.DecodeBytes = rates.Decode * float64(info.WeightBytes-info.DraftBytes)
 	rates.ReadBytes, err = pool.ReadRate(int(min(readRateBytes, info.StateBytes)))
 	return rates, err
 }
 
 func timeParts(ctx context.Context, m *model.Model, pool *prism.Pool, options SpeedOptions) (Rates, error) {
-	options.Session.NoReuse = true
-	session, err := m.NewSession(options.Session)
+	t, err := newTimer(ctx, m, options)
 	if err != nil {
 		return Rates{}, err
 	}
-	defer func() { _ = session.Close() }()
-	if needed := options.Depth + max(options.Prompt, options.Generate); needed > session.Context() {
-		return Rates{}, &model.ContextError{Needed: needed, Context: session.Context()}
-	}
-	t := timer{
-		SpeedOptions: options,
-		pool:         pool,
-		session:      session,
-		vocabulary:   int32(m.Info().Vocabulary),
-		random:       rand.New(rand.NewPCG(1, 1)),
-	}
-	if err := t.reachDepth(ctx); err != nil {
-		return Rates{}, err
-	}
-	t.start, err = session.Checkpoint()
-	if err != nil {
-		return Rates{}, err
-	}
-	defer func() { _ = t.start.Close() }()
+	defer t.close()
+	t.pool = pool
 
 	prefill, err := t.timePart(ctx, "timing prefill", options.Prompt, options.Prompt)
 	if err != nil {
@@ -150,6 +144,39 @@ type timer struct {
 	vocabulary int32
 	random     *rand.Rand
 	profile    *prism.Profile // of the part that is being timed, or nil
+}
+
+// newTimer returns a timer whose session has reached the depth. It must be closed.
+func newTimer(ctx context.Context, m *model.Model, options SpeedOptions) (*timer, error) {
+	options.Session.NoReuse = true
+	session, err := m.NewSession(options.Session)
+	if err != nil {
+		return nil, err
+	}
+	t := &timer{
+		SpeedOptions: options,
+		session:      session,
+		vocabulary:   int32(m.Info().Vocabulary),
+		random:       rand.New(rand.NewPCG(1, 1)),
+	}
+	if needed := options.Depth + max(options.Prompt, options.Generate); needed > session.Context() {
+		err = &model.ContextError{Needed: needed, Context: session.Context()}
+	} else {
+		err = t.reachDepth(ctx)
+	}
+	if err == nil {
+		t.start, err = session.Checkpoint()
+	}
+	if err != nil {
+		_ = session.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *timer) close() {
+	_ = t.start.Close()
+	_ = t.session.Close()
 }
 
 func (t *timer) reachDepth(ctx context.Context) error {

@@ -29,7 +29,13 @@ func (s *Source) Calibrate(ctx context.Context, text *Text) (*Measurements, erro
 
 // load opens a model whose arithmetic adds no rounding of its own, which would drown that of a single matrix.
 func (s *Source) load(ctx context.Context, path string) (*model.Model, error) {
-	options := model.Options{Threads: s.info.Threads, Exact: true, MemoryBytes: s.memoryBytes, CacheBytes: -1}
+	options := model.Options{
+		Threads:     s.info.Threads,
+		Exact:       true,
+		MemoryBytes: s.memoryBytes,
+		CacheBytes:  -1,
+		NoMTP:       true,
+	}
 	return model.Open(ctx, path, options)
 }
 

@@ -38,7 +38,7 @@ type HeldOut struct {
 func (s *Source) Report(
 	ctx context.Context, path string, plan Plan, m *Measurements, text *Text,
 ) (*Report, error) {
-	info, err := model.Inspect(path, model.Options{})
+	info, err := model.Inspect(path, model.Options{NoMTP: true})
 	if err != nil {
 		return nil, err
 	}

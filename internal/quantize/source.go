@@ -48,7 +48,7 @@ type Source struct {
 
 // Open reads the header of a model file. The caller must close the result.
 func Open(path string, options Options) (*Source, error) {
-	info, err := model.Inspect(path, model.Options{Threads: options.Threads})
+	info, err := model.Inspect(path, model.Options{Threads: options.Threads, NoMTP: true})
 	if err != nil {
 		return nil, err
 	}

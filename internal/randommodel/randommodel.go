@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sort"
 
 	"prism/gguf"
@@ -54,11 +55,14 @@ type extent struct {
 
 func newImage(shape Shape, weights gguf.Type) (*image, error) {
 	random := rand.New(rand.NewPCG(1, 2))
-	table := shape.tensors()
+	table := slices.Concat(shape.tensors(), shape.mtpTensors())
 	tensors := make([]gguf.Tensor, len(table))
 	stocks := make([]stock, len(table))
 	for i, t := range table {
 		tensors[i] = gguf.Tensor{Name: t.Name, Type: storedType(t, weights), Shape: t.Shape}
+		if t.Layer == shape.Layers && t.Kind == arch.Matrix {
+			tensors[i].Type = gguf.Q4_0 // as in Bonsai 2.5's block for multi-token prediction
+		}
 		stocks[i] = stock{values: valuesFor(t), weights: tensors[i].Type, columns: tensors[i].Columns()}
 	}
 	return fillImage(shape.metadata(random), tensors, stocks, random)

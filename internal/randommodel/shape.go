@@ -19,6 +19,7 @@ type Shape struct {
 	KeyHeads, ValueHeads       int  // of qwen35's recurrent layers
 	Sees                       bool // the vocabulary has the tokens for images, as its last three
 	RotationBlock              int  // the size of the Hadamard blocks; 0 when not rotated
+	MTP                        bool // a block for multi-token prediction follows the layers
 }
 
 // attentionInterval is how many layers a hybrid model has for each that attends.
@@ -94,7 +95,19 @@ func (s Shape) config() *arch.Config {
 		c.Recurrent = arch.RecurrentBetween(attentionInterval, s.Layers)
 		c.DeltaNet = arch.DeltaNet{Taps: 4, KeyHeads: s.KeyHeads, ValueHeads: s.ValueHeads, HeadSize: 128}
 	}
+	if s.MTP {
+		c.Blocks = s.Layers + 1
+	}
 	return c
+}
+
+// mtpTensors lists those of the block for multi-token prediction, if there is one.
+func (s Shape) mtpTensors() []arch.Tensor {
+	if !s.MTP {
+		return nil
+	}
+	isRare := func(t arch.Tensor) bool { return t.Presence == arch.Sometimes }
+	return slices.DeleteFunc(arch.MTPTensors(s.config()), isRare)
 }
 
 // tensors lists those that a published model of this shape has.

@@ -36,9 +36,19 @@ var (
 
 // Fingerprint tells loaded models apart by their configuration and every weight, from checksums taken while
 // loading.
-func (w *Weights) Fingerprint() [sha256.Size]byte {
+func (w *Weights) Fingerprint() [sha256.Size]byte { return w.fingerprint(w.Config) }
+
+// BareFingerprint returns the fingerprint that the model would have in a file with no MTP block, such as an
+// earlier conversion of it.
+func (w *Weights) BareFingerprint() [sha256.Size]byte {
+	config := w.Config
+	config.Blocks = config.Layers
+	return w.fingerprint(config)
+}
+
+func (w *Weights) fingerprint(config arch.Config) digest {
 	hash := sha256.New()
-	writeConfig(hash, &w.Config)
+	writeConfig(hash, &config)
 	write(hash, " %s %d\n", w.embedding.tensor.Type, digestOf(w.embedding.checksums))
 	for _, key := range hashedRotationKeys {
 		write(hash, "%v\n", w.file.Metadata[rotationPrefix+key])

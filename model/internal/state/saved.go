@@ -170,6 +170,9 @@ func (s *Sequence) OpenSaved(file io.Reader, size int64) (*Saved, error) {
 	if err != nil {
 		return nil, err
 	}
+	if id.Model == s.Alias && s.Alias != [sha256.Size]byte{} {
+		id.Model = s.Key.Identity.Model
+	}
 	if err := s.Key.Identity.acceptHistory(id); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 
 	"prism"
@@ -23,6 +24,8 @@ type Key struct {
 type Options struct {
 	Layout *Layout
 	Key    Key
+	// Alias, if not zero, is another fingerprint that saved files may have for the same model.
+	Alias [sha256.Size]byte
 	// Shares lets the sequence use the prefix cache and other sequences' state, and them use its own.
 	Shares bool
 	Replay Replay // needed if the layout is hybrid

@@ -143,6 +143,8 @@ func (r *reply) addUsage(index int, u chat.Usage) {
 	}
 	r.usage.CompletionTokens += u.CompletionTokens
 	r.usage.ReasoningTokens += u.ReasoningTokens
+	r.usage.DraftedTokens += u.DraftedTokens
+	r.usage.AcceptedTokens += u.AcceptedTokens
 	// Choices run side by side.
 	r.usage.Prefill = max(r.usage.Prefill, u.Prefill)
 	r.usage.Decode = max(r.usage.Decode, u.Decode)
@@ -211,17 +213,26 @@ func (r *reply) finishChunks(w *wire.Writer, index int, done chat.Done) error {
 
 func usage(u chat.Usage) object {
 	return object{
-		"prompt_tokens":             u.PromptTokens,
-		"completion_tokens":         u.CompletionTokens,
-		"total_tokens":              u.PromptTokens + u.CompletionTokens,
-		"prompt_tokens_details":     object{"cached_tokens": u.CachedTokens},
-		"completion_tokens_details": object{"reasoning_tokens": u.ReasoningTokens},
+		"prompt_tokens":         u.PromptTokens,
+		"completion_tokens":     u.CompletionTokens,
+		"total_tokens":          u.PromptTokens + u.CompletionTokens,
+		"prompt_tokens_details": object{"cached_tokens": u.CachedTokens},
+		"completion_tokens_details": object{
+			"reasoning_tokens": u.ReasoningTokens,
+			// Unlike OpenAI's, rejected tokens are no part of completion_tokens.
+			"accepted_prediction_tokens": u.AcceptedTokens,
+			"rejected_prediction_tokens": u.DraftedTokens - u.AcceptedTokens,
+		},
 	}
 }
 
 // timings is llama.cpp's report of speed.
 func timings(u chat.Usage) object {
-	report := object{"cache_n": u.CachedTokens}
+	report := object{
+		"cache_n":          u.CachedTokens,
+		"draft_n":          u.DraftedTokens,
+		"draft_n_accepted": u.AcceptedTokens,
+	}
 	add := func(name string, tokens, steps int, took time.Duration) {
 		milliseconds := took.Seconds() * 1000
 		var perToken, perSecond float64

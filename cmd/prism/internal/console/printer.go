@@ -105,8 +105,15 @@ func (p *Printer) finish(done chat.Done) {
 	}
 	u := done.Usage
 	steps := u.CompletionTokens - 1 // the first token comes from the prompt's last step
-	p.remark("prompt: %s; reply: %s%s", describePrompt(u.PromptTokens, u.CachedTokens, u.Prefill),
-		english.Plural(u.CompletionTokens, "token", ""), rate(steps, u.Decode))
+	p.remark("prompt: %s; reply: %s%s%s", describePrompt(u.PromptTokens, u.CachedTokens, u.Prefill),
+		english.Plural(u.CompletionTokens, "token", ""), rate(steps, u.Decode), describeDrafts(u))
+}
+
+func describeDrafts(u chat.Usage) string {
+	if u.DraftedTokens == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %d of %d drafted tokens accepted", u.AcceptedTokens, u.DraftedTokens)
 }
 
 func describePrompt(tokens, reused int, elapsed time.Duration) string {
