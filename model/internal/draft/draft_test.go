@@ -30,7 +30,7 @@ func TestRepeat(t *testing.T) {
 		"abcxy abc":         "xy ", // the shortest that counts
 		"abc1,abc2;abc":     "2;a", // the latest
 		"zabc12 abc34 zabc": "12 ", // but the longest first
-		"aaaa":              "a",
+		"aaaa":              "aaa",
 	} {
 		assert.Equal(t, want, repeated(history(text), 3), text)
 	}

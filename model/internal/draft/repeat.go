@@ -15,7 +15,9 @@ func repeat(guesses []guess, h state.History, limit int) []guess {
 	if match < minMatch {
 		return guesses
 	}
-	for i, token := range h.Tokens[next:min(next+limit, h.Len())] {
+	period := h.Tokens[next:] // a text that repeats within less than a draft goes round again
+	for i := range limit {
+		token := period[i%len(period)]
 		if state.IsRow(token) {
 			break
 		}
