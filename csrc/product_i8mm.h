@@ -75,8 +75,8 @@ static enum prism_status pack_row_pairs(const source_rows *source, uint8_t *pane
 // low byte. That is room for the coarse parts, and for saving a mask. If a byte b has the levels l0 to l3,
 // and their inputs are x0 to x3, then
 //
-//   4 · Σ l · x  =  (b & 3) · (4 x0 - x1)  +  b · x1  +  (b >> 4) · (4 x2 - 16 x1)  +  (b >> 6) · (4 x3 - 16
-//   x2)
+//   4 · Σ l · x  =  (b & 3) · (4 x0 - x1)  +  b · x1
+//                +  (b >> 4) · (4 x2 - 16 x1)  +  (b >> 6) · (4 x3 - 16 x2)
 
 // The factors of those four terms in each chunk: the high bytes of eight, then their low bytes.
 typedef struct {
@@ -217,7 +217,7 @@ INLINE void finish_pair(const unpacked_block *w, const token_pair *x, const vint
 INLINE void multiply_unpacked(const unpacked_block *w, const token_pair *x, const group_scale *scales,
                               int tokens, panel_totals *restrict totals) {
     const int token_pairs = CEIL_DIV(tokens, 2);
-    // Hidden from the compiler, which would load the levels before the first tile, and spill them.
+    // Hides where the levels are, or a compiler may load them once for all tiles, and spill them.
     __asm__ volatile("" : "+r"(w) : "m"(*w));
     vint sums[TILE_PAIRS][ROW_PAIRS];
     UNROLLED_FOR (int p = 0; p < token_pairs; p++)
@@ -282,6 +282,7 @@ static __attribute__((noinline)) void multiply_tiles(const unpacked_block *w, co
     if (t < tokens) multiply_unpacked(w, x + t / 2, scales + t, 1, totals + t);
 }
 
+// A lone token is one of a few whose totals can stay in registers.
 enum token_count { LONE, FEW, MANY };
 
 INLINE void multiply_panel(enum token_count count, const strip *work, int64_t panel, panel_totals *totals) {

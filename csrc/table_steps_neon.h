@@ -84,7 +84,7 @@ _Static_assert(COARSE_SHIFT == 4 && 0x0800 << COARSE_SHIFT == SUM_BIAS, "the nex
     "sadalp " sum ".8h, v" #more_found ".16b\n"
 
 // Sums a block for one token, unpacking as it goes, and prefetches as much from `ahead` on. The counts of
-// steps must be constants, so this is a macro.
+// steps must be constants, so this is a macro. It advances the addresses that it is given.
 #define SUM_PACKED(step_count, coarse_count, nibbles, ahead, token, sums)                                    \
     __asm__(                                                                                                 \
         "movi v11.16b, #0x0f\n"                                                                              \
@@ -135,7 +135,7 @@ _Static_assert(COARSE_SHIFT == 4 && 0x0800 << COARSE_SHIFT == SUM_BIAS, "the nex
     ".endr\n"                                                                                                \
     EACH_SUM(SHIFT_SUM, name)
 
-// Sums a block for two tokens, from the unpacked indices of each step.
+// Sums a block for two tokens, from the unpacked indices of each step. It advances the tokens' addresses.
 #define SUM_UNPACKED(step_count, coarse_count, indices, tokens, sums)                                        \
     __asm__(                                                                                                 \
         UNPACKED_COARSE_STEPS("a")                                                                           \
