@@ -69,7 +69,7 @@ func (t *transaction) admitImages(position, rows int) (int, error) {
 		return rows, nil
 	}
 	image := ahead[0]
-	if image.Start >= position+min(rows, t.options.BatchSize) {
+	if image.Start > position { // the text comes first, since other calls may be waiting for it
 		return min(rows, image.Start-position), nil
 	}
 	if t.image.name != image.Key {
@@ -198,6 +198,7 @@ func (e *encoder) compute(ctx context.Context, encoding *forward.Encoding) error
 	scheduler := e.model.scheduler
 	job := &schedule.Job[*forward.Segment]{Work: &forward.Segment{Task: runSlice}, Left: 1, Max: 1}
 	defer scheduler.Leave(job)
+	defer context.AfterFunc(ctx, scheduler.Wake)()
 	for !encoding.Done() {
 		select {
 		case e.progress <- encoding.Share():

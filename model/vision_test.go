@@ -220,6 +220,15 @@ func TestImagesInSharedSteps(t *testing.T) {
 	}
 }
 
+func TestTextBeforeAnImageDoesNotWaitForIt(t *testing.T) {
+	s := newSession(t, openSeeing(t, Options{}), SessionOptions{})
+	r := asking(t, nil, "a.png")
+	read := 0
+	r.Progress = func(done, _ int) { read = done }
+	r.ImageProgress = func(int, float64) { assert.Equal(t, 5, read) }
+	generate(t, s, r)
+}
+
 func TestEncodingHoldsNobodyUpAndCanBeCancelled(t *testing.T) {
 	m := openSeeing(t, Options{})
 	ctx, cancel := context.WithCancel(t.Context())
