@@ -33,7 +33,8 @@ type CallFailed struct{}
 // Progress says how many tokens of the prompt have been read.
 type Progress struct {
 	Done, Total int
-	// Image, if not 0, is the number of an image that is being encoded, and Encoded how far that is, from 0 to 1.
+	// Image, if not 0, is the number of an image that is being encoded, and Encoded how far that is, from 0
+	// to 1.
 	Image   int
 	Encoded float64
 }

@@ -17,8 +17,9 @@ type Image struct {
 	Picture *model.Image
 	// At is how many bytes of the message's Content come before the image.
 	At int
-	// Err says why there is no Picture. An image that cannot be read, or that the model cannot see, is refused
-	// in the question. Elsewhere the model is told that it is missing, so that a conversation can go on.
+	// Err says why there is no Picture. An image that cannot be read, or that the model cannot see, is
+	// refused in the question. Elsewhere the model is told that it is missing, so that a conversation can go
+	// on.
 	Err error
 }
 

@@ -60,8 +60,8 @@ func (a *Assistant) takeImages(messages []Message) ([]Message, []*model.Image, e
 	return messages, images, nil
 }
 
-// isQuestion reports whether a message is a user's that has had no answer. A last message of the assistant's is
-// only the start of one.
+// isQuestion reports whether a message is a user's that has had no answer. A last message of the assistant's
+// is only the start of one.
 func isQuestion(messages []Message, index int) bool {
 	between := messages[index : len(messages)-1]
 	answered := slices.ContainsFunc(between, func(m Message) bool { return m.Role == RoleAssistant })

@@ -73,11 +73,12 @@ func TestOnlyInlineImagesAreTaken(t *testing.T) {
 }
 
 func TestAnUnreadableImageStopsOnlyItsOwnQuestion(t *testing.T) {
+	blind := chattest.Random(t, "qwen3", chattest.Plain)
 	for cause, c := range map[string]struct {
 		model *model.Model
 		image string
 	}{
-		"reads text only": {model: chattest.Random(t, "qwen3", chattest.Plain), image: chattest.PictureURL(t, 1)},
+		"reads text only": {model: blind, image: chattest.PictureURL(t, 1)},
 		"no known format": {model: chattest.Seeing(t, chattest.Plain), image: "AAAA"},
 	} {
 		image := chat.ParseImage(c.image)

@@ -17,8 +17,9 @@ type Image struct {
 	digest [sha256.Size]byte
 }
 
-// NewImage checks the header of a PNG, JPEG, WebP or GIF file, and keeps data, which must not change. The pixels
-// are decoded only if a model has to encode them, so an image that it has read before costs next to nothing.
+// NewImage checks the header of a PNG, JPEG, WebP or GIF file, and keeps data, which must not change. The
+// pixels are decoded only if a model has to encode them, so an image that it has read before costs next to
+// nothing.
 func NewImage(data []byte) (*Image, error) {
 	file, err := picture.Open(data)
 	if err != nil {
@@ -27,7 +28,8 @@ func NewImage(data []byte) (*Image, error) {
 	return &Image{file: file, digest: sha256.Sum256(data)}, nil
 }
 
-// ImageError reports an image whose header is sound, but whose pixels cannot be decoded. It wraps [ErrInvalid].
+// ImageError reports an image whose header is sound, but whose pixels cannot be decoded. It wraps
+// [ErrInvalid].
 type ImageError struct {
 	Number int // among the session's images, from 1
 	Err    error

@@ -9,7 +9,8 @@ import (
 	"prism/model/internal/state"
 )
 
-// Prefill computes a request's prompt without generating anything. Only the fields up to ImageProgress matter.
+// Prefill computes a request's prompt without generating anything. Only the fields up to ImageProgress
+// matter.
 func (s *Session) Prefill(ctx context.Context, r Request) (usage Usage, err error) {
 	err = s.transact(ctx, func(t *transaction) error {
 		if err := t.openPrompt(&r); err != nil {

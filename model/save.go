@@ -12,8 +12,8 @@ import (
 	"prism/model/internal/state"
 )
 
-// Save writes the session's tokens, images and state to a file that only its owner can read, whole or not at all.
-// It first computes any tokens that are pending.
+// Save writes the session's tokens, images and state to a file that only its owner can read, whole or not at
+// all. It first computes any tokens that are pending.
 func (s *Session) Save(ctx context.Context, path string) error {
 	return s.transact(ctx, func(t *transaction) error {
 		if err := t.finishHistory(); err != nil {

@@ -134,8 +134,8 @@ func (m *Model) checkCanSee() error {
 	return nil
 }
 
-// CheckVision says why the model would refuse any image. The error wraps [ErrInvalid], and [ErrNoProjector] if
-// that is all that the model lacks.
+// CheckVision says why the model would refuse any image. The error wraps [ErrInvalid], and [ErrNoProjector]
+// if that is all that the model lacks.
 func (m *Model) CheckVision() error {
 	if m.SeesImages() {
 		return nil

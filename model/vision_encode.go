@@ -15,8 +15,8 @@ import (
 	"prism/model/internal/state"
 )
 
-// An encoder keeps the threads for as long as it waited for them, within these limits. So it shares them evenly
-// with the replies in progress, however long their steps are.
+// An encoder keeps the threads for as long as it waited for them, within these limits. So it shares them
+// evenly with the replies in progress, however long their steps are.
 const (
 	minEncodingSlice = 20 * time.Millisecond
 	maxEncodingSlice = 250 * time.Millisecond
@@ -60,9 +60,9 @@ func (c *encodedImages) add(image encodedImage) {
 	}
 }
 
-// admitImages returns how many of some rows, from a position of the history on, the next step can take: a step
-// reads from one image at most. If that image is not at hand, it is encoded and the answer is 0, since the state
-// may have changed meanwhile and must be prepared again.
+// admitImages returns how many of some rows, from a position of the history on, the next step can take: a
+// step reads from one image at most. If that image is not at hand, it is encoded and the answer is 0, since
+// the state may have changed meanwhile and must be prepared again.
 func (t *transaction) admitImages(position, rows int) (int, error) {
 	ahead := t.history.ImagesFrom(position)
 	if len(ahead) == 0 {
@@ -212,8 +212,8 @@ func (e *encoder) compute(ctx context.Context, encoding *forward.Encoding) error
 	return nil
 }
 
-// EncodeForTiming loads the projector and encodes images, so that a benchmark can time that. The session stays
-// as it was. Unless it has NoReuse, an image that was encoded before is not encoded again.
+// EncodeForTiming loads the projector and encodes images, so that a benchmark can time that. The session
+// stays as it was. Unless it has NoReuse, an image that was encoded before is not encoded again.
 func (s *Session) EncodeForTiming(ctx context.Context, images ...*Image) error {
 	return s.transact(ctx, func(t *transaction) error {
 		v, err := t.loadVision()

@@ -12,6 +12,7 @@ import (
 
 	"prism"
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/npy"
 	"prism/internal/randommodel"
 )
@@ -31,6 +32,13 @@ func openSeeing(t *testing.T, options Options) *Model {
 	m := open(t, seeingModel, options)
 	require.NoError(t, m.SetProjector(projectorPath, VisionOptions{}))
 	return m
+}
+
+func giveRandomProjector(t *testing.T, m *Model) {
+	t.Helper()
+	file, err := randommodel.OpenProjector(randommodel.TinyProjector(m.Info().Width), gguf.Q8_0)
+	require.NoError(t, err)
+	require.NoError(t, m.SetProjectorFile(file, VisionOptions{}))
 }
 
 func readImages(t *testing.T, names ...string) (images []*Image) {
@@ -192,9 +200,7 @@ func TestSavedSessionsHoldTheirImages(t *testing.T) {
 	m := open(t, seeingModel, Options{})
 	s := newSession(t, m, SessionOptions{})
 	assert.ErrorIs(t, s.Load(t.Context(), path), ErrNoProjector)
-	other, err := randommodel.OpenProjector(randommodel.TinyProjector(m.Info().Width), gguf.Q8_0)
-	require.NoError(t, err)
-	require.NoError(t, m.SetProjectorFile(other, VisionOptions{}))
+	giveRandomProjector(t, m)
 	assert.ErrorIs(t, s.Load(t.Context(), path), ErrMismatch)
 }
 
@@ -217,6 +223,22 @@ func TestImagesInSharedSteps(t *testing.T) {
 		want := plainReply(t, m, r)
 		assert.Equal(t, want.tokens, replies[i].tokens)
 		assert.Equal(t, want.LogProb, replies[i].LogProb)
+	}
+}
+
+func TestDraftsAfterAnImageChangeNoReply(t *testing.T) {
+	path := changed(t, mtpModel, func(d *draftFile) {
+		d.metadata["tokenizer.ggml.tokens"].([]string)[placeholder] = arch.ImagePlaceholder
+	})
+	for _, options := range []Options{{}, {Draft: path, NoMTP: true}} {
+		m := open(t, path, options)
+		giveRandomProjector(t, m)
+		s := newSession(t, m, SessionOptions{})
+		draftAlways(s, 3)
+		usage, _ := answer(t, s, asking(t, randomTokens(2, 3), "a.png"))
+		if m.Info().MTP {
+			assert.Positive(t, usage.DraftedTokens)
+		}
 	}
 }
 
@@ -253,7 +275,7 @@ func TestImagesAreRefusedWithTheCause(t *testing.T) {
 	assert.ErrorContains(t, blind.SetProjector(seeingModel, VisionOptions{}), "no vision projector")
 	assert.ErrorContains(t, blind.SetProjector(projectorPath, VisionOptions{MaxTokens: 63}), "from 64 to")
 	for want, change := range map[string]func(*draftFile){
-		"deepstack": func(d *draftFile) { d.metadata["clip.vision.is_deepstack_layers"] = []bool{false, true} },
+		"deepstack": func(d *draftFile) { d.metadata["clip.vision.is_deepstack_layers"] = []bool{true} },
 		"no part":   func(d *draftFile) { d.set("v.deepstack.0.norm.bias", []int{1}, 0) },
 		"gemma3":    func(d *draftFile) { d.metadata["clip.projector_type"] = "gemma3" },
 		"merges 3":  func(d *draftFile) { d.metadata["clip.vision.spatial_merge_size"] = uint32(3) },

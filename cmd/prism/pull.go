@@ -31,7 +31,9 @@ Short names:
   prism pull https://huggingface.co/OWNER/REPO/blob/main/FILE.gguf`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: cobra.FixedCompletions(hub.ShortNames(), cobra.ShellCompDirectiveNoFileComp),
-		RunE:              func(cmd *cobra.Command, args []string) error { return pullModel(cmd.Context(), args[0], vision) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return pullModel(cmd.Context(), args[0], vision)
+		},
 	}
 	cmd.Flags().BoolVar(&vision, "vision", false, "also get the vision projector, which images need")
 	root.AddCommand(cmd)

@@ -153,7 +153,8 @@ func (p *Projector) checkTensors(file *gguf.File) error {
 	return nil
 }
 
-// Tensors lists the tensors of a file whose matrices have the given type, or F16 if their rows do not suit it.
+// Tensors lists the tensors of a file whose matrices have the given type, or F16 if their rows do not suit
+// it.
 func (p *Projector) Tensors(matrices gguf.Type) []gguf.Tensor {
 	var tensors []gguf.Tensor
 	add := func(name string, kind gguf.Type, shape ...int) {

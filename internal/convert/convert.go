@@ -35,7 +35,8 @@ const (
 // SettingsFiles lists the files besides the weights that a conversion reads if they exist.
 func SettingsFiles() []string {
 	return []string{
-		ConfigFile, generationFile, tokenizerFile, TokenizerConfigFile, templateFile, preprocessorFile, IndexFile,
+		ConfigFile, generationFile, tokenizerFile, TokenizerConfigFile, templateFile,
+		preprocessorFile, IndexFile,
 	}
 }
 

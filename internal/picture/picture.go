@@ -1,5 +1,5 @@
-// Package picture turns image files into the pixels that a vision encoder reads, as transformers does: upright,
-// over white, and stretched to a grid of tokens.
+// Package picture turns image files into the pixels that a vision encoder reads, as transformers does:
+// upright, over white, and stretched to a grid of tokens.
 package picture
 
 import (

@@ -17,9 +17,9 @@ const (
 	visionBase = 10000
 )
 
-// Encoding turns one picture into rows for the language model. It goes in short stages, so that other work can
-// run between them. Every patch attends to all the others, so each layer sweeps over the patches twice: once
-// to store their keys and values, and once to attend.
+// Encoding turns one picture into rows for the language model. It goes in short stages, so that other work
+// can run between them. Every patch attends to all the others, so each layer sweeps over the patches twice:
+// once to store their keys and values, and once to attend.
 type Encoding struct {
 	*Projector
 	pixels picture.Pixels

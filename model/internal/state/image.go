@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// ImageToken is the token of each position that an image takes. Every image has the same, so histories must be
-// compared with [History.Match].
+// ImageToken is the token of each position that an image takes. Every image has the same, so histories must
+// be compared with [History.Match].
 const ImageToken = math.MinInt32
 
 // Image is a picture in a history. Its rows are not kept there: a step that needs them is given them.
@@ -89,8 +89,8 @@ func (h History) withoutFiles() History {
 }
 
 // ImageScope returns a name that two images have in common only if the rows of one may serve for the other.
-// The time that this saves must tell no more than the prefix cache would. So where strangers share a scope, the
-// name covers all of the history up to the first cut point after the image.
+// The time that this saves must tell no more than the prefix cache would. So where strangers share a scope,
+// the name covers all of the history up to the first cut point after the image.
 func (k Key) ImageScope(h History, image Image) [sha256.Size]byte {
 	hash := sha256.New()
 	write := func(value any) { _ = binary.Write(hash, binary.LittleEndian, value) } // a hash takes anything

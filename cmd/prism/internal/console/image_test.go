@@ -36,7 +36,8 @@ func TestAnImageGoesWithTheNextMessage(t *testing.T) {
 		enableVision: func(context.Context) error { return nil },
 	}
 	for _, line := range []string{
-		"/image " + path, "/undo", "/image missing.png", "/image '" + path + "' ", "/image " + dropped, "a", "b",
+		"/image " + path, "/undo", "/image missing.png",
+		"/image '" + path + "' ", "/image " + dropped, "a", "b",
 	} {
 		d.handle(t.Context(), line)
 	}
