@@ -37,7 +37,7 @@ type format struct {
 // formats is keyed by media type.
 var formats = map[string]*format{
 	"image/png":  {name: "PNG", config: png.DecodeConfig, decode: png.Decode, metadata: imagemeta.PNG},
-	"image/jpeg": {name: "JPEG", config: jpeg.DecodeConfig, decode: jpeg.Decode, metadata: imagemeta.JPEG},
+	"image/jpeg": {name: "JPEG", config: jpeg.DecodeConfig, decode: decodeJPEG, metadata: imagemeta.JPEG},
 	"image/webp": {name: "WebP", config: webPConfig, decode: decodeWebP, metadata: imagemeta.WebP},
 	"image/gif":  {name: "GIF", config: gif.DecodeConfig, decode: gif.Decode, metadata: imagemeta.GIF},
 }

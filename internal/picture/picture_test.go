@@ -104,6 +104,15 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 }
 
+func TestAJPEGHasOnlySoManyScans(t *testing.T) {
+	data := readFile(t, "testdata/progressive.jpg")
+	lastScan, end := bytes.LastIndex(data, scanMarker), len(data)-2
+	file, err := Open(slices.Concat(data[:end], bytes.Repeat(data[lastScan:end], maxScans), data[end:]))
+	require.NoError(t, err)
+	_, err = file.Decode(t.Context())
+	assert.ErrorContains(t, err, "over 500 scans")
+}
+
 func TestDecodingCanBeCancelled(t *testing.T) {
 	file, err := Open(readFile(t, "testdata/progressive.jpg"))
 	require.NoError(t, err)
