@@ -42,7 +42,7 @@ func TestOutliersDoNotCoarsenTheRoundingOfTheirGroup(t *testing.T) {
 				k := pool.NewRunner()
 				k.Project(input, prism.Target{Matrix: matrix, Output: output})
 				require.NoError(t, k.Err())
-				// One scale for each 128 inputs gives 0.011 to 0.022.
+				// One scale for each 128 inputs gives 0.011 to 0.026.
 				relative := productError(weights, input, output)
 				assert.Less(t, relative, 0.008, "%s on %s, %d tokens", kind, isa, tokens)
 			}
