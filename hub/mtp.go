@@ -1,7 +1,10 @@
 package hub
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -12,6 +15,8 @@ import (
 const mtpTag = "mtp"
 
 var mtpPattern = regexp.MustCompile(`(?i)[-._]mtp([-._]|$)`)
+
+func hasMTP(model string) bool { return mtpPattern.MatchString(baseName(stemOf(model))) }
 
 func (w selector) wantsMTP() bool { return strings.EqualFold(w.tag, mtpTag) }
 
@@ -25,7 +30,7 @@ func smallestMTP(models []string, size func(name string) int64) string {
 		for _, part := range gguf.PartNames(model) {
 			bytes += size(part)
 		}
-		if mtpPattern.MatchString(baseName(stemOf(model))) && (smallest == "" || bytes < smallestBytes) {
+		if hasMTP(model) && (smallest == "" || bytes < smallestBytes) {
 			smallest = model
 			smallestBytes = bytes
 		}
@@ -46,9 +51,34 @@ func (l *listing) smallestMTP(want selector) string {
 	return smallestMTP(models, func(name string) int64 { return l.files[name].Size })
 }
 
+// ResolveDraft is like [Resolve] for a model's drafter, which may also be an MTP side file. That is named by its
+// URL, or by its file name as the tag.
+func ResolveDraft(ctx context.Context, name string, options Options) (string, error) {
+	ref, s, err := openName(name, options)
+	side := cmp.Or(ref.tag, ref.path)
+	switch {
+	case err != nil || ref.file != "" || !isGGUF(side) || !strings.HasPrefix(strings.ToLower(baseName(side)), "mtp-"):
+		return Resolve(ctx, name, options)
+	case s.isFolder():
+		return filepath.Join(s.source, side), nil
+	}
+	for _, snap := range s.snapshots() {
+		for _, f := range snap.files {
+			if f.name == side {
+				return filepath.Join(snap.dir, side), nil
+			}
+		}
+	}
+	l, err := s.list(ctx)
+	if err != nil {
+		return "", err
+	}
+	return s.fetchModel(ctx, l, side)
+}
+
 // mentionMTP precedes the download of a model, and says if the repository has one that decodes faster.
 func (s *store) mentionMTP(l *listing, model string) {
-	if other := l.smallestMTP(selector{}); other != "" && !mtpPattern.MatchString(baseName(stemOf(model))) {
+	if other := l.smallestMTP(selector{}); other != "" && isModelFile(model) && !hasMTP(model) {
 		s.Notice(fmt.Sprintf("%s also has %s, whose MTP block can make decoding faster; get it as %s:%s",
 			s.name(), other, s.name(), mtpTag))
 	}

@@ -54,3 +54,16 @@ func TestDownloadMentionsMTP(t *testing.T) {
 	require.Len(t, notices, 1)
 	assert.Contains(t, notices[0], testRepo+":mtp")
 }
+
+func TestResolveDraftTakesASideFile(t *testing.T) {
+	h := newHub(t, mtpFiles())
+	read := func(name string) string {
+		path, err := ResolveDraft(t.Context(), name, h.options)
+		require.NoError(t, err)
+		return string(readFile(t, path))
+	}
+	assert.Equal(t, "plain", read(testRepo))
+	assert.Equal(t, "side", read(testRepo+":mtp-m-Q8_0.gguf"))
+	h.options.Offline = true
+	assert.Equal(t, "side", read(h.options.Endpoint+"/"+testRepo+"/blob/main/mtp-m-Q8_0.gguf"))
+}

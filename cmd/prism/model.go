@@ -96,7 +96,9 @@ func (f *modelFlags) resolveDraft(ctx context.Context) (err error) {
 	case f.session.NoSpeculation:
 		return errors.New("--draft has no use with --speculate=false")
 	}
-	f.options.Draft, err = resolveModel(ctx, f.draft)
+	options, clearBar := hubProgress()
+	defer clearBar()
+	f.options.Draft, err = hub.ResolveDraft(ctx, f.draft, options)
 	return err
 }
 

@@ -75,6 +75,7 @@ func (s *Sequence) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.reserve(0)
+	s.setRecent(nil, 0)
 	p.forget(s)
 	s.call = call{status: idle, ticket: p.tick()}
 	if s.length == 0 {
@@ -302,16 +303,21 @@ func (s *Sequence) bytesNeeded() int64 {
 
 // ownStates counts the recurrent states that nobody else pins, whose memory the sequence can use again.
 func (s *Sequence) ownStates() int {
-	pinnedOnly := func(b *block, times int) int {
-		if b != nil && b.holders[bySequence] == times {
-			return 1
+	states := []*block{s.log.current, s.log.recent, s.log.base}
+	own := 0
+	for i, b := range states {
+		holds := 0
+		for _, other := range states[i:] {
+			if other == b {
+				holds++
+			}
 		}
-		return 0
+		// A block that has several roles can match only at the first.
+		if b != nil && b.holders[bySequence] == holds {
+			own++
+		}
 	}
-	if s.log.current == s.log.base {
-		return pinnedOnly(s.log.base, 2)
-	}
-	return pinnedOnly(s.log.current, 1) + pinnedOnly(s.log.base, 1)
+	return own
 }
 
 // reserveSnapshots returns the length at which the next step must end. A snapshot inside a step needs a block

@@ -11,9 +11,13 @@ import (
 // state, the base, and each layer's recurrence inputs since then. Replaying those reads no weight matrix.
 type replayLog struct {
 	current *block // the state at the sequence's length; nil while it awaits a replay
-	base    *block // nil at position 0
-	baseAt  int
-	inputs  *block // a ring of LogTokens rows for each layer, then a replay's scratch space
+	// recent, if not nil, is the state before the last step. A step that may hold a draft keeps it until the
+	// next one, so that dropping the draft's end replays only the rows that stay.
+	recent   *block
+	recentAt int
+	base     *block // nil at position 0
+	baseAt   int
+	inputs   *block // a ring of LogTokens rows for each layer, then a replay's scratch space
 }
 
 // Span is a stretch of positions that carries the recurrent state from one block to another, or in place.
@@ -64,6 +68,14 @@ func (s *Sequence) setInputs(b *block) {
 	s.log.inputs = b
 }
 
+// setRecent adds a hold on b.
+func (s *Sequence) setRecent(b *block, position int) {
+	s.pool.retain(bySequence, b)
+	s.pool.release(bySequence, s.log.recent)
+	s.log.recent = b
+	s.log.recentAt = position
+}
+
 // setBase adds a hold on b.
 func (s *Sequence) setBase(b *block, position int) {
 	if !s.Layout.Hybrid() { // pages alone can go back to anywhere
@@ -91,30 +103,36 @@ func (s *Sequence) needsReplay() bool {
 
 // catchUp rebuilds the current state after a cut or an abandoned step.
 func (s *Sequence) catchUp() error {
+	defer s.setRecent(nil, 0)
 	if s.log.current != nil {
 		return nil
 	}
-	if !s.needsReplay() {
-		s.pool.retain(bySequence, s.log.base)
-		s.setCurrent(s.log.base)
+	way := Span{From: s.log.baseAt, To: s.length, before: s.log.base}
+	if s.log.recent != nil {
+		way.From = s.log.recentAt
+		way.before = s.log.recent
+	}
+	if !s.needsReplay() || way.From == way.To {
+		s.pool.retain(bySequence, way.before)
+		s.setCurrent(way.before)
 		return nil
 	}
-	current, err := s.take(s.Layout.recurrentBytes())
+	current, err := s.successor(s.log.recent)
 	if err != nil {
 		return err
 	}
 	s.setCurrent(current)
-	return s.replay(current, s.length)
+	way.after = current
+	return s.replay(way)
 }
 
-// replay runs the log from the base up to a length. If it fails, which only a lack of memory causes, the
-// sequence is empty.
-func (s *Sequence) replay(into *block, length int) error {
+// replay runs the log along a span. If it fails, which only a lack of memory causes, the sequence is empty.
+func (s *Sequence) replay(way Span) error {
 	scratch := prism.Floats(s.log.inputs.data)
 	scratch = scratch[len(scratch)-LogTokens*s.Layout.ScratchWidth:]
 	for slot := range s.Layout.RecurrentLayers {
 		ring := s.ring(s.log.inputs, slot)
-		for span := range s.loggedSpans(length, into) {
+		for span := range s.loggedSpans(way) {
 			first := span.From % LogTokens
 			inputs := ring.Slice(first, first+span.To-span.From)
 			if err := s.Replay(slot, inputs, span, scratch); err != nil {
@@ -126,18 +144,19 @@ func (s *Sequence) replay(into *block, length int) error {
 	return nil
 }
 
-// loggedSpans leads from the base to a length. The log is a ring, so a replay splits where it wraps.
-func (s *Sequence) loggedSpans(length int, into *block) iter.Seq[Span] {
+// loggedSpans splits a span where the log, which is a ring, wraps.
+func (s *Sequence) loggedSpans(way Span) iter.Seq[Span] {
 	return func(yield func(Span) bool) {
-		span := Span{From: s.log.baseAt, before: s.log.base, after: into, stateLen: s.Layout.StateLen}
-		for span.From < length {
+		span := way
+		span.stateLen = s.Layout.StateLen
+		for span.From < way.To {
 			wrap := (span.From/LogTokens + 1) * LogTokens
-			span.To = min(length, wrap)
+			span.To = min(way.To, wrap)
 			if !yield(span) {
 				return
 			}
 			span.From = span.To
-			span.before = into
+			span.before = way.after
 		}
 	}
 }
@@ -147,6 +166,12 @@ func (s *Sequence) loggedSpans(length int, into *block) iter.Seq[Span] {
 func (s *Sequence) planSpans() error {
 	if err := s.readyLog(); err != nil {
 		return err
+	}
+	rows := s.target - s.length
+	mayHoldDraft := rows > 1 && rows <= MaxDecodeRows
+	// In a pool that has no room to spare, the block would be that of a snapshot that the next request wants.
+	if mayHoldDraft && s.pool.room() >= int64(s.Layout.recurrentBytes()) {
+		s.setRecent(s.log.current, s.length)
 	}
 	nextBase := s.target - RecentTokens
 	span := Span{From: s.length, before: s.log.current, stateLen: s.Layout.StateLen}
@@ -196,7 +221,8 @@ func (s *Sequence) replayBase(position int) error {
 		return err
 	}
 	defer s.pool.release(bySequence, next)
-	if err := s.replay(next, position); err != nil {
+	way := Span{From: s.log.baseAt, To: position, before: s.log.base, after: next}
+	if err := s.replay(way); err != nil {
 		return err
 	}
 	s.setBase(next, position)

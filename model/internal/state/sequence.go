@@ -130,6 +130,9 @@ func (s *Sequence) cut(n int) {
 	if n < s.length {
 		s.setCurrent(nil)
 	}
+	if n < s.log.recentAt {
+		s.setRecent(nil, 0)
+	}
 	if n == 0 {
 		s.setBase(nil, 0)
 		s.setInputs(nil)
@@ -162,7 +165,14 @@ func (s *Sequence) appendPage(page *block) {
 
 // holds lists the sequence's blocks, each as often as it holds it.
 func (s *Sequence) holds() []*block {
-	others := []*block{s.log.current, s.log.base, s.log.inputs, s.backup.base.recurrent, s.backup.inputs}
+	others := []*block{
+		s.log.current,
+		s.log.recent,
+		s.log.base,
+		s.log.inputs,
+		s.backup.base.recurrent,
+		s.backup.inputs,
+	}
 	all := slices.Concat(s.pages, s.backup.base.pages, others)
 	return slices.DeleteFunc(all, func(b *block) bool { return b == nil })
 }

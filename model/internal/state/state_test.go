@@ -173,6 +173,24 @@ func TestAPartialMatchDoesNotKeepAStrangersEntryFresh(t *testing.T) {
 	})
 }
 
+func TestDroppingADraftReplaysOnlyWhatStays(t *testing.T) {
+	y := newToy(t, newPool(t, 1<<20), hybrid, Key{})
+	require.NoError(t, y.run(t.Context(), request{prompt: randomTokens(1, 20)}))
+	replayed := 0
+	y.Replay = func(slot int, inputs prism.Rows, span Span, scratch []float32) error {
+		replayed += inputs.Count()
+		return recur(slot, inputs, span, scratch)
+	}
+	y.Acquire()
+	defer y.Release()
+	y.history = y.history.WithTokens(1, 2, 3, 4)
+	require.NoError(t, y.compute(t.Context(), request{}))
+	y.Cut(22)
+	y.history = y.history.Prefix(22).WithTokens(5)
+	require.NoError(t, y.compute(t.Context(), request{}))
+	assert.Equal(t, 2, replayed)
+}
+
 func TestSparesMakeWayAtTheLimit(t *testing.T) {
 	const unit = 1 << 16
 	p := newPool(t, 4*unit)
