@@ -25,7 +25,9 @@ func TestBodiesAreCapped(t *testing.T) {
 		request.ContentLength = declared
 		assert.Equal(t, 413, handle(s, request, "127.0.0.1:1").Code)
 	}
-	tooMuchText := `{"content": "` + strings.Repeat("x", wire.MaxTextBytes) + `"}`
+	tooMuchText := `{"content": "iVBOR` + strings.Repeat("x", wire.MaxTextBytes) + `"}`
+	prose := newRequest(t.Context(), "http://localhost"+chatPath, say(strings.Repeat("x", wire.MaxTextBytes)))
+	assert.Equal(t, 413, handle(s, prose, "127.0.0.1:1").Code)
 	braces := strings.Repeat("{},", wire.MaxObjects)
 	for body, want := range map[string]int{
 		`{"content": "", "a": [` + braces + `1]}`: 413,

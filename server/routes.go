@@ -17,10 +17,11 @@ const healthPath = "/health"
 func (s *Server) addRoutes() {
 	for _, endpoint := range slices.Concat(openai.Endpoints(), anthropic.Endpoints(), ollama.Endpoints()) {
 		s.add(route{
-			method:    http.MethodPost,
-			pattern:   endpoint.Pattern,
-			handle:    func(x *exchange) error { return s.generate(x, endpoint) },
-			errorBody: endpoint.Error,
+			method:      http.MethodPost,
+			pattern:     endpoint.Pattern,
+			handle:      func(x *exchange) error { return s.generate(x, endpoint) },
+			errorBody:   endpoint.Error,
+			takesImages: true,
 		})
 	}
 	s.addOllamaRoutes()
@@ -48,6 +49,8 @@ type route struct {
 	// handle answers a request, or returns the error to answer it with.
 	handle    func(*exchange) error
 	errorBody wire.ErrorBody
+	// takesImages allows a larger body.
+	takesImages bool
 }
 
 // An exchange is one request and its response.
@@ -111,7 +114,7 @@ func (s *Server) answer(x *exchange, r route) (err error) {
 		return err
 	}
 	defer leave()
-	x.body, err = wire.ReadBody(x.response, x.request)
+	x.body, err = wire.ReadBody(x.response, x.request, r.takesImages)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// MaxBodyBytes limits a request's body, which has room for ten photos from a phone.
+	// MaxBodyBytes limits a body that may hold images. It has room for ten photos from a phone.
 	MaxBodyBytes = 64 << 20
 	// MaxTextBytes limits all of a body that is not an image. Text takes many times its size to process.
 	MaxTextBytes = 8 << 20
@@ -26,15 +26,19 @@ const (
 
 // ReadBody returns a request's JSON, once it is known to be within the limits and to hold only text that
 // encoding/json will not alter.
-func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if r.ContentLength > MaxBodyBytes {
-		return nil, tooLarge(MaxBodyBytes, "bytes")
+func ReadBody(w http.ResponseWriter, r *http.Request, takesImages bool) ([]byte, error) {
+	limit := MaxTextBytes
+	if takesImages {
+		limit = MaxBodyBytes
+	}
+	if r.ContentLength > int64(limit) {
+		return nil, tooLarge(limit, "bytes")
 	}
 	var buffer bytes.Buffer
 	buffer.Grow(int(min(max(r.ContentLength, 0), MaxTextBytes)) + bytes.MinRead)
-	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
+	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limit)))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge(MaxBodyBytes, "bytes")
+		return nil, tooLarge(limit, "bytes")
 	}
 	if err != nil {
 		return nil, BadRequest("", "reading the request body: %v", err)
