@@ -36,4 +36,7 @@ func TestAMessageSaysWhyItStopped(t *testing.T) {
 	} {
 		assert.Equal(t, want, s.post(messagesPath, body, 200).text("stop_reason"))
 	}
+	stopped := s.post(messagesPath, say("sunny", "stop_sequences", []string{"rain", "sun"}), 200)
+	assert.Equal(t, "stop_sequence", stopped.text("stop_reason"))
+	assert.Equal(t, "sun", stopped.text("stop_sequence"))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sort"
+	"strings"
 
 	"prism/chat"
 	"prism/model"
@@ -103,7 +104,7 @@ func (p *preparation) cuts(messages []chat.Message) []int {
 	}
 	var cuts []int
 	last := first
-	tokens := 0 // since the latest cut; an estimate will do
+	tokens := 0 // since the latest cut
 	for i := first; i < len(messages); i++ {
 		if isUsers(messages[i]) {
 			last = i
@@ -112,13 +113,26 @@ func (p *preparation) cuts(messages []chat.Message) []int {
 				tokens = 0
 			}
 		}
-		const framingTokens = 5
-		tokens += framingTokens + len(p.tokenizer.Encode(messages[i].Content))
+		tokens += p.estimate(messages[i])
 	}
 	if last > first && !slices.Contains(cuts, last) {
 		cuts = append(cuts, last)
 	}
 	return cuts
+}
+
+// estimate returns about how many tokens a message takes, and stops counting at a whole context.
+func (p *preparation) estimate(m chat.Message) int {
+	const framingTokens = 5
+	texts := []string{m.Content}
+	for _, call := range m.ToolCalls {
+		texts = append(texts, call.Arguments)
+	}
+	tokens, err := p.tokenizer.EncodeUpTo(strings.Join(texts, " "), nil, p.assistant.Context())
+	if err != nil {
+		return p.assistant.Context()
+	}
+	return framingTokens + len(tokens)
 }
 
 func isUsers(m chat.Message) bool { return m.Role == chat.RoleUser }

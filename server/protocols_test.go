@@ -118,6 +118,9 @@ func checkAgentLoop(t *testing.T, s *testServer, p speaker) {
 		require.Len(t, got.ToolCalls, 1)
 		assert.GreaterOrEqual(t, got.cached, last.prompt-replyOpening, "turn %d", turn)
 		q.messages = append(q.messages, got.Message, got.ToolCalls[0].Result(fmt.Sprint("cloud ", turn)))
+		if turn%2 == 1 { // as Claude Code and Codex add
+			q.messages = append(q.messages, chat.System(fmt.Sprint(10-turn, " turns are left.")))
+		}
 		last = got
 	}
 }

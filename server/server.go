@@ -1,4 +1,4 @@
-// Package server serves a model through OpenAI's HTTP API.
+// Package server serves a model through OpenAI's, Anthropic's and Ollama's HTTP APIs.
 //
 // A request goes one way: access (access.go), admission (queue.go), decoding by its protocol, preparation by
 // package chat, a place among the running replies, and generation (generate.go), whose events the protocol

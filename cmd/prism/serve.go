@@ -33,8 +33,8 @@ func init() {
 	var c serveCommand
 	cmd := &cobra.Command{
 		Use:   "serve MODEL",
-		Short: "Serve a model through OpenAI's HTTP API",
-		Long: `Serve a model through OpenAI's HTTP API.
+		Short: "Serve a model through OpenAI's, Anthropic's and Ollama's HTTP APIs",
+		Long: `Serve a model through OpenAI's, Anthropic's and Ollama's HTTP APIs.
 
 The sampling and reasoning flags are defaults, which a request may override.
 Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,

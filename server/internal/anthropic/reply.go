@@ -152,6 +152,9 @@ func ending(done chat.Done) object {
 		members["stop_reason"] = "max_tokens"
 	case done.Finish == chat.FinishToolCalls:
 		members["stop_reason"] = "tool_use"
+	case done.StopString != "":
+		members["stop_reason"] = "stop_sequence"
+		members["stop_sequence"] = done.StopString
 	case done.Finish == chat.FinishStop:
 		members["stop_reason"] = "end_turn"
 	}
