@@ -16,7 +16,8 @@ import (
 func TestAnEchoScoresEachTokenAsGeneratingItWould(t *testing.T) {
 	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
 		generated := s.post(completionsPath, object{
-			"prompt": "Once", "max_tokens": 3, "temperature": 0, "logprobs": 1, "logit_bias": object{"120": 100},
+			"prompt": "Once", "max_tokens": 3, "temperature": 0, "logprobs": 1,
+			"logit_bias": object{"120": 100}, // x
 		}, 200).at("choices.0.logprobs")
 
 		body := object{"prompt": []string{"Oncexxx", "O"}, "echo": true, "logprobs": 1, "max_tokens": 0}

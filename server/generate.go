@@ -109,7 +109,7 @@ func (s *Server) runAll(x *exchange, r *wire.Request, prompts []*chat.Request, o
 			return out.write(choice, results[choice])
 		})
 		if variants > 1 && j.options.Variant == 0 {
-			<-read
+			<-read // so that the other replies to this prompt find it in the cache
 		}
 	}
 	if err := group.Wait(); err != nil {

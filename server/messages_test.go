@@ -13,7 +13,8 @@ func TestTheEventsOfAMessage(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{KeepAlive: time.Hour})
 	events := s.events(messagesPath, say("hello", "stream", true, "thinking", object{"type": "adaptive"}))
 	assert.Equal(t, "message_start content_block_start content_block_delta content_block_stop "+
-		"content_block_start content_block_delta content_block_stop message_delta message_stop", outline(events))
+		"content_block_start content_block_delta content_block_stop "+
+		"message_delta message_stop", outline(events))
 	assert.Equal(t, "signature_delta", events[4].text("delta.type"))
 	assert.Equal(t, 1, events[len(events)-3].number("index"))
 	assert.Equal(t, "end_turn", events[len(events)-2].text("delta.stop_reason"))

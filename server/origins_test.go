@@ -41,7 +41,9 @@ func TestOnlyANamedOriginIsLetInAndStillNeedsTheKey(t *testing.T) {
 }
 
 func TestAnOriginMustNameOneSite(t *testing.T) {
-	for _, origin := range []string{"", "*", "null", "localhost:3000", "https://*.example", "https://a.example/chat"} {
+	for _, origin := range []string{
+		"", "*", "null", "localhost:3000", "https://*.example", "https://a.example/chat",
+	} {
 		_, err := NewLoading(Options{AllowOrigins: []string{origin}})
 		assert.ErrorContains(t, err, "scheme and host", origin)
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"sort"
@@ -22,7 +23,7 @@ func (s *Server) prepare(x *exchange, served *servedModel, r *wire.Request) ([]*
 		r.Raw = []wire.Prompt{*r.Fallback}
 	}
 	p := preparation{
-		exchange:  x,
+		ctx:       x.ctx,
 		assistant: s.assistantFor(served, x.key, r),
 		tokenizer: served.model.Tokenizer(),
 		options:   r.OptionsOver(s.options.Defaults),
@@ -30,7 +31,9 @@ func (s *Server) prepare(x *exchange, served *servedModel, r *wire.Request) ([]*
 	if r.Raw == nil {
 		prepared, err := p.assistant.Prepare(x.ctx, r.Messages, p.options)
 		if r.DropTurns && p.isTooLong(prepared, err) {
-			prepared, err = p.dropTurns(r.Messages)
+			kept := p.dropTurns(r.Messages)
+			x.notes = append(x.notes, "dropped_messages", len(r.Messages)-len(kept))
+			prepared, err = p.assistant.Prepare(x.ctx, kept, p.options)
 		}
 		return []*chat.Request{prepared}, err
 	}
@@ -47,7 +50,7 @@ func (s *Server) prepare(x *exchange, served *servedModel, r *wire.Request) ([]*
 
 // A preparation is what all prompts of a request have in common.
 type preparation struct {
-	*exchange
+	ctx       context.Context
 	assistant *chat.Assistant
 	tokenizer *tokenize.Tokenizer
 	options   chat.Options
@@ -78,20 +81,17 @@ func (p *preparation) isTooLong(prepared *chat.Request, err error) bool {
 	return prepared.Len() > size-room
 }
 
-// dropTurns prepares the messages without their oldest turns. What precedes the first turn stays, such as
-// the system prompt, and so does the last turn.
-func (p *preparation) dropTurns(messages []chat.Message) (*chat.Request, error) {
+// dropTurns returns the messages without as many of their oldest turns as it takes. What precedes the first
+// turn stays, such as the system prompt, and so does the last turn.
+func (p *preparation) dropTurns(messages []chat.Message) []chat.Message {
 	cuts := p.cuts(messages)
 	if len(cuts) == 0 {
-		return p.assistant.Prepare(p.ctx, messages, p.options)
+		return messages
 	}
-	first := slices.IndexFunc(messages, isUsers)
-	from := func(cut int) (*chat.Request, error) {
-		return p.assistant.Prepare(p.ctx, slices.Concat(messages[:first], messages[cut:]), p.options)
-	}
-	cut := cuts[sort.Search(len(cuts)-1, func(i int) bool { return !p.isTooLong(from(cuts[i])) })]
-	p.notes = append(p.notes, "dropped_messages", cut-first)
-	return from(cut)
+	opening := messages[:slices.IndexFunc(messages, isUsers)]
+	from := func(i int) []chat.Message { return slices.Concat(opening, messages[cuts[i]:]) }
+	fits := func(i int) bool { return !p.isTooLong(p.assistant.Prepare(p.ctx, from(i), p.options)) }
+	return from(sort.Search(len(cuts)-1, fits))
 }
 
 // cuts returns the turns with which a shortened conversation may begin: one after each quarter of a context,

@@ -240,7 +240,8 @@ func wordResponses(q question) object {
 	}
 	for _, tool := range q.tools {
 		tools = append(tools, object{
-			"type": "function", "name": tool.Name, "description": tool.Description, "parameters": tool.Parameters,
+			"type": "function", "name": tool.Name,
+			"description": tool.Description, "parameters": tool.Parameters,
 		})
 	}
 	return object{"input": items, "tools": tools, "max_output_tokens": limitOf(q), "store": false}

@@ -1,7 +1,6 @@
 package ollama
 
 import (
-	"cmp"
 	"encoding/json"
 	"time"
 
@@ -149,10 +148,13 @@ func (f *commonFields) request(messages []message) (wire.Request, error) {
 	if len(messages) == 0 {
 		r.Task = wire.LoadModel
 	}
-	var messagesErr, formatErr error
-	r.Messages, messagesErr = translate(messages)
-	r.Options.Grammar, formatErr = f.grammar()
-	return r, cmp.Or(messagesErr, formatErr)
+	var err error
+	r.Messages, err = translate(messages)
+	if err != nil {
+		return wire.Request{}, err
+	}
+	r.Options.Grammar, err = f.grammar()
+	return r, err
 }
 
 func (f *commonFields) grammar() (*sample.Grammar, error) {

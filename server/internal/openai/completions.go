@@ -147,7 +147,8 @@ func (t *textWording) wordLogProbs(d delta, vocabulary wire.Vocabulary) textLogP
 
 func alternatives(token chat.Token, vocabulary wire.Vocabulary) object {
 	top := object{}
-	for _, alternative := range slices.Backward(token.Top) { // Of two that are spelled alike, the better stays.
+	// Of two that are spelled alike, the better stays.
+	for _, alternative := range slices.Backward(token.Top) {
 		top[spell(alternative.Token, vocabulary)] = alternative.LogProb
 	}
 	return top

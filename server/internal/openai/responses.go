@@ -113,7 +113,7 @@ func (f *responseFields) request(items []*item, tools *toolbox) (wire.Request, e
 			ToolChoice: tools.choice,
 			SingleCall: isFalse(f.ParallelToolCalls),
 			Grammar:    grammar,
-			Sampling:   f.Overrides.Apply,
+			Sampling:   f.Apply,
 			MaxTokens:  *cmp.Or(f.MaxTokens, new(0)),
 			Continue:   f.Continue || len(items) > 0 && items[len(items)-1].isUnfinished(),
 		},
