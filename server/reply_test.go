@@ -29,7 +29,8 @@ func TestAWholeReply(t *testing.T) {
 				"type": "function", "function": {"name": "sky", "arguments": "{\"city\": \"Oslo\"}"}}]}}],
 		"usage": {"prompt_tokens": 84, "completion_tokens": 5, "total_tokens": 89,
 			"prompt_tokens_details": {"cached_tokens": 0},
-			"completion_tokens_details": {"reasoning_tokens": 0}}}`,
+			"completion_tokens_details": {"reasoning_tokens": 0,
+				"accepted_prediction_tokens": 0, "rejected_prediction_tokens": 0}}}`,
 		s.steady(say("weather", "tools", skyTool)))
 }
 
