@@ -114,9 +114,10 @@ func (s *Sampler) choose(logits []float32) (int32, error) {
 	return s.draw(c, best), nil
 }
 
-// draw runs a race: each candidate arrives after an exponential time divided by its weight, and the first wins,
-// which happens with its probability. A token's time depends only on its id and on one number from the
-// generator. So a copy of the sampler that is given similar logits, as a drafter's are, mostly draws the same.
+// draw runs a race: each candidate arrives after an exponential time divided by its weight, and the first
+// wins, which happens with its probability. A token's time depends only on its id and on one number from the
+// generator. So a copy of the sampler that is given similar logits, as a drafter's are, mostly draws the
+// same.
 func (s *Sampler) draw(candidates []candidate, best candidate) int32 {
 	weigh(candidates, best.logit, s.state.options.Temperature)
 	key := s.state.random.Uint64()

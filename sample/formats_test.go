@@ -19,7 +19,7 @@ func TestFormatsTakeEveryForm(t *testing.T) {
 			`1985-04-12t23:20:50.1234567890123z 1990-12-31T15:59:60-08:00 1990-12-31T23:59:60Z`,
 			`1990-12-31T22:59:60Z 1990-12-31T23:59:59 1990-12-31T24:00:00Z`,
 		},
-		"time":     {`00:59:60+01:00 08:30:06-23:59`, `00:59:60-01:00 8:30:06Z`},
+		"time":     {`00:59:60+01:00 05:44:60+05:45 00:29:60-23:30 08:30:06-23:59`, `00:59:60-01:00 8:30:06Z`},
 		"duration": {`P12345678901D P1Y2M3DT4H5M6S P2W`, `P PT P1D2H`},
 		"email": {
 			`o'neil+x@localhost "a@b"@x--y.org a@[127.0.0.1] a@[IPv6:::1]`,
@@ -30,7 +30,7 @@ func TestFormatsTakeEveryForm(t *testing.T) {
 			`xn--4gbwdl.xn--wgbh1c 1host ` + label + `.org`,
 			`-a a- a_b a..b a` + label + ` ` + strings.Repeat(label+".", 4) + `org`,
 		},
-		"idn-hostname": {`bücher.example 실례.테스트`, `-bücher a☃b`},
+		"idn-hostname": {`bücher.example col·legi。cat 실례.테스트`, `-bücher a☃b`},
 		"uri": {
 			`file:///notes mailto:a@b.org http://u:p@[::1]:18080/a//b?c=/?#d urn:x:y HTTP://a_b x: tel:+1-2`,
 			`/a //a/b http://a/%2 http://a:b/ http://a/é 1a:b http://a#b#c`,

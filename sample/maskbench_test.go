@@ -2,6 +2,7 @@ package sample
 
 import (
 	"flag"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -156,7 +157,8 @@ func reportPercentiles(b *testing.B, times []time.Duration) {
 	require.NotEmpty(b, times)
 	slices.Sort(times)
 	b.ReportMetric(float64(len(times)/b.N), "tokens")
-	for unit, share := range map[string]float64{"µs-p50": 0.5, "µs-p90": 0.9, "µs-p99": 0.99, "µs-p99.9": 0.999} {
-		b.ReportMetric(times[int(share*float64(len(times)))].Seconds()*1e6, unit)
+	for _, percent := range []float64{50, 90, 99, 99.9} {
+		taken := times[int(percent/100*float64(len(times)))]
+		b.ReportMetric(taken.Seconds()*1e6, fmt.Sprint("µs-p", percent))
 	}
 }

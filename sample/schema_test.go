@@ -110,7 +110,8 @@ var schemaCases = []struct{ source, good, bad string }{
 	{`{"type": "string", "not": {"pattern": "^\\s|x$"}}`, `"a "|"xa"|""`, `" a"|"ax"|` + "\"\u00a0\""},
 	{`{"enum": [[1], [1, 2], {"a": 1}], "minItems": 2}`, `[1, 2]|{"a": 1}`, `[1]|[1,3]`},
 	{
-		`{"properties": {"a": {}, "b": {}, "c": {}}, "dependencies": {"a": ["c"], "b": {"maxProperties": 1}}}`,
+		`{"properties": {"a": {}, "b": {}, "c": {}},
+			"dependencies": {"a": ["c"], "b": {"maxProperties": 1}}}`,
 		`{}|{"b":1}|{"c":1}|{"a":1,"c":1}`,
 		`{"a":1}|{"b":1,"c":1}`,
 	},
@@ -141,6 +142,7 @@ var schemaCases = []struct{ source, good, bad string }{
 	{`{"enum": [{"a": 1}, {"a": true}], "not": {"additionalProperties": {"type": "boolean"}}}`,
 		`{"a": 1}`, `{"a": true}|{}`},
 	{`{"type": "integer", "not": {"oneOf": [{"minimum": 2}, {"maximum": 4}]}}`, `2|4`, `1|5`},
+	{`{"enum": [[1], [2]], "not": {"not": {"const": [2]}}}`, `[2]`, `[1]`},
 	{`{"pattern": "^.{1,64}@.{1,255}$"}`, `"@@@"|"a@b"`, `"@a"|"a@"`},
 	{`{"pattern": "^a+-bcd$", "maxLength": 100000000}`, `"aa-bcd"`, `"-bcd"`},
 }
@@ -171,7 +173,8 @@ func TestNumberRangesAreExact(t *testing.T) {
 
 func TestSchemaRefusesKeywordsByName(t *testing.T) {
 	for _, c := range []struct{ keyword, rest string }{
-		{"multipleOf", `0`}, {"uniqueItems", `true`}, {"not", `1`}, {"contains", `{}`},
+		{"multipleOf", `0`}, {"multipleOf", `1000003`},
+		{"uniqueItems", `true`}, {"not", `1`}, {"contains", `{}`},
 		{"patternProperties", `{"(": {}}`}, {"dependentRequired", `{"a": [1]}`},
 		{"unevaluatedProperties", `false`}, {"$dynamicRef", `"#x"`},
 		{"pattern", `"(?=a)"`}, {"pattern", `"^(?!a)b|c"`}, {"pattern", `"\\ba"`},

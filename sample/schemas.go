@@ -41,7 +41,7 @@ func (s *Schemas) Unquoted(source []byte, pointer, end string) *Grammar {
 
 func (s *Schemas) loosely(part schema.Part) *Grammar {
 	for _, mode := range []schema.Mode{schema.Loose, schema.Basic} {
-		if g, err := s.compile(mode, part); err == nil && !grammar.IsEmpty(g.expr) {
+		if g, err := s.compile(mode, part); err == nil && !s.compilers[mode].IsEmpty(g.expr) {
 			return g
 		}
 	}

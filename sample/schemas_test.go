@@ -1,8 +1,13 @@
 package sample
 
 import (
+	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 func TestLooseEnforcesWhatItCan(t *testing.T) {
@@ -42,7 +47,53 @@ func TestUnquotedWritesStringsAsTheyAre(t *testing.T) {
 			`日本|["a", "b"]`, `a|abcd|[a, b]`},
 		{`{"type": "string", "minLength": 2, "maxLength": 1}`, `anything`, "a\n</p>b"},
 	} {
-		ended := func(texts string) []string { return words(strings.ReplaceAll(texts, "|", "\n</p>|") + "\n</p>") }
+		ended := func(texts string) []string {
+			return words(strings.ReplaceAll(texts, "|", "\n</p>|") + "\n</p>")
+		}
 		requireLanguage(t, schemas.Unquoted([]byte(c.source), "", "\n</p>"), ended(c.good), ended(c.bad))
+	}
+}
+
+// damage replaces about one in eight of the values within a schema with something that may make no sense.
+func (g schemaGenerator) damage(value any) any {
+	if g.IntN(8) == 0 {
+		return g.pick(
+			nil,
+			true,
+			false,
+			-1,
+			0.5,
+			"",
+			"(",
+			"#",
+			[]any{},
+			[]any{1},
+			object{},
+			object{"$ref": "#"},
+		)
+	}
+	switch value := value.(type) {
+	case object:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			value[key] = g.damage(value[key])
+		}
+	case []any:
+		for i := range value {
+			value[i] = g.damage(value[i])
+		}
+	}
+	return value
+}
+
+func TestNoSchemaFailsWhenLoose(t *testing.T) {
+	generator := schemaGenerator{seeded(2)}
+	for range 200 {
+		source, err := json.Marshal(generator.damage(generator.schema(3)))
+		require.NoError(t, err)
+		var schemas Schemas
+		for _, g := range []*Grammar{schemas.Loose(source, ""), schemas.Unquoted(source, "", "]}")} {
+			require.NoError(t, g.compile(), "%s", source)
+			generate(t, g, generator.Rand, 30)
+		}
 	}
 }

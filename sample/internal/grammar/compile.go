@@ -59,6 +59,7 @@ type compiler struct {
 	users    [][]int32 // the nodes that a node is a part of
 	finite   []bool    // some text matches the node
 	nullable []bool    // the empty text does
+	settled  Settled   // nodes whose parts need no look
 
 	setOf  map[byteSet]int32
 	ruleOf map[*Expr]int32
@@ -90,11 +91,18 @@ func compile(root *Expr) (*program, error) {
 	return c.program, nil
 }
 
+// Settled says of each node that it has seen whether some text matches it, so that grammars which share
+// nodes are examined in linear time altogether. Those nodes must get no more parts.
+type Settled map[*Expr]bool
+
 // IsEmpty reports whether no finite text matches a grammar.
-func IsEmpty(root *Expr) bool {
-	c := &compiler{number: map[*Expr]int32{}}
+func (s Settled) IsEmpty(root *Expr) bool {
+	c := &compiler{number: map[*Expr]int32{}, settled: s}
 	c.collect(root)
-	return !c.derive(isUsable)[0]
+	for n, finite := range c.derive(isUsable) {
+		s[c.nodes[n]] = finite
+	}
+	return !s[root]
 }
 
 func isUsable(leaf *Expr) bool { return leaf.kind == kindToken || leaf.bytes != byteSet{} }
@@ -111,6 +119,9 @@ func partsOf(e *Expr, k kind) []*Expr {
 func (c *compiler) collect(root *Expr) {
 	c.addNode(root)
 	for user := int32(0); int(user) < len(c.nodes); user++ { // the list grows meanwhile
+		if _, known := c.settled[c.nodes[user]]; known {
+			continue
+		}
 		for _, part := range c.nodes[user].parts {
 			n, seen := c.number[part]
 			if !seen {
@@ -134,7 +145,11 @@ func (c *compiler) derive(usable func(leaf *Expr) bool) []bool {
 	missing := make([]int, len(c.nodes)) // how many more of its parts a node needs
 	var found []int32
 	for n, e := range c.nodes {
+		finite, known := c.settled[e]
 		switch {
+		case known && finite:
+		case known:
+			missing[n] = 1
 		case e.kind == kindSequence:
 			missing[n] = len(e.parts)
 		case e.kind == kindRepeat:

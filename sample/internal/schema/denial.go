@@ -220,7 +220,8 @@ func (c *Compiler) waysOfProperty(all, denied conjunction, name string) (ways []
 		}
 	}
 	for _, keys := range denied.values("propertyNames") {
-		const badName = `{"required":[%[1]s],"propertyNames":{"anyOf":[{"not":{"const":%[1]s}},{"not":%[2]s}]}}`
+		const badName = `{"required":[%[1]s],` +
+			`"propertyNames":{"anyOf":[{"not":{"const":%[1]s}},{"not":%[2]s}]}}`
 		ways = append(ways, c.ownGoal(badName, quoted, c.link(keys)))
 	}
 	return ways

@@ -21,17 +21,17 @@ const (
 	duration     = `P(?:` + calendarSpan + `(?:` + clockSpan + `)?|` + clockSpan + `|\d+W)`
 )
 
-// timeOfDay has the leap second, at 23:59 UTC, in the zones that are whole hours away.
+// timeOfDay has the leap second, at 23:59 UTC, in every zone that is a multiple of 15 minutes away.
 func timeOfDay() string {
 	forms := []string{
 		hourMinute + `:[0-5]\d` + partOfSecond + `(?:[Zz]|[+-]` + hourMinute + `)`,
 		`23:59:60` + partOfSecond + `(?:[Zz]|[+-]00:00)`,
 	}
-	for hour := range 23 {
-		forms = append(
-			forms,
-			fmt.Sprintf(`%02d:59:60%s(?:\+%02d|-%02d):00`, hour, partOfSecond, hour+1, 23-hour),
-		)
+	const day = 24 * 60
+	clock := func(minutes int) string { return fmt.Sprintf("%02d:%02d", minutes/60, minutes%60) }
+	for ahead := 15; ahead < day; ahead += 15 {
+		zones := `(?:\+` + clock(ahead) + `|-` + clock(day-ahead) + `)`
+		forms = append(forms, clock(ahead-1)+`:60`+partOfSecond+zones)
 	}
 	return `(?:` + strings.Join(forms, "|") + `)`
 }
@@ -41,9 +41,11 @@ const (
 	label    = `[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?`
 	hostname = label + `(?:\.` + label + `)*`
 
-	idnStart    = `A-Z\p{Ll}\p{Lo}\p{Lm}\p{Nd}`
-	idnLabel    = `[` + idnStart + `](?:-*[` + idnStart + `\p{Mn}\p{Mc}])*`
-	idnHostname = idnLabel + `(?:\.` + idnLabel + `)*`
+	// The single characters are RFC 5892's exceptions and joiners, and RFC 3490's other full stops.
+	idnStart    = `A-Z\p{Ll}\p{Lo}\p{Lm}\p{Nd}\x{375}\x{6FD}\x{6FE}\x{F0B}\x{3007}\x{30FB}`
+	idnLater    = `\p{Mn}\p{Mc}\x{B7}\x{5F3}\x{5F4}\x{200C}\x{200D}`
+	idnLabel    = `[` + idnStart + `](?:-*[` + idnStart + idnLater + `])*`
+	idnHostname = idnLabel + `(?:[.\x{3002}\x{FF0E}\x{FF61}]` + idnLabel + `)*`
 
 	octet = `(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`
 	ipv4  = octet + `(?:\.` + octet + `){3}`
@@ -93,7 +95,7 @@ const (
 
 	variablePart = `(?:\w|` + percent + `)+`
 	variable     = variablePart + `(?:\.` + variablePart + `)*(?::[1-9]\d{0,3}|\*)?`
-	uriTemplate  = `(?:[!#$&(-;=?-\[\]_a-z~` + iriCharacters + privateUse + `]|` + percent +
+	uriTemplate  = `(?:[!#$&-;=?-\[\]_a-z~` + iriCharacters + privateUse + `]|` + percent +
 		`|\{[+#./;?&]?` + variable + `(?:,` + variable + `)*\})*`
 
 	jsonPointer = `(?:/(?:[^/~]|~[01])*)*`
@@ -106,11 +108,14 @@ const (
 type uriSyntax struct{ international, mayBeRelative bool }
 
 func (s uriSyntax) pattern() string {
-	others, inQuery := "", ""
+	var others, inQuery string
 	if s.international {
-		others, inQuery = iriCharacters, privateUse
+		others = iriCharacters
+		inQuery = privateUse
 	}
-	character := func(more string) string { return `(?:[\w.~!$&'()*+,;=` + others + more + `-]|` + percent + `)` }
+	character := func(more string) string {
+		return `(?:[\w.~!$&'()*+,;=` + others + more + `-]|` + percent + `)`
+	}
 	literal := `\[(?:` + ipv6() + `|[vV][[:xdigit:]]+\.[\w.~!$&'()*+,;=:-]+)\]`
 	authority := `(?:` + character(":") + `*@)?(?:` + literal + `|` + character("") + `*)(?::\d*)?`
 	segments := `(?:/` + character(":@/") + `*)?`

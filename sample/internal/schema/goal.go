@@ -17,7 +17,7 @@ type goal struct {
 	without  types       // ruled out, besides those that the schemas rule out
 
 	spelling *spelling // of a string, if that is not an ordinary JSON value
-	shaped   bool      // a schema of its shape has taken the place of a listed array or object
+	shaped   *node     // the listed array or object whose shape is among the schemas
 	loosened bool      // a keyword has been left out
 	variants int       // into how many goals denials have split the one that this came from
 }
@@ -54,7 +54,7 @@ type goalKey struct {
 	nodes    string
 	without  types
 	spelling *spelling
-	shaped   bool
+	shaped   *node
 }
 
 func (g goal) key() goalKey {

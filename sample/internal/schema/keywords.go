@@ -113,8 +113,19 @@ func wellFormed(value *node) bool {
 func (c *Compiler) refuse(value *node, reason string) {
 	c.refusals++
 	if c.err == nil && c.mode == Strict {
-		c.err = &KeywordError{Keyword: value.Key(), Path: value.Parent().Path(), Reason: reason}
+		c.err = keywordError(value, reason)
 	}
+}
+
+// blame lays any error so far to the keyword that has the given value.
+func (c *Compiler) blame(value *node, reason string) {
+	if c.err != nil {
+		c.err = keywordError(value, reason)
+	}
+}
+
+func keywordError(value *node, reason string) error {
+	return &KeywordError{Keyword: value.Key(), Path: value.Parent().Path(), Reason: reason}
 }
 
 // check refuses a schema's malformed and unenforced keywords.

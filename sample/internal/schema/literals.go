@@ -92,7 +92,7 @@ func (c *Compiler) literals(g goal, allowed types, values []*node) *grammar.Expr
 // shaped matches a listed array or object, if the rest of the goal allows it.
 func (c *Compiler) shaped(g goal, value *node) *grammar.Expr {
 	g = g.and(c.flatten(c.shape(value)))
-	g.shaped = true
+	g.shaped = value
 	return c.rule(g)
 }
 

@@ -60,6 +60,7 @@ func (c *Compiler) number(g goal, allowed types) *grammar.Expr {
 		return anyInteger
 	}
 
+	before := c.steps
 	d := &digits{Compiler: c, rules: map[digitsKey]*grammar.Expr{}}
 	if allowed.has(typeFraction) {
 		d.places = asked.places(holes)
@@ -76,6 +77,9 @@ func (c *Compiler) number(g goal, allowed types) *grammar.Expr {
 		}
 	}
 	rule.Add(d.interval(lower, asked.upper, divisors))
+	if steps := g.all.values("multipleOf"); steps != nil && c.steps-before > maxSteps/2 {
+		c.blame(steps[0], "has too many remainders to follow")
+	}
 	return rule
 }
 

@@ -54,6 +54,7 @@ type Compiler struct {
 	linked map[string]*node // what own schemas refer to
 
 	// The rest saves doing anything twice.
+	settled    grammar.Settled
 	flattened  map[*node]goal
 	identified map[*node]string
 	outlines   map[*node]outline
@@ -73,6 +74,7 @@ func NewCompiler(mode Mode) *Compiler {
 		own:        map[string]*node{},
 		isOwn:      map[*node]bool{},
 		linked:     map[string]*node{},
+		settled:    grammar.Settled{},
 		flattened:  map[*node]goal{},
 		identified: map[*node]string{},
 		outlines:   map[*node]outline{},
@@ -94,6 +96,9 @@ func (c *Compiler) Renewed() *Compiler {
 
 // Spent reports whether the Compiler has had an error that ends its use.
 func (c *Compiler) Spent() bool { return c.err != nil }
+
+// IsEmpty reports whether no text matches a grammar that Compile has returned.
+func (c *Compiler) IsEmpty(rule *grammar.Expr) bool { return c.settled.IsEmpty(rule) }
 
 // Part names the part of a schema that is to be compiled.
 type Part struct {
@@ -132,7 +137,7 @@ func (c *Compiler) Compile(part Part) (*grammar.Expr, error) {
 		c.pending = c.pending[1:]
 		define()
 	}
-	if c.err == nil && c.negation != nil && grammar.IsEmpty(rule) {
+	if c.err == nil && c.negation != nil && c.IsEmpty(rule) {
 		// Some ways to fail are left out, so it may be that a value exists.
 		c.refuse(c.negation, "leaves no value that the grammar can write")
 	}
@@ -192,7 +197,14 @@ func (c *Compiler) define(rule *grammar.Expr, g goal) {
 	if len(g.denials) > 0 {
 		g.denials = c.undecided(g, allowed)
 	}
-	listed = listed && !g.shaped
+	if g.shaped != nil {
+		// A way to fail may have brought another list since the value was chosen.
+		isShaped := func(value *node) bool { return c.identity(value) == c.identity(g.shaped) }
+		if !slices.ContainsFunc(values, isShaped) {
+			return
+		}
+		listed = false
+	}
 	switch {
 	case len(g.denials) > 0 && listed && allowed.has(typeContainer):
 		// How an array or object can fail depends on what it holds, so its shape comes first.
