@@ -173,6 +173,13 @@ var (
 	typeWord   = regexp.MustCompile(`(?i)^((I|T|P|PT)?Q\d_.*|B?FP?(16|32))$`)
 )
 
+// How well a projector's name suits a model's, from best to worst.
+const (
+	namedAlike = iota
+	unnamed
+	namedOtherwise
+)
+
 // chooseProjector picks a model's projector from the files around it, or "". Another model's may fit as well,
 // and would make it see wrongly. So one that bears a name must bear this model's, unless all the models there
 // are one.
@@ -181,18 +188,18 @@ func chooseProjector(names []string, model string) string {
 	isOther := func(name string) bool { return bareName(name) != own }
 	hasOthers := slices.ContainsFunc(modelsAmong(names), isOther)
 	rank := func(name string) int {
-		bare := bareName(name)
-		switch {
-		case bare == own:
-			return 0
-		case bare == "":
-			return 1
+		switch bareName(name) {
+		case own:
+			return namedAlike
+		case "":
+			return unnamed
 		}
-		return 2
+		return namedOtherwise
 	}
 	var candidates []string
 	for _, name := range names {
-		if isGGUF(name) && projectorPattern.MatchString(baseName(name)) && (rank(name) < 2 || !hasOthers) {
+		isProjector := isGGUF(name) && projectorPattern.MatchString(baseName(name))
+		if isProjector && (rank(name) != namedOtherwise || !hasOthers) {
 			candidates = append(candidates, modelOf(name))
 		}
 	}
@@ -209,7 +216,7 @@ func chooseProjector(names []string, model string) string {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(slower(a), slower(b)), cmp.Compare(a, b))
 	})
 	isRival := func(name string) bool { return bareName(name) != bareName(best) }
-	if rank(best) == 2 && slices.ContainsFunc(candidates, isRival) {
+	if rank(best) == namedOtherwise && slices.ContainsFunc(candidates, isRival) {
 		return ""
 	}
 	return best

@@ -16,8 +16,9 @@ const (
 	ProjectorArchitecture = "clip"
 	projectorType         = "qwen3vl_merger"
 
-	// MergeSide is how many patches a token covers in each direction, and MergedPatches how many in all.
-	MergeSide     = 2
+	// MergeSide is how many patches a token covers in each direction.
+	MergeSide = 2
+	// MergedPatches is how many it covers in all.
 	MergedPatches = MergeSide * MergeSide
 
 	colours = 3

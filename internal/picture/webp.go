@@ -43,4 +43,3 @@ func widenLevels(picture *image.YCbCr) {
 		}
 	}
 }
-

@@ -18,7 +18,8 @@ import (
 //
 //   - a fileHeader;
 //   - from version 2 on, the [Revision] of the arithmetic, in 32 bits;
-//   - from version 3 on, the fingerprint of the MTP block, in 32 bits, and the bytes that the images take, in 64;
+//   - from version 3 on, the fingerprint of the MTP block, in 32 bits, and the bytes that the images take,
+//     in 64;
 //   - the tokens, and then any hidden rows among them;
 //   - for each image, a savedImage and its file;
 //   - the last final row, the pages and the recurrent state;
