@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -20,15 +21,15 @@ var describedTools = toolSupport{dialect: toolcall.Hermes}
 
 // supply writes into the messages what the template would leave out.
 func (t toolSupport) supply(s script) script {
-	if !t.listed && len(s.tools) > 0 {
-		s.messages = withInstruction(s.messages, describe(s.tools))
-		s.tools = nil
+	if !t.results { // first, since it needs the calls
+		s.messages = resultsAsText(s.messages, len(s.tools))
 	}
 	if !t.calls {
 		s.messages = callsAsText(s.messages, t.dialect)
 	}
-	if !t.results {
-		s.messages = resultsAsText(s.messages)
+	if !t.listed && len(s.tools) > 0 {
+		s.messages = withInstruction(s.messages, describe(s.tools))
+		s.tools = nil
 	}
 	return s
 }
@@ -36,15 +37,15 @@ func (t toolSupport) supply(s script) script {
 // describe tells a model what tools it has, and how to call them in the dialect of describedTools.
 func describe(tools []*jsonvalue.Value) string {
 	var text strings.Builder
-	text.WriteString("You have these functions:\n<tools>\n")
+	text.WriteString("You can use these functions:\n")
 	for _, tool := range tools {
 		text.WriteString(tool.Get("function").String() + "\n")
 	}
 	example := toolcall.Call{Name: "function_name", Arguments: `{"argument_name": "value"}`}
-	text.WriteString("</tools>\n\nTo call a function, reply in exactly this form:\n")
+	text.WriteString("\nTo call one, write:\n")
 	text.WriteString(describedTools.dialect.Write([]toolcall.Call{example}))
-	text.WriteString("\nIts result comes back between <tool_response> tags. Never make a result up. " +
-		"If you then need another function, call it. When you have all you need, answer in plain words.")
+	text.WriteString("\nCall one function at a time, and wait for its result. When the results answer the " +
+		"question, reply to the user in plain words, without a call.")
 	return text.String()
 }
 
@@ -74,15 +75,37 @@ func callsAsText(messages []Message, dialect *toolcall.Dialect) []Message {
 	return messages
 }
 
-// resultsAsText makes one user's turn of each run of results.
-func resultsAsText(messages []Message) []Message {
+// A small model that is reminded of calls after a result tends to make one, and one that is not tends to
+// answer. So only the first results of a question have the reminder, which lets a loop both go on and end.
+const (
+	afterFirstResults = "Call another function if something is still missing. Otherwise tell me the answer."
+	afterLaterResults = "If that is enough, now tell me the answer in plain words."
+)
+
+// resultsAsText makes one user's turn of each run of results. They have no tags, which models would copy.
+func resultsAsText(messages []Message, toolsOffered int) []Message {
+	isResult := func(i int) bool { return i < len(messages) && messages[i].Role == RoleTool }
 	written := slices.Clone(messages)
+	names := map[string]string{} // of the calls, by id
+	firstResults := true
 	for i, m := range messages {
-		if m.Role == RoleTool {
-			written[i] = User("<tool_response>\n" + m.Content + "\n</tool_response>")
+		for _, call := range m.ToolCalls {
+			names[call.ID] = call.Name
 		}
+		firstResults = firstResults || m.Role == RoleUser
+		if !isResult(i) {
+			continue
+		}
+		written[i] = User("Result of " + cmp.Or(m.Name, names[m.ToolCallID], "the call") + ": " + m.Content)
+		if isResult(i + 1) {
+			continue
+		}
+		reminder := afterLaterResults
+		if firstResults && toolsOffered > 1 {
+			reminder = afterFirstResults
+		}
+		written[i].Content = paragraphs(written[i].Content, reminder)
+		firstResults = false
 	}
-	return joinRuns(written, func(i int) bool {
-		return messages[i].Role == RoleTool && messages[i-1].Role == RoleTool
-	})
+	return joinRuns(written, func(i int) bool { return isResult(i) && isResult(i-1) })
 }

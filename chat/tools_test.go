@@ -3,6 +3,7 @@ package chat
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,8 +39,21 @@ func TestATemplateThatKnowsNoToolsHasThemWrittenIntoItsMessages(t *testing.T) {
 	assert.Regexp(t, `(?s)^system\nsystem_x\n\n.*\{"name": "sh", "parameters": .*<tool_call>`, turns[0])
 	call := func(cmd string) string { return strings.Replace(jsonCall, "ls", cmd, 1) }
 	assert.Equal(t, "assistant\n"+call("first_x")+"\n"+call("second_x")+"<|im_end|>\n", turns[2])
-	assert.Equal(t, "user\n<tool_response>\none_x\n</tool_response>\n\n"+
-		"<tool_response>\ntwo_x\n</tool_response><|im_end|>\n", turns[3])
+	assert.Equal(
+		t,
+		"user\nResult of sh: one_x\n\nResult of sh: two_x\n\n"+afterLaterResults+"<|im_end|>\n",
+		turns[3],
+	)
+}
+
+func TestOnlyTheFirstResultsOfAQuestionAskForAnotherCall(t *testing.T) {
+	call := ToolCall{ID: "1", Name: "f"}
+	round := []Message{calling(call), {Role: RoleTool, ToolCallID: "1", Content: "r"}}
+	question := slices.Concat([]Message{User("q")}, round, round)
+	written := resultsAsText(slices.Concat(question, question), 2)
+	for i, reminder := range map[int]string{2: afterFirstResults, 4: afterLaterResults, 7: afterFirstResults} {
+		assert.Equal(t, User("Result of f: r\n\n"+reminder), written[i])
+	}
 }
 
 func TestDescribedToolsAddNoSpecialTokensFromUsersText(t *testing.T) {
@@ -112,7 +126,8 @@ func TestAStreamKeepsAFailedCallAndDoesNotFinishWithCalls(t *testing.T) {
 		jsonCall, callOpen+begun, broken+callClose,
 	)})
 	var events []Event
-	for event, err := range a.Reply(t.Context(), []Message{User("go")}, Options{Tools: shell, Sampling: greedy}) {
+	o := Options{Tools: shell, Sampling: greedy}
+	for event, err := range a.Reply(t.Context(), []Message{User("go")}, o) {
 		require.NoError(t, err)
 		if _, ok := event.(Progress); !ok {
 			events = append(events, event)

@@ -13,7 +13,7 @@ func TestBothCommonDialectsEnforceTheSameSchemas(t *testing.T) {
 	for _, c := range []struct{ parameters, right, wrong string }{
 		{value(`{"type": "string", "format": "date"}`), `{"a": "2031-05-06"}`, `{"a": "today"}`},
 		{value(`{"type": "string", "maxLength": 3}`), `{"a": "\"\n\\"}`, `{"a": "four"}`},
-		{value(`{"anyOf": [{"type": "string", "pattern": "^x"}, {"type": "null"}]}`), `{"a": null}`, `{"a": "y"}`},
+		{value(`{"anyOf": [{"pattern": "^x"}, {"type": "null"}]}`), `{"a": null}`, `{"a": "y"}`},
 		{value(`{"enum": ["7", 8, [9]]}`), `{"a": [9]}`, `{"a": 9}`},
 		{value(`{"type": "number", "maximum": 1}`), `{"a": 0.5}`, `{"a": 2}`},
 		{value(`{"type": ["string", "integer"], "minimum": 10}`), `{"a": "7"}`, `{}`},
@@ -21,7 +21,10 @@ func TestBothCommonDialectsEnforceTheSameSchemas(t *testing.T) {
 		{value(`{"type": "array", "items": {"type": "string"}}`), `{"a": ["b"]}`, `{"a": [1]}`},
 		{value(value(`{"const": "b"}`)), `{"a": {"a": "b"}}`, `{"a": {"a": "c"}}`},
 		{`{"$ref": "#/$defs/p", "$defs": {"p": ` + value(`{"const": 7}`) + `}}`, `{"a": 7}`, `{"a": 8}`},
-		{`{"anyOf": [` + value(`{"const": 1}`) + `, ` + value(`{"const": "b"}`) + `]}`, `{"a": "b"}`, `{"a": 2}`},
+		{
+			`{"anyOf": [` + value(`{"const": 1}`) + `, ` + value(`{"const": "b"}`) + `]}`,
+			`{"a": "b"}`, `{"a": 2}`,
+		},
 		{`{"allOf": [{"properties": {"a": {"const": 1}}}, {"required": ["a"]}]}`, `{"a": 1}`, `{}`},
 		{`{"type": "object", "additionalProperties": {"type": "integer"}}`, `{"b": 1}`, `{"b": "c"}`},
 		{`{"type": "object", "required": ["a"]}`, `{"a": 1}`, `{}`},

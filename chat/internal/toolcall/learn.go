@@ -56,9 +56,8 @@ func Learn(text string) *Dialect {
 			return common
 		}
 	}
-	for _, learn := range []func(string) (head, between, tail string, f form){learnObject, learnNamed, learnTagged} {
-		head, between, tail, f := learn(text)
-		if d := frame(head, between, tail, f); d != nil && d.readsBack(text, calls) {
+	for _, learn := range []func(string) *Dialect{learnObject, learnNamed, learnTagged} {
+		if d := learn(text); d != nil && d.readsBack(text, calls) {
 			d.Single = len(calls) == 1
 			return d
 		}
@@ -90,49 +89,72 @@ func (d *Dialect) readsBack(text string, want []Call) bool {
 	})
 }
 
-// The texts of the probe, with a group for each stretch of syntax. The second call may be missing.
+// The probe in each form, with a group for each stretch of syntax. The second call may be missing.
 var (
-	objectProbe = regexp.MustCompile(`(?s)^([^{]*)\{[^{]*"(\w+)": ?"` + firstName + `"[^{]*"(\w+)": ?` +
-		jsonProbe + `[^{}]*\}(?:([^{]*)\{[^{]*` + jsonProbe + `[^{}]*\})?(.*)$`)
-	namedProbe = regexp.MustCompile(`(?s)^(.*?)` + firstName + `(?:(.+?)` + ProbeID + `)?(.*?)` + jsonProbe +
-		`(?:(.*?)` + secondName + `.*?` + jsonProbe + `)?(.*)$`)
-	taggedProbe = regexp.MustCompile(`(?s)^(.*?)` + firstName + `(.*?)(<[^<]*)` + firstKey + `(.*?)` +
-		firstValue + `(\s*<.*?)<[^<]*` + secondKey + `.*?` + secondValue +
-		`(?:(.*?)` + secondName + `.*` + secondValue + `)?(.*)$`)
+	objectProbe = probePattern(
+		`(?P<head>[^{]*)\{[^{]*"(?P<nameKey>\w+)": ?"`, firstName, `"[^{]*"(?P<argumentsKey>\w+)": ?`,
+		anyProbeObject, `[^{}]*\}`,
+		`(?:(?P<between>[^{]*)\{[^{]*`, anyProbeObject, `[^{}]*\})?`,
+	)
+	namedProbe = probePattern(
+		`(?P<head>.*?)`, firstName, `(?:(?P<beforeID>.+?)`, ProbeID, `)?(?P<beforeArguments>.*?)`,
+		anyProbeObject,
+		`(?:(?P<between>.*?)`, secondName, `.*?`, anyProbeObject, `)?`,
+	)
+	taggedProbe = probePattern(
+		`(?P<head>.*?)`, firstName, `(?P<afterName>.*?)`,
+		`(?P<beforeKey><[^<]*)`, firstKey, `(?P<afterKey>.*?)`, firstValue, `(?P<afterValue>\s*<.*?)`,
+		`<[^<]*`, secondKey, `.*?`, secondValue,
+		`(?:(?P<between>.*?)`, secondName, `.*`, secondValue, `)?`,
+	)
 )
 
-const jsonProbe = `\{\s*"` + firstKey + `[^{}]*\}`
+const anyProbeObject = `\{\s*"` + firstKey + `[^{}]*\}`
 
-// Each of these returns the form that it finds, or nil, and the text before, between and after the calls.
-
-func learnObject(text string) (head, between, tail string, f form) {
-	found := objectProbe.FindStringSubmatch(text)
-	if found == nil {
-		return "", "", "", nil
-	}
-	return found[1], found[4], found[5], objectForm{nameKey: found[2], argumentsKey: found[3]}
+func probePattern(parts ...string) *regexp.Regexp {
+	return regexp.MustCompile(`(?s)^` + strings.Join(parts, "") + `(?P<tail>.*)$`)
 }
 
-func learnNamed(text string) (head, between, tail string, f form) {
-	found := namedProbe.FindStringSubmatch(text)
-	if found == nil {
-		return "", "", "", nil
+// groups returns what a pattern's named groups match. It is empty if the text does not fit.
+func groups(pattern *regexp.Regexp, text string) map[string]string {
+	found := map[string]string{}
+	for i, group := range pattern.FindStringSubmatch(text) {
+		found[pattern.SubexpNames()[i]] = group
 	}
-	named := namedForm{beforeID: found[2], beforeArguments: found[3]}
-	head, named.opening = cutHead(found[1])
-	named.closing, tail = cutTail(found[5])
-	return head, inner(found[4], named.closing, named.opening), tail, named
+	return found
 }
 
-func learnTagged(text string) (head, between, tail string, f form) {
-	found := taggedProbe.FindStringSubmatch(text)
-	if found == nil {
-		return "", "", "", nil
-	}
-	tagged := taggedForm{afterName: found[2], beforeKey: found[3], afterKey: found[4], afterValue: found[5]}
-	head, tagged.opening = cutHead(found[1])
-	tagged.closing, tail = cutTail(strings.TrimPrefix(found[7], tagged.afterValue))
-	return head, inner(found[6], tagged.afterValue+tagged.closing, tagged.opening), tail, tagged
+func learnObject(text string) *Dialect {
+	found := groups(objectProbe, text)
+	f := objectForm{nameKey: found["nameKey"], argumentsKey: found["argumentsKey"]}
+	return frame(found["head"], found["between"], found["tail"], f)
+}
+
+func learnNamed(text string) *Dialect {
+	found := groups(namedProbe, text)
+	head, opening := cutHead(found["head"])
+	closing, tail := cutTail(found["tail"])
+	return frame(head, inner(found["between"], closing, opening), tail, namedForm{
+		opening:         opening,
+		beforeID:        found["beforeID"],
+		beforeArguments: found["beforeArguments"],
+		closing:         closing,
+	})
+}
+
+func learnTagged(text string) *Dialect {
+	found := groups(taggedProbe, text)
+	afterValue := found["afterValue"]
+	head, opening := cutHead(found["head"])
+	closing, tail := cutTail(strings.TrimPrefix(found["tail"], afterValue))
+	return frame(head, inner(found["between"], afterValue+closing, opening), tail, taggedForm{
+		opening:    opening,
+		afterName:  found["afterName"],
+		beforeKey:  found["beforeKey"],
+		afterKey:   found["afterKey"],
+		afterValue: afterValue,
+		closing:    closing,
+	})
 }
 
 // cutHead cuts what precedes the first name into the block's part and the part that each call repeats.
@@ -160,7 +182,7 @@ func frame(head, between, tail string, f form) *Dialect {
 	d.trail, d.Close = cutClosing(tail)
 	// Ordinary prose must not be taken for a marker.
 	const minMarkerBytes = 4
-	if f == nil || len(d.Open) < minMarkerBytes {
+	if len(d.Open) < minMarkerBytes {
 		return nil
 	}
 	return d

@@ -29,10 +29,12 @@ func (l layout) write(calls ...Call) string {
 
 var layouts = map[string]layout{
 	"a list with ids": {
-		head: "[TOOL_CALLS][", call: `{"name": "NAME", "arguments": JSON, "id": "@ID"}`, between: ", ", tail: "]",
+		head: "[TOOL_CALLS][", call: `{"name": "NAME", "arguments": JSON, "id": "@ID"}`,
+		between: ", ", tail: "]",
 	},
 	"other keys": {
-		head: "<|act|>[\n", call: `{"tool_name": "NAME", "parameters": JSON}`, between: ",\n", tail: "\n]<|done|>",
+		head: "<|act|>[\n", call: `{"tool_name": "NAME", "parameters": JSON}`,
+		between: ",\n", tail: "\n]<|done|>",
 	},
 	"an object in tags": {call: `<call>{"name": "NAME", "arguments": JSON}</call>`, between: "\n"},
 	"a name":            {call: "[TOOL_CALLS]NAME[ARGS]JSON"},
@@ -44,7 +46,8 @@ var layouts = map[string]layout{
 		parameter: "<key>KEY</key>\n<value>VALUE</value>\n",
 	},
 	"attributes": {
-		head: "<calls>\n", call: "<invoke name=\"NAME\">\nPARAMETERS</invoke>", between: "\n", tail: "\n</calls>",
+		head: "<calls>\n", call: "<invoke name=\"NAME\">\nPARAMETERS</invoke>",
+		between: "\n", tail: "\n</calls>",
 		parameter: "<parameter name=\"KEY\">VALUE</parameter>\n",
 	},
 	"values without line breaks": {
