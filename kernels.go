@@ -64,6 +64,7 @@ type Runner struct {
 		finite    abi.Finite
 		store     abi.Store
 		attend    abi.Attend
+		within    abi.AttendWithin
 		convolve  abi.Convolve
 		delta     abi.Delta
 	}

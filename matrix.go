@@ -1,6 +1,7 @@
 package prism
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,9 @@ type MatrixSpec struct {
 	Rows, Columns int
 	// Exact multiplies in float32, decoding the weights a tile at a time, and never rounds the input.
 	Exact bool
+	// Words lets a matrix of a float type be multiplied in 16-bit integers where that is faster. Each weight
+	// and input is then off by up to 1/64000 of the Euclidean length of its row. Exact overrides it.
+	Words bool
 }
 
 // Matrix holds weights in the layout that one [ISA] multiplies fastest. It is immutable, and lives as long as
@@ -100,6 +104,9 @@ func (s MatrixSpec) firstVariant(isa ISA) *Matrix {
 	}
 	if s.Exact {
 		return s.variant(isa, abi.ExactVariant)
+	}
+	if s.Words {
+		return cmp.Or(s.variant(isa, abi.WordsVariant), s.variant(isa, 0))
 	}
 	return s.variant(isa, 0)
 }

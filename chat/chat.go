@@ -26,6 +26,9 @@ type Assistant struct {
 
 // New returns an assistant whose sessions have the given options.
 func New(m *model.Model, sessions model.SessionOptions) (*Assistant, error) {
+	if err := m.Info().Require(model.ForText); err != nil {
+		return nil, err
+	}
 	// A trial session checks the options and settles the context.
 	trial, err := m.NewSession(sessions)
 	if err != nil {

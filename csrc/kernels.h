@@ -9,6 +9,9 @@
 #include "integer_format.h"
 #include "product_integer.h"
 #include "product_output.h"
+#ifdef HAS_DOT2
+#include "product_words.h"
+#endif
 
 #include "elementwise.h"
 #include "encoder.h"
@@ -18,6 +21,7 @@
 
 #include "cache_store.h"
 #include "attention.h"
+#include "attention_within.h"
 #include "convolve.h"
 #include "delta.h"
 
@@ -37,9 +41,13 @@ const kernel_set KERNEL_SET = {
             [PRISM_DELTA] = op_delta,
             [PRISM_LAYER_NORM] = op_layer_norm,
             [PRISM_GELU] = op_gelu,
+            [PRISM_ATTEND_WITHIN] = op_attend_within,
             [PRISM_READ] = op_read,
         },
     .write_strip = write_strip,
     .layouts = {FLOAT_LAYOUT(F32, 4), FLOAT_LAYOUT(F16, 2), FLOAT_LAYOUT(BF16, 2), EXACT_LAYOUT,
+#ifdef HAS_DOT2
+                WORD_LAYOUT,
+#endif
                 LEVEL_FORMATS(INTEGER_LAYOUT)},
 };

@@ -66,7 +66,7 @@ enum layout_id {
 #define X(name, ...) LAYOUT_##name,
     LEVEL_FORMATS(X)
 #undef X
-    LAYOUT_F32, LAYOUT_F16, LAYOUT_BF16, LAYOUT_EXACT,
+    LAYOUT_F32, LAYOUT_F16, LAYOUT_BF16, LAYOUT_EXACT, LAYOUT_WORDS,
     LAYOUT_TERNARY_TABLES, LAYOUT_TERNARY_TABLES_64, LAYOUT_BINARY_TABLES, LAYOUT_PAIR_TABLES,
     LAYOUT_COUNT,
 };
@@ -136,6 +136,7 @@ typedef struct {
 // batches.
 typedef struct {
     int panel_rows;
+    int header_bytes;               // of a panel, before its blocks
     int block_columns, block_bytes; // of a panel; 0 if it keeps its rows as the file has them
     int group, group_bytes;         // of the rounded input; 0 if the product reads floats
     int scratch_bytes;

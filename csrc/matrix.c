@@ -56,6 +56,10 @@ static const weight_layout *find_variant(int64_t isa, const weight_type *type, i
     // Float types are exact as they are.
     if (variant == PRISM_EXACT)
         return find_layout(isa, type->block_weights == 1 ? type->native : LAYOUT_EXACT);
+    if (variant == PRISM_WORDS) {
+        const weight_layout *words = find_layout(isa, LAYOUT_WORDS);
+        return words && type->block_weights == 1 && columns % words->block_columns == 0 ? words : NULL;
+    }
     for (int i = 0; i < MAX_VARIANTS - 1; i++) {
         const weight_layout *layout = find_layout(isa, type->better[i]);
         if (!layout || columns % layout->block_columns != 0) continue;
@@ -80,7 +84,7 @@ bool prism_plan_matrix(int64_t isa, const prism_matrix *matrix, matrix_plan *pla
     *plan = (matrix_plan){.type = type,
                           .layout = layout,
                           .panels = CEIL_DIV(matrix->rows, layout->panel_rows),
-                          .panel_bytes = panel_bytes};
+                          .panel_bytes = layout->header_bytes + panel_bytes};
     return true;
 }
 

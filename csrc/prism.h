@@ -46,12 +46,12 @@ typedef struct {
 
 // Weights in the layout that one instruction set wants. type is a GGUF tensor type. Variants are that type's
 // layouts, from 0, the fastest, to the most general; PRISM_EXACT multiplies in float without rounding the
-// input.
+// input, and PRISM_WORDS, which only some instruction sets have, multiplies a float type in 16-bit integers.
 typedef struct {
     void *data; // prism_matrix_bytes long
     int64_t type, variant, rows, columns;
 } prism_matrix;
-enum { PRISM_EXACT = -1 };
+enum { PRISM_EXACT = -1, PRISM_WORDS = -2 };
 
 // output = matrix · input + bias, added to what output holds if accumulate is set. bias may be null.
 typedef struct {
@@ -155,6 +155,14 @@ typedef struct {
     prism_rows output, queries;
 } prism_attend_args;
 
+// Attention without a cache or a mask, within each of some texts whose rows lie end to end. The results
+// replace the queries.
+typedef struct {
+    prism_rows queries, keys, values;
+    const int64_t *lengths;
+    int64_t text_count;
+} prism_attend_within_args;
+
 // Rows that carry a sequence from state `before` (null for zeros) to state `after`, which may be the same
 // memory.
 typedef struct {
@@ -188,20 +196,21 @@ typedef struct {
 } prism_read_args;
 
 enum prism_op {
-    PRISM_MULTIPLY,   // prism_multiply_args
-    PRISM_LOW_RANK,   // prism_low_rank_args
-    PRISM_HADAMARD,   // prism_hadamard_args
-    PRISM_NORM,       // prism_norm_args
-    PRISM_ROPE,       // prism_rope_args
-    PRISM_GATE,       // prism_gate_args
-    PRISM_FINITE,     // prism_finite_args
-    PRISM_STORE,      // prism_store_args
-    PRISM_ATTEND,     // prism_attend_args
-    PRISM_CONVOLVE,   // prism_convolve_args
-    PRISM_DELTA,      // prism_delta_args
-    PRISM_LAYER_NORM, // prism_layer_norm_args
-    PRISM_GELU,       // prism_gelu_args
-    PRISM_READ,       // prism_read_args
+    PRISM_MULTIPLY,      // prism_multiply_args
+    PRISM_LOW_RANK,      // prism_low_rank_args
+    PRISM_HADAMARD,      // prism_hadamard_args
+    PRISM_NORM,          // prism_norm_args
+    PRISM_ROPE,          // prism_rope_args
+    PRISM_GATE,          // prism_gate_args
+    PRISM_FINITE,        // prism_finite_args
+    PRISM_STORE,         // prism_store_args
+    PRISM_ATTEND,        // prism_attend_args
+    PRISM_CONVOLVE,      // prism_convolve_args
+    PRISM_DELTA,         // prism_delta_args
+    PRISM_LAYER_NORM,    // prism_layer_norm_args
+    PRISM_GELU,          // prism_gelu_args
+    PRISM_ATTEND_WITHIN, // prism_attend_within_args
+    PRISM_READ,          // prism_read_args
 };
 
 typedef struct {

@@ -63,3 +63,19 @@ INLINE vint dot4_full(vint sum, vint w, vint x, int step) {
 
 INLINE vint widen(vint sum) { return (vint)_mm256_madd_epi16((__m256i)sum, _mm256_set1_epi16(1)); }
 #endif
+
+#define HAS_DOT2
+INLINE vint dot2(vint sum, vint w, vint x) {
+#ifdef WITH_VNNI
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(w), "x"(x));
+#else
+    vint products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(w), "x"(x));
+#endif
+    return sum;
+}
+
+INLINE void store_words(void *p, vint v) {
+    _mm_storeu_si128(
+        p, _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1)));
+}

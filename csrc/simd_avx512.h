@@ -41,3 +41,11 @@ INLINE vint dot4(vint sum, vint w, vint x, int step) {
 
 INLINE vint dot4_full(vint sum, vint w, vint x, int step) { return dot4(sum, w, x, step); }
 INLINE vint widen(vint sum) { return sum; }
+
+#define HAS_DOT2
+INLINE vint dot2(vint sum, vint w, vint x) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(w), "v"(x));
+    return sum;
+}
+
+INLINE void store_words(void *p, vint v) { _mm256_storeu_si256(p, _mm512_cvtepi32_epi16((__m512i)v)); }

@@ -10,7 +10,12 @@
 //   dot4_full(...)            the same for levels that fill their byte
 //   widen(sum)                the 32-bit sums that the result of dot4 stands for
 //
-// It also has these constants:
+// One that multiplies 16-bit integers faster than floats defines HAS_DOT2, and adds:
+//
+//   dot2(sum, w, x)           adds the products of two words of w and two of x to each lane
+//   store_words(p, v)         LANES integers as 16-bit words
+//
+// Each also has these constants:
 //
 //   WIDE_SUMS                    dot4 keeps one 32-bit sum in a lane, rather than two of 16 bits
 //   SIGNED_LEVELS                dot4_full takes signed levels, rather than unsigned ones

@@ -33,8 +33,17 @@ func (c conversion) key() string {
 }
 
 func (c conversion) isWhole() bool {
+	_, whole := c.architecture()
+	return whole
+}
+
+func (c conversion) architecture() (name string, whole bool) {
 	f, err := gguf.Open(c.path)
-	return err == nil && f.Close() == nil
+	if err != nil {
+		return "", false
+	}
+	name, _ = f.Metadata["general.architecture"].(string)
+	return name, f.Close() == nil
 }
 
 // converterVersion is a variable so that tests can play a later release.
@@ -48,6 +57,7 @@ func (s *store) isCurrent(c conversion) bool {
 
 // conversionOf says where the conversion of the safetensors in dir belongs.
 func (s *store) conversionOf(dir string, kind gguf.Type) conversion {
+	kind = convert.TypeFor(dir, kind)
 	c := conversion{fingerprint: fingerprint(dir), revision: s.revision, kind: kind}
 	folder := c.fingerprint
 	if s.revision != "" {
@@ -80,8 +90,12 @@ func (s *store) findConversion(want selector) (conversion, bool) {
 		return conversion{}, false
 	}
 	for _, c := range s.conversions() {
-		if strings.HasSuffix(c.path, fmt.Sprintf("-%v.gguf", kind)) && c.isWhole() {
-			c.kind = kind
+		architecture, whole := c.architecture()
+		c.kind = kind
+		if kind == convert.DefaultType {
+			c.kind = convert.DefaultFor(architecture)
+		}
+		if whole && strings.HasSuffix(c.path, fmt.Sprintf("-%v.gguf", c.kind)) {
 			return c, true
 		}
 	}
@@ -90,7 +104,7 @@ func (s *store) findConversion(want selector) (conversion, bool) {
 
 // conversionType reads a tag on a model that has only safetensors weights.
 func (s *store) conversionType(want selector) (gguf.Type, error) {
-	kind, err := convert.ParseType(cmp.Or(want.tag, "q8_0"))
+	kind, err := convert.ParseType(want.tag)
 	if err != nil {
 		return 0, fmt.Errorf("%s has only safetensors weights: %w", s.name(), err)
 	}
@@ -183,10 +197,10 @@ func settingsAmong(names []string) []string {
 // fingerprint changes when a file that conversion reads does.
 func fingerprint(dir string) string {
 	var text strings.Builder
-	for _, name := range fileNames(dir) {
-		if !isSafetensors(name) && !slices.Contains(convert.SettingsFiles(), name) {
-			continue
-		}
+	names := slices.DeleteFunc(fileNames(dir), func(name string) bool { return !isSafetensors(name) })
+	names = append(names, convert.SettingsFiles()...)
+	slices.Sort(names)
+	for _, name := range names {
 		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			fmt.Fprintln(&text, name, info.Size(), info.ModTime().UnixNano())
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"prism/gguf"
@@ -44,7 +45,7 @@ func (s *store) fetchSafetensors(ctx context.Context, l *listing) (string, error
 			v.FetchedCommit = l.commit
 			v.TopFiles = nil
 			for _, name := range l.names() {
-				if !strings.Contains(name, "/") {
+				if !strings.Contains(name, "/") || slices.Contains(convert.SettingsFiles(), name) {
 					v.TopFiles = append(v.TopFiles, name)
 				}
 			}

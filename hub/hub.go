@@ -48,7 +48,7 @@ type Progress struct {
 }
 
 // Resolve returns the path of the model's GGUF file, or of its first part. Safetensors weights are converted
-// once, to Q8_0, or to F16 with the tag f16.
+// once, to Q8_0 (BERT to F16), or to the type in the tag f16 or q8_0.
 //
 // It does not use the network for a model that it has resolved before, unless that was converted by an
 // earlier converter and the safetensors are gone. If converting again fails, it returns the earlier file.

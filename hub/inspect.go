@@ -95,7 +95,11 @@ func (s *store) outlineRemote(remote *remoteFiles, kind gguf.Type) (*gguf.File, 
 		if err != nil {
 			return nil, err
 		}
-		if err := remote.listing.downloadTo(remote.ctx, f, filepath.Join(dir, name)); err != nil {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return nil, err
+		}
+		if err := remote.listing.downloadTo(remote.ctx, f, path); err != nil {
 			return nil, fmt.Errorf("download %s: %w", name, err)
 		}
 	}

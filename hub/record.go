@@ -35,7 +35,8 @@ type view struct {
 	// lists, and FetchedCommit its commit.
 	Fetched       string `json:"fetched,omitempty"`
 	FetchedCommit string `json:"fetched_commit,omitempty"`
-	// TopFiles are the files in that commit's top folder. A later converter may read more of them.
+	// TopFiles are the files in that commit's top folder, and its settings below that. A later converter may
+	// read more of them.
 	TopFiles []string `json:"top_files,omitempty"`
 }
 

@@ -60,6 +60,7 @@ type (
 type Info struct {
 	Config
 	Name         string
+	Purpose      Purpose
 	ChatTemplate string // empty if the file has none
 	ToolTemplate string // for requests with tools, if the file has a second template
 	Rotated      bool   // some matrices expect Hadamard-transformed inputs
@@ -161,6 +162,7 @@ func describeWith(file *gguf.File, options Options) (_ *Model, err error) {
 	}
 	m.info = Info{
 		Config:      weights.Config,
+		Purpose:     purposeOf(&weights.Config),
 		Rotated:     weights.Rotated(),
 		Tied:        weights.Tied(),
 		MTP:         weights.HasMTP(),

@@ -42,6 +42,9 @@ func (m *Model) planMemory() error {
 	layout := &m.stack.Layout
 	// The kernels take as much again as the pass, for their copies of a step's rows.
 	scratchBytes := 2 * int64(m.batchSize(0)) * int64(forward.RowBytes(&info.Config))
+	if info.IsEncoder() { // each thread may have a step of its own
+		scratchBytes *= int64(info.Threads + 1)
+	}
 	info.WeightBytes = weightBytes
 	info.WorkBytes = scratchBytes + vocabularyBytes*int64(info.Vocabulary)
 	if err := m.planDrafters(); err != nil {

@@ -46,6 +46,8 @@ type Model struct {
 	pass      *forward.Pass
 	scheduler *schedule.Scheduler[*forward.Segment]
 
+	encoders encoders // of BERT
+
 	lifetime lifetime
 	open     context.Context // ends at Close
 	shut     context.CancelCauseFunc
@@ -109,6 +111,11 @@ func (m *Model) loadWeights(read func() error) error {
 	}
 	if err := read(); err != nil {
 		return err
+	}
+	if m.info.IsEncoder() {
+		if err := m.startEncoders(); err != nil {
+			return err
+		}
 	}
 	// Only now is the size of the weights known exactly.
 	if err := m.planMemory(); err != nil {
@@ -196,6 +203,7 @@ func (m *Model) free() {
 }
 
 func (m *Model) freeWeights() {
+	m.encoders.close()
 	m.arena.Close()
 	m.closeDraftFile()
 	if m.threads != nil {

@@ -83,6 +83,8 @@ func (m *Model) checkRequest(r *Request, start, context int) error {
 	switch {
 	case err != nil:
 		return err
+	case m.info.Purpose != ForText:
+		return m.info.Require(ForText)
 	case length == 0:
 		return invalid("the prompt is empty")
 	case length >= context:

@@ -84,6 +84,9 @@ func (m *Model) NewSession(options SessionOptions) (*Session, error) {
 	if m.open.Err() != nil {
 		return nil, errModelClosed
 	}
+	if m.info.IsEncoder() {
+		return nil, m.info.Require(ForText)
+	}
 	if options.Context < 0 || options.BatchSize < 0 {
 		return nil, invalid("the context is %d and the batch size %d; neither may be negative",
 			options.Context, options.BatchSize)

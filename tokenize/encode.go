@@ -49,6 +49,13 @@ func (t *Tokenizer) EncodeUpTo(text string, trusted []Range, limit int) ([]int32
 	return ids, nil
 }
 
+// EncodeStart is like EncodeRanges, but stops soon after limit tokens. If it returns more than those, the
+// text goes on, and the last few may not be what they are in the whole.
+func (t *Tokenizer) EncodeStart(text string, trusted []Range, limit int) []int32 {
+	e := encoder{Tokenizer: t, control: true, limit: max(limit, 0)}
+	return e.encode(text, trusted)
+}
+
 // An encoder cuts one text at special tokens into stretches, those into pieces, and merges each piece.
 type encoder struct {
 	*Tokenizer

@@ -15,6 +15,7 @@ type scheme interface {
 // schemes is keyed by tokenizer.ggml.model. Each function reads the keys that only its scheme has, and sets
 // in v the defaults of the others.
 var schemes = map[string]func(r *keyReader, v *vocabulary) scheme{
+	"bert":   readWordPiece,
 	"gpt2":   readBytePairs,
 	"llama":  readSentencePiece,
 	"gemma4": readGemma,

@@ -1,4 +1,4 @@
-// Package tokenize turns text into token ids and back with byte-level BPE or SentencePiece.
+// Package tokenize turns text into token ids and back with byte-level BPE, SentencePiece or WordPiece.
 package tokenize
 
 import (

@@ -14,7 +14,7 @@ func newConvertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE -o OUT.gguf",
 		Short: "Convert a safetensors model to GGUF",
-		Long: `Convert a Llama, Mistral, Qwen2, Qwen3 or Qwen3.5 model from safetensors to GGUF.
+		Long: `Convert a BERT, Llama, Mistral, Qwen2, Qwen3 or Qwen3.5 model from safetensors to GGUF.
 
 SOURCE is a folder saved by transformers, or a Hugging Face owner/repo.
 A vision encoder is written beside the model, as OUT.mmproj.gguf.`,
@@ -31,7 +31,7 @@ A vision encoder is written beside the model, as OUT.mmproj.gguf.`,
 		},
 	}
 	cmd.Flags().StringVarP(&out, "output", "o", "", "the GGUF `file` to write")
-	cmd.Flags().StringVar(&typeName, "type", "q8_0", "the matrices' `type`: f16 or q8_0")
+	cmd.Flags().StringVar(&typeName, "type", "", "the matrices' `type`: f16 or q8_0 (default: q8_0; f16 for BERT)")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
 	return cmd
 }

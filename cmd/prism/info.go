@@ -115,7 +115,9 @@ func (d description) addShape(r *report) {
 	if d.RoPE.Factor != 1 {
 		rope += fmt.Sprintf(", %s × %g", d.RoPE.Scaling, d.RoPE.Factor)
 	}
-	r.add("RoPE", "%s", rope)
+	if !d.IsEncoder() {
+		r.add("RoPE", "%s", rope)
+	}
 	for _, share := range d.Types {
 		r.add("tensors", "%d of %s, %s", share.Tensors, share.Type, byteSize(share.Bytes))
 	}
@@ -131,6 +133,15 @@ func (d description) addUse(r *report) {
 		r.add("drafts", "with its MTP block, which is %s of the weights", byteSize(d.DraftBytes))
 	}
 	r.add("context", "%d tokens; %d fit here", d.Context, d.DefaultContext)
+	if d.Purpose == model.ForText {
+		d.addChat(r)
+	} else {
+		r.add("purpose", "%v, with up to %d tokens in a text", d.Purpose, d.MaxTextTokens())
+	}
+	r.add("kernels", "%s", describeKernels(d.ISA.String(), d.Threads))
+}
+
+func (d description) addChat(r *report) {
 	thinking := describeSampling(d.Sampling(true))
 	r.add("sampling", "%s", thinking)
 	if plain := describeSampling(d.Sampling(false)); plain != thinking {
@@ -139,7 +150,6 @@ func (d description) addUse(r *report) {
 	if d.ChatTemplate == "" {
 		r.add("chat", "the file has no chat template; run it with --raw")
 	}
-	r.add("kernels", "%s", describeKernels(d.ISA.String(), d.Threads))
 }
 
 func describeSampling(o sample.Options) string {
@@ -165,6 +175,7 @@ func (d description) object() map[string]any {
 
 		"name":             d.Name,
 		"architecture":     d.Architecture,
+		"purpose":          d.Purpose.String(),
 		"rotated":          d.Rotated,
 		"tied":             d.Tied,
 		"mtp":              d.MTP,

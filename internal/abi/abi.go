@@ -20,6 +20,7 @@ const (
 	Version      = 1
 	PackRows     = 192
 	ExactVariant = -1
+	WordsVariant = -2
 )
 
 // Ready loads the kernels once and checks that they are the ones this package mirrors. No other function may
@@ -65,24 +66,26 @@ const (
 	OpDelta
 	OpLayerNorm
 	OpGELU
+	OpAttendWithin
 	OpRead // takes a List of bytes
 )
 
 var opNames = map[Op]string{
-	OpMultiply:  "multiply",
-	OpLowRank:   "low rank",
-	OpHadamard:  "hadamard",
-	OpNorm:      "norm",
-	OpRoPE:      "rope",
-	OpGate:      "gate",
-	OpFinite:    "check finite",
-	OpStore:     "store in cache",
-	OpAttend:    "attend",
-	OpConvolve:  "convolve",
-	OpDelta:     "delta rule",
-	OpLayerNorm: "layer norm",
-	OpGELU:      "gelu",
-	OpRead:      "read",
+	OpMultiply:     "multiply",
+	OpLowRank:      "low rank",
+	OpHadamard:     "hadamard",
+	OpNorm:         "norm",
+	OpRoPE:         "rope",
+	OpGate:         "gate",
+	OpFinite:       "check finite",
+	OpStore:        "store in cache",
+	OpAttend:       "attend",
+	OpConvolve:     "convolve",
+	OpDelta:        "delta rule",
+	OpLayerNorm:    "layer norm",
+	OpGELU:         "gelu",
+	OpAttendWithin: "attend within texts",
+	OpRead:         "read",
 }
 
 // String returns the name that a profile shows.
@@ -194,6 +197,12 @@ type Store struct {
 type Attend struct {
 	Cache           Cache
 	Output, Queries Rows
+}
+
+// AttendWithin is prism_attend_within_args.
+type AttendWithin struct {
+	Queries, Keys, Values Rows
+	Lengths               List
 }
 
 // Recurrence is prism_recurrence.

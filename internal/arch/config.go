@@ -54,6 +54,8 @@ type Config struct {
 	DeltaNet DeltaNet
 	// Blocks counts the layers and then the file's blocks for multi-token prediction.
 	Blocks int
+	// Retrieval is zero in a model that neither embeds nor ranks texts.
+	Retrieval Retrieval
 }
 
 // DeltaNet is the shape of a Gated DeltaNet layer.
@@ -119,7 +121,10 @@ func ReadConfig(file *gguf.File) (Config, error) {
 	if keys.Err != nil { // what follows allocates by these sizes
 		return Config{}, keys.Err
 	}
-	c.RoPE = readRoPE(keys, &c)
+	c.readRetrieval(file, keys)
+	if !c.IsEncoder() {
+		c.RoPE = readRoPE(keys, &c)
+	}
 	c.Recurrent = make([]bool, c.Layers)
 	if FamilyOf(name).Hybrid {
 		c.readRecurrent(keys)
@@ -137,8 +142,8 @@ func (c *Config) readSizes(keys *Keys) {
 	c.FeedForward = keys.Size(keyFeedForward)
 	c.Context = keys.Size(keyContext)
 	c.Heads = keys.Size(keyHeads)
-	epsilon := Required[float64](keys, keyEpsilon)
-	keys.checkPositive(keyEpsilon, epsilon)
+	epsilon := Required[float64](keys, c.epsilonKey())
+	keys.checkPositive(c.epsilonKey(), epsilon)
 	c.Epsilon = float32(epsilon)
 	c.KVHeads = c.readKVHeads(keys)
 	c.HeadSize = keys.sizeOr(keyKeySize, c.Width/c.Heads)
@@ -198,7 +203,7 @@ func Metadata(c *Config) gguf.Metadata {
 		keyKVHeads:     uint32(c.KVHeads),
 		keyKeySize:     uint32(c.HeadSize),
 		keyValueSize:   uint32(c.HeadSize),
-		keyEpsilon:     c.Epsilon,
+		c.epsilonKey(): c.Epsilon,
 	}
 	if c.Blocks > c.Layers {
 		keys[keyDraftBlocks] = uint32(c.Blocks - c.Layers)
@@ -211,6 +216,7 @@ func Metadata(c *Config) gguf.Metadata {
 	for key, value := range keys {
 		metadata[c.Architecture+"."+key] = value
 	}
+	c.addRetrievalKeys(metadata)
 	return metadata
 }
 

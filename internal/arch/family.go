@@ -49,7 +49,7 @@ var families = map[string]Family{
 // drafters are the architectures of files that only guess tokens for another model.
 var drafters = []string{"dspark", "dflash", "eagle3"}
 
-// Names lists the architectures in alphabetical order.
+// Names lists the architectures of language models in alphabetical order.
 func Names() []string { return slices.Sorted(maps.Keys(families)) }
 
 // FamilyOf returns the traits of an architecture. An unknown one has none.
@@ -81,8 +81,8 @@ func readArchitecture(file *gguf.File) (string, error) {
 		return "", Unsupported("it is an adapter; open its base model and apply it to that")
 	case slices.Contains(drafters, name) || IsMTPSideFile(file):
 		return "", Unsupported("it is a drafter, which cannot run alone; %s", remedy)
-	case !known:
-		return "", Unsupported("its architecture is %.40q; choose a %s model", name, anyOf(Names()))
+	case !known && name != Bert:
+		return "", Unsupported("its architecture is %.40q; choose a %s model", name, anyOf(append(Names(), Bert)))
 	}
 	return name, nil
 }

@@ -56,6 +56,13 @@ const (
 	MTPJoin
 	MTPEmbeddingNorm
 	MTPHiddenNorm
+
+	// Only in embedding and reranking models, outside the layers.
+	Positions
+	TokenTypes
+	EmbeddingNorm
+	Pooler
+	Classifier
 )
 
 // Kind is the sort of values that a tensor holds.
@@ -64,8 +71,8 @@ type Kind int
 // The kinds. Only a Matrix is ever stored in blocks.
 const (
 	Matrix Kind = iota // multiplied by rows, or looked up by token
-	Norm               // the weights of an RMS norm
-	Bias               // added to the output of the Matrix that has the same role
+	Norm               // the weights of a norm
+	Bias               // added to the output of the Matrix or Norm that has the same role
 	Vector             // any other small tensor
 )
 
@@ -103,6 +110,11 @@ func (t Tensor) Rotatable() bool {
 func Tensors(c *Config) []Tensor {
 	t := &table{config: c, family: FamilyOf(c.Architecture), layer: NoLayer}
 	t.add(Embedding, Matrix, Always, EmbeddingName, c.Width, c.Vocabulary)
+	if c.IsEncoder() {
+		t.encoder()
+		return t.rows
+	}
+	t.classifier()
 	t.norm(OutputNorm, "output_norm", c.Width)
 	t.add(Head, Matrix, Sometimes, HeadName, c.Width, c.Vocabulary)
 	t.add(Head, Bias, Sometimes, "output.bias", c.Vocabulary)

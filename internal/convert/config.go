@@ -16,6 +16,10 @@ const maxDimension = 1 << 20
 
 // architectures maps the classes of transformers to the architectures of GGUF.
 var architectures = map[string]string{
+	"BertModel":                       arch.Bert,
+	"BertForMaskedLM":                 arch.Bert,
+	bertReranker:                      arch.Bert,
+	"Qwen3Model":                      arch.Qwen3,
 	"LlamaForCausalLM":                arch.Llama,
 	"MistralForCausalLM":              arch.Llama,
 	"Qwen2ForCausalLM":                arch.Qwen2,
@@ -28,6 +32,11 @@ var architectures = map[string]string{
 type config struct {
 	architecture string
 	hasMTP       bool // the weights have a block for multi-token prediction
+
+	class        string
+	retrieval    arch.Retrieval
+	needsPooling bool // its list of modules has one that pools
+	bertSettings
 
 	Layers      int      `json:"num_hidden_layers"`
 	Width       int      `json:"hidden_size"`
@@ -84,7 +93,7 @@ func readConfig(dir string) (*config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", ConfigFile, err)
 	}
-	return c, nil
+	return c, c.readRetrieval(dir)
 }
 
 func parseConfig(text []byte) (*config, error) {
@@ -97,14 +106,15 @@ func parseConfig(text []byte) (*config, error) {
 		return nil, err
 	}
 	c := &config{
+		class:             outer.Classes[0],
 		architecture:      architectures[outer.Classes[0]],
 		Epsilon:           1e-6,
-		Activation:        "silu",
+		Activation:        activationOf(architectures[outer.Classes[0]]),
 		AttentionInterval: 4,
 	}
 	if c.architecture == "" {
 		return nil, fmt.Errorf("architecture %.80q is not supported; "+
-			"prism converts Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
+			"prism converts BERT, Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
 	}
 	if outer.Quantization != nil {
 		return nil, errors.New("the weights are already quantized (quantization_config); " +
@@ -123,6 +133,9 @@ func parseConfig(text []byte) (*config, error) {
 	c.HeadSize = cmp.Or(c.HeadSize, c.Width/max(c.Heads, 1))
 	if err := c.check(); err != nil {
 		return nil, err
+	}
+	if c.architecture == arch.Bert {
+		return c, c.settleBert()
 	}
 	return c, c.settleRope()
 }
@@ -157,8 +170,8 @@ func (c *config) check() error {
 		}
 	}
 	switch {
-	case c.Activation != "silu":
-		return fmt.Errorf("hidden_act %.40q is not supported, only silu", c.Activation)
+	case c.Activation != activationOf(c.architecture):
+		return fmt.Errorf("hidden_act %.40q is not supported, only %s", c.Activation, activationOf(c.architecture))
 	case c.HeadSize%2 != 0 || c.Heads%c.KVHeads != 0:
 		return errors.New("head_dim must be even, and num_attention_heads a multiple of num_key_value_heads")
 	case c.hybrid() && (c.KeySize != c.ValueSize || c.ValueHeads%c.KeyHeads != 0):
@@ -168,6 +181,13 @@ func (c *config) check() error {
 		return fmt.Errorf("layer_types has %d entries for %d layers", len(c.LayerTypes), c.Layers)
 	}
 	return nil
+}
+
+func activationOf(architecture string) string {
+	if architecture == arch.Bert {
+		return "gelu"
+	}
+	return "silu"
 }
 
 func (c *config) hybrid() bool { return arch.FamilyOf(c.architecture).Hybrid }
@@ -186,6 +206,7 @@ func (c *config) describe() *arch.Config {
 		HeadSize:     c.HeadSize,
 		Epsilon:      c.Epsilon,
 		RoPE:         c.describeRope(),
+		Retrieval:    c.retrieval,
 		Recurrent:    c.recurrentLayers(),
 	}
 	if c.hybrid() {

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"prism/gguf"
+	"prism/internal/arch"
 	"prism/internal/atomicfile"
 )
 
@@ -36,7 +38,7 @@ const (
 func SettingsFiles() []string {
 	return []string{
 		ConfigFile, generationFile, tokenizerFile, TokenizerConfigFile, templateFile,
-		preprocessorFile, IndexFile,
+		preprocessorFile, IndexFile, modulesFile, poolingFile, sentenceFile,
 	}
 }
 
@@ -51,8 +53,35 @@ type Options struct {
 // fileTypes has the types that matrices can be converted to, with their values of general.file_type.
 var fileTypes = map[gguf.Type]uint32{gguf.F16: 1, gguf.Q8_0: 7}
 
-// ParseType reads the name of a type that Convert accepts.
+// DefaultType stands for the type that suits a model: see [DefaultFor].
+const DefaultType gguf.Type = math.MaxInt32
+
+// DefaultFor returns Q8_0, or F16 for BERT. That is small, no slower so on x86, and compared by vectors that
+// Q8_0 would move by a few hundredths.
+func DefaultFor(architecture string) gguf.Type {
+	if architecture == arch.Bert {
+		return gguf.F16
+	}
+	return gguf.Q8_0
+}
+
+// TypeFor returns kind, or if that is [DefaultType] what it means for the model in dir.
+func TypeFor(dir string, kind gguf.Type) gguf.Type {
+	if kind != DefaultType {
+		return kind
+	}
+	model, err := readConfig(dir)
+	if err != nil { // the conversion will report it
+		return gguf.Q8_0
+	}
+	return DefaultFor(model.architecture)
+}
+
+// ParseType reads the name of a type that Convert accepts. No name is [DefaultType].
 func ParseType(name string) (gguf.Type, error) {
+	if name == "" {
+		return DefaultType, nil
+	}
 	kind, err := gguf.ParseType(name)
 	if _, ok := fileTypes[kind]; err != nil || !ok {
 		return 0, fmt.Errorf("cannot convert to %q: choose f16 or q8_0, "+
@@ -114,6 +143,7 @@ type conversion struct {
 }
 
 func prepare(dir string, kind gguf.Type, options Options, open gguf.Opener) (*conversion, error) {
+	kind = TypeFor(dir, kind)
 	if _, err := ParseType(kind.String()); err != nil {
 		return nil, err
 	}

@@ -46,6 +46,8 @@ type stage struct {
 	PrependScheme string `json:"prepend_scheme"`
 	Split         *bool  `json:"split"`
 
+	bertNormalizer
+
 	Single []struct{ SpecialToken struct{ ID spelling } } `json:"single"`
 }
 
@@ -96,6 +98,9 @@ var preNames = map[string]string{
 // identify sets t.pre, or refuses a tokenizer that no name describes: a near miss would silently give other
 // ids.
 func (t *tokenizer) identify() error {
+	if t.isWordPiece() {
+		return t.checkWordPiece()
+	}
 	if t.isSentencePiece() {
 		return t.identifySpaces()
 	}
@@ -106,7 +111,7 @@ func (t *tokenizer) identify() error {
 		byteLevel = byteLevel || s.Type == "ByteLevel"
 	}
 	if t.Model.Type != "BPE" || !byteLevel {
-		return errors.New("its model is neither byte-level BPE nor SentencePiece BPE with byte fallback")
+		return errors.New("its model is not WordPiece, byte-level BPE or SentencePiece BPE with byte fallback")
 	}
 	t.pre = preNames[strings.Join(steps, ", ")]
 	if t.pre == "" {

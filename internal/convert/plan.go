@@ -30,6 +30,10 @@ type step struct {
 // planTensors takes from weights every tensor that the architecture calls for, and fails if any is left.
 // Only matrices get the type kind.
 func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, error) {
+	if model.architecture == arch.Bert {
+		return planBert(model, weights, kind)
+	}
+	nameBareModel(model, weights)
 	described := model.describe()
 	tied := settleTying(model, weights)
 	var steps, constants []step

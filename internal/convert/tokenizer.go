@@ -27,6 +27,7 @@ type tokenizer struct {
 		Merges json.RawMessage `json:"merges"`
 
 		ByteFallback bool `json:"byte_fallback"`
+		wordPieceSettings
 	} `json:"model"`
 	Added         []addedToken `json:"added_tokens"`
 	Normalizer    pipeline     `json:"normalizer"`
@@ -108,6 +109,9 @@ func (t *tokenizer) addMetadata(metadata gguf.Metadata, model *config, stops tok
 	tokens, types, err := t.tokens(model.Vocabulary)
 	if err != nil {
 		return fmt.Errorf("%s: %w", tokenizerFile, err)
+	}
+	if t.isWordPiece() {
+		return t.addWordPieceMetadata(metadata, tokens, types)
 	}
 	merges, err := t.merges()
 	if err != nil {

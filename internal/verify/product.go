@@ -49,7 +49,7 @@ func productKernels() []kernel {
 	for _, p := range products() {
 		kernels = append(kernels, p.kernel())
 	}
-	return kernels
+	return append(kernels, styled("product-words", 16, wordProduct))
 }
 
 func (p product) kernel() kernel {

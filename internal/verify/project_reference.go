@@ -24,6 +24,9 @@ func (t *target) expectProduct(input *operand) {
 			want, bound := t.output.expect(token, 0)
 			want[row] = dot(values, inputs[token])
 			bound[row] = dot(sizes, slacks[token]) + underflow
+			if w.Words {
+				bound[row] += wordError(values, inputs[token])
+			}
 		}
 	}
 }

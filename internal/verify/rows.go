@@ -42,6 +42,7 @@ func rowKernels() []kernel {
 		styled("layer-norm", 16, layerNorm),
 		styled("gelu-erf", 12, gelu(prism.GELUErf, normalShare)),
 		styled("gelu-tanh", 12, gelu(prism.GELUTanh, tanhShare)),
+		styled("attend-within", 16, attendWithin),
 		styled("rope", 16, rope),
 		styled("gate-silu", 12, gate((*prism.Runner).SiLUGate, silu)),
 		styled("gate-sigmoid", 12, gate((*prism.Runner).SigmoidGate, sigmoid)),

@@ -30,8 +30,9 @@ func RowBytes(c *arch.Config) int {
 	return 4 * (2*alignFloats(c.Width) + alignFloats(c.RoPE.Dimensions) + branch)
 }
 
-func (s *scratch) resize(c *arch.Config, rows int) error {
-	if size := rows * RowBytes(c); size > len(s.memory) {
+// reserve makes all of the memory free again, and at least size bytes of it.
+func (s *scratch) reserve(size int) error {
+	if size > len(s.memory) {
 		s.release()
 		memory, err := prism.System.Alloc(size)
 		if err != nil {
@@ -40,6 +41,13 @@ func (s *scratch) resize(c *arch.Config, rows int) error {
 		s.memory = memory
 	}
 	s.free = prism.Floats(s.memory)
+	return nil
+}
+
+func (s *scratch) resize(c *arch.Config, rows int) error {
+	if err := s.reserve(rows * RowBytes(c)); err != nil {
+		return err
+	}
 	s.residual = s.take(rows, c.Width)
 	s.normed = s.take(rows, c.Width)
 	s.angles = s.take(rows, c.RoPE.Dimensions)

@@ -20,7 +20,10 @@ type Stack struct {
 // Stack returns the layers from one up to, but not including, another.
 func (w *Weights) Stack(from, to int, cache prism.CacheType) (*Stack, error) {
 	c := &w.Config
-	s := &Stack{Weights: w, From: from, To: to, layers: w.layers[from:to]}
+	s := &Stack{Weights: w, From: from, To: to}
+	if w.encoder == nil { // an encoder keeps no state
+		s.layers = w.layers[from:to]
+	}
 	attending := 0
 	for _, l := range s.layers {
 		if d, isRecurrent := l.mixer.(*deltaNet); isRecurrent {

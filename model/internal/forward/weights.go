@@ -35,6 +35,9 @@ type Weights struct {
 	frequencies []float64 // of RoPE
 	mtp         *mtpBlock // or nil
 
+	encoder                    *textEncoder // BERT has this, and no layers, output norm or head
+	classifier, classifierBias *vector      // of a reranker
+
 	// These list the same again, by tensor name.
 	linears map[string]*linear
 	vectors map[string]*vector
@@ -47,6 +50,7 @@ type linear struct {
 	digest   digest
 	bias     *vector
 	rotation *prism.Rotation
+	words    bool // as in [prism.MatrixSpec]
 }
 
 // A vector is a small tensor that is kept as float32. One that the file lacks has no values.
@@ -73,6 +77,12 @@ func Bind(file *gguf.File) (*Weights, error) {
 	w := newWeights(config, file)
 	w.rotated = rotations != nil
 	b := binder{weights: w, tensors: tensors, rotations: rotations, layer: arch.NoLayer}
+	w.classifier = b.vector(arch.Classifier)
+	w.classifierBias = b.addVector(tensors.Bias(arch.NoLayer, arch.Classifier))
+	if config.IsEncoder() {
+		b.bindEncoder()
+		return w, nil
+	}
 	b.bindEnds()
 	for index := range config.Layers {
 		b.layer = index
@@ -89,7 +99,7 @@ func newWeights(config arch.Config, file *gguf.File) *Weights {
 func (w *Weights) Rotated() bool { return w.rotated }
 
 // Tied reports whether the embedding is also the output head.
-func (w *Weights) Tied() bool { return w.head.tensor.Name == arch.EmbeddingName }
+func (w *Weights) Tied() bool { return w.head != nil && w.head.tensor.Name == arch.EmbeddingName }
 
 // Bytes returns the memory that the weights take, or usually take if they are not loaded yet.
 func (w *Weights) Bytes(isa prism.ISA, exact bool) (int64, error) {
@@ -132,7 +142,7 @@ func (l *linear) bytes(isa prism.ISA, exact bool) (int, error) {
 
 func (l *linear) spec(exact bool) prism.MatrixSpec {
 	t := l.tensor
-	return prism.MatrixSpec{Type: t.Type, Rows: t.Rows(), Columns: t.Columns(), Exact: exact}
+	return prism.MatrixSpec{Type: t.Type, Rows: t.Rows(), Columns: t.Columns(), Exact: exact, Words: l.words}
 }
 
 // A binder gives the tensors of one layer, or of none, their places in the weights.
@@ -163,6 +173,7 @@ func (b *binder) linear(role arch.Role) *linear {
 		tensor:   tensor,
 		bias:     b.addVector(b.tensors.Bias(b.layer, role)),
 		rotation: b.rotations[tensor.Name],
+		words:    b.weights.Config.IsEncoder(),
 	}
 	b.weights.linears[tensor.Name] = l
 	return l
