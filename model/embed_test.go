@@ -88,7 +88,12 @@ func TestBertMatchesAReferenceInFloat64(t *testing.T) {
 				sum = added(sum, row)
 			}
 			assert.InDeltaSlice(t, unit(sum), embedAll(t, m, EmbedOptions{}, text)[0], c.tolerance)
-			assert.InDeltaSlice(t, unit(sum[:8]), embedAll(t, m, EmbedOptions{Dimensions: 8}, text)[0], 3*c.tolerance)
+			assert.InDeltaSlice(
+				t,
+				unit(sum[:8]),
+				embedAll(t, m, EmbedOptions{Dimensions: 8}, text)[0],
+				3*c.tolerance,
+			)
 
 			source.WriteJSON("1_Pooling/config.json", map[string]any{"pooling_mode": "cls"})
 			m = open(t, source.Convert(c.kind), Options{Exact: c.exact})
@@ -241,7 +246,8 @@ func TestQwen3PoolsTheRowOfItsEndOfText(t *testing.T) {
 func TestQwen3RanksByItsClassifierOrItsHead(t *testing.T) {
 	path := qwen3Reranker(t)
 	byHead := open(t, path, Options{Exact: true})
-	prompt := strings.NewReplacer("{query}", "the query", "{document}", "a document").Replace(qwen3RerankPrompt)
+	prompt := strings.NewReplacer("{query}", "the query", "{document}", "a document").
+		Replace(qwen3RerankPrompt)
 	logits := freshLogits(t, byHead, byHead.tokenizer.EncodeSpecial(prompt))
 	want := float64(logits[len(logits)-2] - logits[len(logits)-1])
 	assert.InDelta(t, want, logitOf(t, byHead, RerankOptions{}, "the query", "a document"), 1e-5)
@@ -257,7 +263,12 @@ func TestQwen3RanksByItsClassifierOrItsHead(t *testing.T) {
 	d.remove("output.weight")
 	d.set("cls.output.weight", []int{width, 2}, head[len(head)-2*width:]...)
 	d.metadata["general.name"] = "other"
-	d.metadata["tokenizer.chat_template.rerank"] = strings.Replace(qwen3RerankPrompt, "{query}", "the {query}", 1)
+	d.metadata["tokenizer.chat_template.rerank"] = strings.Replace(
+		qwen3RerankPrompt,
+		"{query}",
+		"the {query}",
+		1,
+	)
 	byClassifier := open(t, d.write(t), Options{Exact: true})
 	assert.InDelta(t, want, logitOf(t, byClassifier, RerankOptions{}, "query", "a document"), 1e-4)
 }

@@ -29,7 +29,9 @@ func (m *Model) startEncoders() error {
 	e.together <- m.weights.NewEncoder(m.threads.NewRunner())
 	e.alone = make(chan *forward.Encoder, m.info.Threads)
 	for range m.info.Threads {
-		pool, err := prism.OpenPool(prism.PoolOptions{Threads: 1, ISA: m.info.ISA, Memory: ownMemory{prism.System}})
+		pool, err := prism.OpenPool(
+			prism.PoolOptions{Threads: 1, ISA: m.info.ISA, Memory: ownMemory{prism.System}},
+		)
 		if err != nil {
 			return err
 		}

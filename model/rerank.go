@@ -37,7 +37,12 @@ type Ranked struct {
 
 // Rerank reads the query together with each document, and sorts the documents by how well they answer it. A
 // score does not depend on the other documents. The spelling of a special token is read as plain text.
-func (m *Model) Rerank(ctx context.Context, query string, documents []string, o RerankOptions) (Ranking, error) {
+func (m *Model) Rerank(
+	ctx context.Context,
+	query string,
+	documents []string,
+	o RerankOptions,
+) (Ranking, error) {
 	if err := m.info.Require(ForReranking); err != nil {
 		return Ranking{}, err
 	}
@@ -157,7 +162,10 @@ func (b *textBatch) addPrompt(p rerankPrompt, query string, queryTokens []int32,
 	// The texts are encoded in their places, since a space before one belongs to its first token.
 	encode := func(query string) []int32 {
 		middle := len(p.start) + len(query)
-		trusted := []tokenize.Range{{Start: 0, End: len(p.start)}, {Start: middle, End: middle + len(p.middle)}}
+		trusted := []tokenize.Range{
+			{Start: 0, End: len(p.start)},
+			{Start: middle, End: middle + len(p.middle)},
+		}
 		return b.encode(p.start+query+p.middle+document, trusted)
 	}
 	tokens := encode(query)

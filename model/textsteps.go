@@ -66,7 +66,11 @@ type step struct {
 
 // runSteps shares steps among some workers, and delivers their rows in order on the caller's goroutine.
 func runSteps(
-	ctx context.Context, steps [][]forward.Text, workers int, run stepFunc, deliver func(int, []float32) error,
+	ctx context.Context,
+	steps [][]forward.Text,
+	workers int,
+	run stepFunc,
+	deliver func(int, []float32) error,
 ) error {
 	if len(steps) == 1 { // a lone query should not wait for another thread to wake
 		rows, err := run(ctx, steps[0])

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"prism/chat"
+	"prism/model"
 	"prism/server/internal/wire"
 )
 
@@ -27,6 +28,9 @@ func (s *Server) generate(x *exchange, endpoint wire.Endpoint) error {
 
 	found, err := s.findModel(request.Model)
 	if err != nil {
+		return err
+	}
+	if err := found.describe().Info.Require(model.ForText); err != nil && request.Task != wire.LoadModel {
 		return err
 	}
 	if description := found.describe(); description.Loaded.IsZero() {

@@ -25,6 +25,7 @@ func (s *Server) addRoutes() {
 		})
 	}
 	s.addOllamaRoutes()
+	s.addEmbeddingRoutes()
 	s.add(route{pattern: "/v1/messages/", handle: notFound, errorBody: anthropic.Error})
 	for _, r := range []route{
 		{method: http.MethodPost, pattern: "/tokenize", handle: s.tokenize},

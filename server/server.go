@@ -33,7 +33,7 @@ type Server struct {
 // A servedModel is a model that is ready for requests.
 type servedModel struct {
 	model       *model.Model
-	assistant   *chat.Assistant
+	assistant   *chat.Assistant // nil if the model embeds or reranks
 	scope       model.Scope // the one that the caller gave, within which those of requests lie
 	description wire.Model
 }
@@ -76,7 +76,7 @@ func NewLoading(o Options) (*Server, error) {
 // SetModel gives a server from NewLoading its model, which must stay open while it is used. sessions takes
 // the place of Options.Session, since adapters can be opened only once the model is.
 func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
-	assistant, err := chat.New(m, sessions)
+	assistant, contextSize, err := newAssistant(m, sessions)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
 			Name:       s.options.Name,
 			Info:       m.Info(),
 			SeesImages: m.SeesImages(),
-			Context:    assistant.Context(),
+			Context:    contextSize,
 			Loaded:     time.Now(),
 			Vocabulary: m.Tokenizer(),
 		},
@@ -97,6 +97,19 @@ func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
 		return errors.New("the server already has a model")
 	}
 	return nil
+}
+
+// newAssistant also returns the context that is served. A model that embeds or reranks has only that.
+func newAssistant(m *model.Model, sessions model.SessionOptions) (*chat.Assistant, int, error) {
+	if m.Info().Purpose != model.ForText {
+		limit, err := textLimit(m.Info(), sessions)
+		return nil, limit, err
+	}
+	assistant, err := chat.New(m, sessions)
+	if err != nil {
+		return nil, 0, err
+	}
+	return assistant, assistant.Context(), nil
 }
 
 // findModel returns the model that answers to a name, which with one model is any name.

@@ -93,7 +93,12 @@ func (c *Config) checkRetrieval(causal bool) error {
 	ranks := r.Pooling == PoolRank
 	switch {
 	case causal == c.IsEncoder():
-		return Unsupported("%s.%s is %t, unlike that of other %[1]s models", c.Architecture, keyCausal, causal)
+		return Unsupported(
+			"%s.%s is %t, unlike that of other %[1]s models",
+			c.Architecture,
+			keyCausal,
+			causal,
+		)
 	case c.IsEncoder() && r.Pooling == PoolNone:
 		return Unsupported("it does not say how to pool its tokens (%s.%s); "+
 			"choose an embedding or reranking model", Bert, keyPooling)

@@ -47,7 +47,10 @@ func Embedder(t testing.TB) *Model {
 		{"path": "", "type": "sentence_transformers.models.Transformer"},
 		{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"},
 	})
-	m.WriteJSON("1_Pooling/config.json", object{"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": false})
+	m.WriteJSON(
+		"1_Pooling/config.json",
+		object{"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": false},
+	)
 	m.WriteJSON("sentence_bert_config.json", object{"max_seq_length": TextLength})
 	m.writeWeights()
 	return m

@@ -171,7 +171,11 @@ func (c *config) check() error {
 	}
 	switch {
 	case c.Activation != activationOf(c.architecture):
-		return fmt.Errorf("hidden_act %.40q is not supported, only %s", c.Activation, activationOf(c.architecture))
+		return fmt.Errorf(
+			"hidden_act %.40q is not supported, only %s",
+			c.Activation,
+			activationOf(c.architecture),
+		)
 	case c.HeadSize%2 != 0 || c.Heads%c.KVHeads != 0:
 		return errors.New("head_dim must be even, and num_attention_heads a multiple of num_key_value_heads")
 	case c.hybrid() && (c.KeySize != c.ValueSize || c.ValueHeads%c.KeyHeads != 0):

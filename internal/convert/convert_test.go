@@ -38,6 +38,7 @@ func copyModel(t *testing.T, name string) folder {
 
 func (f folder) edit(name string, change func([]byte) []byte) {
 	data, _ := os.ReadFile(filepath.Join(f.dir, name))
+	require.NoError(f, os.MkdirAll(filepath.Dir(filepath.Join(f.dir, name)), 0o700))
 	require.NoError(f, os.WriteFile(filepath.Join(f.dir, name), change(data), 0o600))
 }
 

@@ -57,7 +57,12 @@ func (c *config) readModules(dir string) error {
 		case kind == "LogitScore" && c.architecture == arch.Qwen3:
 			c.retrieval.Pooling = arch.PoolRank
 		default:
-			return fmt.Errorf("%s: the module %.40q in %.40q is not supported", modulesFile, kind, module.Path)
+			return fmt.Errorf(
+				"%s: the module %.40q in %.40q is not supported",
+				modulesFile,
+				kind,
+				module.Path,
+			)
 		}
 	}
 	return nil
@@ -91,7 +96,10 @@ func (c *config) readPooling(dir string) error {
 		}
 	}
 	if len(modes) != 1 || poolingModes[modes[0]] == arch.PoolNone {
-		return fmt.Errorf("%s: only pooling by the mean, the first token or the last is supported", poolingFile)
+		return fmt.Errorf(
+			"%s: only pooling by the mean, the first token or the last is supported",
+			poolingFile,
+		)
 	}
 	c.retrieval.Pooling = poolingModes[modes[0]]
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"prism/model"
 	"prism/server/internal/wire"
 )
 
@@ -120,6 +121,12 @@ func details(m wire.Model) object {
 }
 
 func capabilities(m wire.Model) []string {
+	switch m.Info.Purpose {
+	case model.ForEmbedding:
+		return []string{"embedding"}
+	case model.ForReranking:
+		return []string{}
+	}
 	list := []string{"completion"}
 	template := m.Info.ChatTemplate
 	if template != "" {

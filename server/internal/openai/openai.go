@@ -55,9 +55,12 @@ func errorMessage(e *wire.Error) string {
 	if e.Overflow.AtLeast {
 		length = "at least " + length
 	}
+	advice := "That leaves no room for a reply."
+	if e.LongText != nil {
+		advice = fmt.Sprintf(`Split input[%d], or send "truncate": true.`, e.LongText.Index)
+	}
 	return fmt.Sprintf("This model's maximum context length is %d tokens. "+
-		"However, your messages resulted in %s tokens. That leaves no room for a reply.",
-		e.Overflow.Context, length)
+		"However, your messages resulted in %s tokens. %s", e.Overflow.Context, length, advice)
 }
 
 // Model describes a model, for GET /v1/models/{id}.

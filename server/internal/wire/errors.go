@@ -21,12 +21,17 @@ type Error struct {
 	Message string
 	// Overflow is set for a prompt that is too long. Clients know that by each protocol's own wording.
 	Overflow *model.ContextError
+	// LongText is set as well if what overflows is a text to embed.
+	LongText *model.TextLengthError
 }
 
 func (e *Error) Error() string { return e.Message }
 
 // PromptTokens returns the length of a prompt that overflows, or with Overflow.AtLeast a lower bound of it.
 func (e *Error) PromptTokens() int {
+	if e.LongText != nil {
+		return e.Overflow.Needed
+	}
 	return e.Overflow.Needed - 1 // Needed counts the first token of the reply.
 }
 
@@ -58,6 +63,7 @@ func Classify(err error) *Error {
 		e.Status = http.StatusBadRequest
 		e.Code = "context_length_exceeded"
 		e.Overflow = overflow
+		e.LongText, _ = errors.AsType[*model.TextLengthError](err)
 	case lacksMemory:
 		e.Status = http.StatusServiceUnavailable
 		e.Code = "out_of_memory"
