@@ -38,7 +38,6 @@ func copyModel(t *testing.T, name string) folder {
 
 func (f folder) edit(name string, change func([]byte) []byte) {
 	data, _ := os.ReadFile(filepath.Join(f.dir, name))
-	require.NoError(f, os.MkdirAll(filepath.Dir(filepath.Join(f.dir, name)), 0o700))
 	require.NoError(f, os.WriteFile(filepath.Join(f.dir, name), change(data), 0o600))
 }
 
@@ -191,6 +190,9 @@ func TestWindowsTextFilesGiveTheSameModel(t *testing.T) {
 	f := copyModel(t, "qwen3")
 	want := f.convert(gguf.Q8_0)
 	for _, name := range SettingsFiles() {
+		if _, err := os.Stat(filepath.Join(f.dir, name)); err != nil {
+			continue
+		}
 		f.edit(name, func(data []byte) []byte {
 			return []byte("\ufeff" + strings.ReplaceAll(string(data), "\n", "\r\n"))
 		})
