@@ -3,13 +3,11 @@ package server
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -64,15 +62,9 @@ func TestCases(t *testing.T) {
 		for _, c := range cases {
 			name := strings.TrimSuffix(filepath.Base(file), ".json") + "/" + c.Name
 			t.Run(name, func(t *testing.T) {
-				var faults []string
 				for _, template := range c.Model.templates(t) {
-					faults = append(faults, c.faults(t, template)...)
+					c.check(t, c.Model.reciter(template).Load(t))
 				}
-				if len(faults) > 0 &&
-					slices.Contains(strings.Fields(readFile(t, "testdata/cases/open.txt")), name) {
-					t.Skip(faults)
-				}
-				assert.Empty(t, faults, c.Right)
 			})
 		}
 	}
@@ -97,7 +89,7 @@ func (m caseModel) templates(t *testing.T) []string {
 	return templates
 }
 
-func (m caseModel) file(t *testing.T, template string) *gguf.File {
+func (m caseModel) reciter(template string) chattest.Reciter {
 	reciter := chattest.Reciter{
 		Template: template, End: m.End, Markers: m.Markers, Merges: m.Merges,
 		Metadata: gguf.Metadata{}, Tensors: m.Tensors,
@@ -111,7 +103,7 @@ func (m caseModel) file(t *testing.T, template string) *gguf.File {
 	for key, value := range m.Metadata {
 		reciter.Metadata[key] = metadataValue(value)
 	}
-	return reciter.File(t)
+	return reciter
 }
 
 // metadataValue gives a value from JSON the type that it has in a GGUF file.
@@ -137,13 +129,7 @@ func metadataValue(value any) any {
 	return value
 }
 
-// faults returns what the server did in place of the right behaviour.
-func (c reportedCase) faults(t *testing.T, template string) (faults []string) {
-	m, err := model.Load(t.Context(), c.Model.file(t, template), model.Options{})
-	if err != nil {
-		return []string{err.Error()}
-	}
-	t.Cleanup(func() { require.NoError(t, m.Close()) })
+func (c reportedCase) check(t *testing.T, m *model.Model) {
 	s := start(t, m, Options{})
 
 	expect := object{"status": 200}
@@ -156,12 +142,11 @@ func (c reportedCase) faults(t *testing.T, template string) (faults []string) {
 		summary := throughJSON(t, summarize(t, status, text))
 		for key, want := range expect {
 			path, test, _ := strings.Cut(key, " ")
-			if got := follow(summary, path); !passes(test, got, throughJSON(t, want)) {
-				faults = append(faults, fmt.Sprintf("%s %v: got %#v in %.400s", key, want, got, text))
-			}
+			got := follow(summary, path)
+			assert.True(t, passes(test, got, throughJSON(t, want)),
+				"%s\n%s %v: got %#v in %.400s", c.Right, key, want, got, text)
 		}
 	}
-	return faults
 }
 
 func (c reportedCase) requests() []object {

@@ -6,7 +6,7 @@ import (
 	"prism/internal/jsonvalue"
 )
 
-// maxObjects bounds the alternatives at the root of a schema. With more, its parameters are left free.
+// maxObjects bounds the alternatives at the root of a schema. With more, they are not enforced.
 const maxObjects = 64
 
 // A schema is a tool's parameters, read just far enough for a form that writes them one by one.
