@@ -33,6 +33,16 @@ var shortNames = map[string]string{
 // ShortNames lists the short names of the published Bonsai models.
 func ShortNames() []string { return slices.Sorted(maps.Keys(shortNames)) }
 
+// ShortName returns the short name of a repository, or "" if it has none.
+func ShortName(repo string) string {
+	for name, named := range shortNames {
+		if strings.EqualFold(named, repo) {
+			return name
+		}
+	}
+	return ""
+}
+
 const mainRevision = "main"
 
 // A reference is a parsed name: either a file, or a source and what is wanted of it.

@@ -119,8 +119,11 @@ func (m *Model) setVision(file *gguf.File, options VisionOptions) error {
 // projector can make see.
 func (m *Model) ImagePlaceholder() (token int32, ok bool) {
 	token, ok = m.tokenizer.Lookup(arch.ImagePlaceholder)
-	return token, ok && m.info.Architecture == arch.Qwen35
+	return token, ok && m.info.CouldSee()
 }
+
+// CouldSee reports whether the model is of a kind that takes a vision projector.
+func (i Info) CouldSee() bool { return i.Architecture == arch.Qwen35 && i.Purpose == ForText }
 
 // SeesImages reports whether the model has a projector.
 func (m *Model) SeesImages() bool { return m.vision.Load() != nil }

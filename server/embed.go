@@ -73,7 +73,7 @@ func (s *Server) answerWith(
 	x *exchange, name string, purpose model.Purpose, keepLoaded *time.Duration,
 	compute func(*servedModel) (any, error),
 ) error {
-	found, err := s.findModel(name)
+	found, err := s.findModelFor(purpose, name)
 	if err != nil {
 		return err
 	}

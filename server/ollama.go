@@ -11,8 +11,8 @@ import (
 func (s *Server) addOllamaRoutes() {
 	for _, r := range []route{
 		{method: http.MethodGet, pattern: "/api/version", handle: ollamaVersion},
-		{method: http.MethodGet, pattern: "/api/tags", handle: s.listForOllama(ollama.Tags)},
-		{method: http.MethodGet, pattern: "/api/ps", handle: s.listForOllama(ollama.Running)},
+		{method: http.MethodGet, pattern: "/api/tags", handle: s.list(ollama.Tags)},
+		{method: http.MethodGet, pattern: "/api/ps", handle: s.list(ollama.Running)},
 		{method: http.MethodPost, pattern: "/api/show", handle: s.describeForOllama(ollama.Show)},
 		{method: http.MethodPost, pattern: "/api/pull", handle: s.describeForOllama(ollama.Pulled)},
 		{pattern: "/api/", handle: notAnOllamaRoute},
@@ -23,16 +23,6 @@ func (s *Server) addOllamaRoutes() {
 }
 
 func ollamaVersion(x *exchange) error { return x.writer.Send(ollama.Version()) }
-
-func (s *Server) listForOllama(word func([]wire.Model) any) func(*exchange) error {
-	return func(x *exchange) error {
-		models, err := s.listModels()
-		if err != nil {
-			return err
-		}
-		return x.writer.Send(word(models))
-	}
-}
 
 func (s *Server) describeForOllama(word func(wire.Model) any) func(*exchange) error {
 	return func(x *exchange) error {

@@ -17,11 +17,12 @@ const (
 	DefaultKeepAlive     = 10 * time.Second
 	DefaultClientTimeout = 30 * time.Second
 	DefaultDrain         = 2 * time.Minute
+	DefaultKeepLoaded    = 30 * time.Minute
 )
 
 // Options configures a Server. The zero value serves this machine only.
 type Options struct {
-	// Name is the model's id in replies. Requests may name any model.
+	// Name is the id in replies of a server's only model. Requests may then name any model.
 	Name string
 	// APIKey, if set, must be sent as a bearer token to every route but /health. Without one, only requests
 	// from this machine to a loopback address or to localhost are served.
@@ -45,6 +46,14 @@ type Options struct {
 	// Defaults apply where a request says nothing: its Thinking, Effort, ReasoningBudget, Sampling,
 	// MaxTokens, Stop and TemplateArgs.
 	Defaults chat.Options
+
+	// Load configures the models that the server opens itself, from Sources. Its MemoryBytes is the budget for
+	// all of them together.
+	Load model.Options
+	// Vision configures their projectors.
+	Vision model.VisionOptions
+	// KeepLoaded is how long one of them stays in memory unused. Negative means until its room is needed.
+	KeepLoaded time.Duration
 
 	// KeepAlive is how often a stream with nothing to say sends its protocol's sign of life.
 	KeepAlive time.Duration
@@ -71,6 +80,7 @@ func (o Options) withDefaults() (Options, error) {
 	o.KeepAlive = cmp.Or(o.KeepAlive, DefaultKeepAlive)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, DefaultClientTimeout)
 	o.Drain = cmp.Or(o.Drain, DefaultDrain)
+	o.KeepLoaded = cmp.Or(o.KeepLoaded, DefaultKeepLoaded)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o, nil
 }

@@ -32,8 +32,8 @@ func (s *Server) addRoutes() {
 		{method: http.MethodPost, pattern: "/detokenize", handle: s.detokenize},
 		{method: http.MethodGet, pattern: "/tokenizer_info", handle: s.tokenizerInfo},
 		{method: http.MethodGet, pattern: "/props", handle: s.properties},
-		{method: http.MethodGet, pattern: "/v1/models", handle: s.describe(openai.Models)},
-		{method: http.MethodGet, pattern: "/v1/models/{id...}", handle: s.describe(openai.Model)},
+		{method: http.MethodGet, pattern: "/v1/models", handle: s.list(openai.Models)},
+		{method: http.MethodGet, pattern: "/v1/models/{id...}", handle: s.describeModel},
 		{method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve},
 		{method: http.MethodGet, pattern: healthPath, handle: s.health},
 		{pattern: "/", handle: notFound},
@@ -140,29 +140,40 @@ func (s *Server) withModel(x *exchange, name string, use func(*servedModel) erro
 	return use(served)
 }
 
-// health says whether a request could be answered now, were there room for it.
+// health says whether a request could be answered now, were there room for it. One of several models is
+// simply loaded again if its file changes.
 func (s *Server) health(x *exchange) error {
-	served, err := s.findModel("")
+	c, err := s.readyCatalog()
 	if err != nil {
 		return err
 	}
-	if err := served.model.Health(); err != nil {
-		// The cause may name a path, and this route needs no key.
-		x.notes = []any{"error", err}
-		return wire.Unavailable("model_unusable", "the model's file has changed; restart the server")
+	if c.given {
+		if err := c.entries[0].stay.served.model.Health(); err != nil {
+			// The cause may name a path, and this route needs no key.
+			x.notes = []any{"error", err}
+			return wire.Unavailable("model_unusable", "the model's file has changed; restart the server")
+		}
 	}
 	return x.writer.Send(map[string]string{"status": "ok"})
 }
 
-// describe returns a handler that answers with a protocol's wording of the model.
-func (s *Server) describe(word func(wire.Model) any) func(*exchange) error {
+// list returns a handler that answers with a protocol's wording of the models.
+func (s *Server) list(word func([]wire.Model) any) func(*exchange) error {
 	return func(x *exchange) error {
-		served, err := s.findModel("")
+		models, err := s.listModels()
 		if err != nil {
 			return err
 		}
-		return x.writer.Send(word(served.description))
+		return x.writer.Send(word(models))
 	}
+}
+
+func (s *Server) describeModel(x *exchange) error {
+	found, err := s.findModel(x.request.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return x.writer.Send(openai.Model(found.describe()))
 }
 
 func notFound(*exchange) error {

@@ -23,7 +23,7 @@ const (
 )
 
 func (s *testServer) systemTurnTokens() int {
-	return len(s.served.Load().model.Tokenizer().EncodeSpecial(systemTurn))
+	return len(s.onlyModel().model.Tokenizer().EncodeSpecial(systemTurn))
 }
 
 // onEachKind runs a test on a dense model, whose state can be cut anywhere, and on a hybrid one.
@@ -142,7 +142,7 @@ func TestFollowUpsReuseTheirHistory(t *testing.T) {
 		messages := []object{{"role": "system", "content": beforePIN}}
 		prompt := beforePIN
 		// A random model would as soon end its turn with a token that the template does not write.
-		endOfTurn, _ := s.served.Load().model.Tokenizer().Lookup("<|im_end|>")
+		endOfTurn, _ := s.onlyModel().model.Tokenizer().Lookup("<|im_end|>")
 		bias := map[int32]int{endOfTurn: 100}
 		var lastChat, lastRaw result
 		for turn := range 5 {
@@ -195,7 +195,7 @@ func TestARetryStartsFromTheFinishedPartOfAnAbandonedPrompt(t *testing.T) {
 	onEachKind(t, Options{Session: model.SessionOptions{BatchSize: 16}}, func(t *testing.T, s *testServer) {
 		text := strings.Repeat("x", 200)
 		// HTTP shows no progress, so the first request is made as the server would make it.
-		assistant := s.assistantFor(s.served.Load(), wire.Client{}, &wire.Request{})
+		assistant := s.assistantFor(s.onlyModel(), wire.Client{}, &wire.Request{})
 		finished := 0
 		messages := []chat.Message{chat.User(text)}
 		for event, err := range assistant.Reply(t.Context(), messages, chat.Options{}) {

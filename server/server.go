@@ -1,4 +1,4 @@
-// Package server serves a model through OpenAI's, Anthropic's and Ollama's HTTP APIs.
+// Package server serves models through OpenAI's, Anthropic's and Ollama's HTTP APIs.
 //
 // A request goes one way: access (access.go), admission (queue.go), decoding by its protocol, preparation by
 // package chat, a place among the running replies, and generation (generate.go), whose events the protocol
@@ -8,8 +8,6 @@
 package server
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -19,7 +17,7 @@ import (
 	"prism/server/internal/wire"
 )
 
-// Server is an http.Handler for one model.
+// Server is an http.Handler for one model, or for several.
 type Server struct {
 	options Options
 	keys    []wire.Client
@@ -27,14 +25,14 @@ type Server struct {
 	origins []string // of the web pages that are let in
 	queue   *queue
 	metrics *metrics
-	served  atomic.Pointer[servedModel] // nil until SetModel
+	catalog atomic.Pointer[catalog] // nil until SetModel or SetSources
 }
 
 // A servedModel is a model that is ready for requests.
 type servedModel struct {
 	model       *model.Model
 	assistant   *chat.Assistant // nil if the model embeds or reranks
-	scope       model.Scope // the one that the caller gave, within which those of requests lie
+	scope       model.Scope     // the one that the caller gave, within which those of requests lie
 	description wire.Model
 }
 
@@ -51,7 +49,7 @@ func New(m *model.Model, o Options) (*Server, error) {
 }
 
 // NewLoading returns a server that can listen while its model is still being fetched or opened. Until
-// SetModel is called, /health and the routes that need the model answer 503.
+// SetModel or SetSources is called, /health and the routes that need the model answer 503.
 func NewLoading(o Options) (*Server, error) {
 	o, err := o.withDefaults()
 	if err != nil {
@@ -76,27 +74,33 @@ func NewLoading(o Options) (*Server, error) {
 // SetModel gives a server from NewLoading its model, which must stay open while it is used. sessions takes
 // the place of Options.Session, since adapters can be opened only once the model is.
 func (s *Server) SetModel(m *model.Model, sessions model.SessionOptions) error {
-	assistant, contextSize, err := newAssistant(m, sessions)
+	served, err := newServedModel(s.options.Name, m, sessions)
 	if err != nil {
 		return err
 	}
-	served := &servedModel{
+	c := &catalog{options: &s.options, given: true}
+	c.entries = []*entry{{catalog: c, stay: &stay{served: served}}}
+	return s.setCatalog(c)
+}
+
+func newServedModel(name string, m *model.Model, sessions model.SessionOptions) (*servedModel, error) {
+	assistant, contextSize, err := newAssistant(m, sessions)
+	if err != nil {
+		return nil, err
+	}
+	return &servedModel{
 		model:     m,
 		assistant: assistant,
 		scope:     sessions.Scope,
 		description: wire.Model{
-			Name:       s.options.Name,
+			Name:       name,
 			Info:       m.Info(),
 			SeesImages: m.SeesImages(),
 			Context:    contextSize,
 			Loaded:     time.Now(),
 			Vocabulary: m.Tokenizer(),
 		},
-	}
-	if !s.served.CompareAndSwap(nil, served) {
-		return errors.New("the server already has a model")
-	}
-	return nil
+	}, nil
 }
 
 // newAssistant also returns the context that is served. A model that embeds or reranks has only that.
@@ -110,34 +114,6 @@ func newAssistant(m *model.Model, sessions model.SessionOptions) (*chat.Assistan
 		return nil, 0, err
 	}
 	return assistant, assistant.Context(), nil
-}
-
-// findModel returns the model that answers to a name, which with one model is any name.
-func (s *Server) findModel(string) (*servedModel, error) {
-	served := s.served.Load()
-	if served == nil {
-		return nil, wire.Unavailable("model_loading", "the model is still being downloaded or loaded")
-	}
-	return served, nil
-}
-
-// listModels describes the models that requests can name.
-func (s *Server) listModels() ([]wire.Model, error) {
-	served, err := s.findModel("")
-	if err != nil {
-		return nil, err
-	}
-	return []wire.Model{served.describe()}, nil
-}
-
-func (m *servedModel) describe() wire.Model { return m.description }
-
-// acquire keeps the model in memory until release is called. The one model is always there.
-func (m *servedModel) acquire(
-	context.Context,
-	*time.Duration,
-) (served *servedModel, release func(), err error) {
-	return m, func() {}, nil
 }
 
 // ServeHTTP answers one request.

@@ -71,6 +71,8 @@ func listen(t testing.TB, s *Server) *testServer {
 	return &testServer{Server: s, t: t, url: listening.URL}
 }
 
+func (s *testServer) onlyModel() *servedModel { return s.catalog.Load().entries[0].stay.served }
+
 // say returns a chat request with one message and more fields.
 func say(text string, fields ...any) object {
 	body := object{"messages": []object{{"role": "user", "content": text}}}

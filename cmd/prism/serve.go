@@ -8,9 +8,9 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,16 +32,25 @@ type serveCommand struct {
 func init() {
 	var c serveCommand
 	cmd := &cobra.Command{
-		Use:   "serve MODEL",
-		Short: "Serve a model through OpenAI's, Anthropic's and Ollama's HTTP APIs",
-		Long: `Serve a model through OpenAI's, Anthropic's and Ollama's HTTP APIs.
+		Use:   "serve [MODEL...]",
+		Short: "Serve models through OpenAI's, Anthropic's and Ollama's HTTP APIs",
+		Long: `Serve models through OpenAI's, Anthropic's and Ollama's HTTP APIs.
+
+One MODEL loads at once and answers to any name. Several, or without MODEL all
+in the cache, load when a request names them and unload when they are idle.
 
 The sampling and reasoning flags are defaults, which a request may override.
 Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 		Example: "  prism serve bonsai-8b\n" +
+			"  prism serve bonsai-8b bonsai-1.7b --keep-alive 1h\n" +
 			"  " + apiKeyVariable + "=secret prism serve bonsai-8b --host 0.0.0.0",
-		Args: arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkFlagsSuit(cmd, len(args) == 1); err != nil {
+				return err
+			}
+			return c.run(cmd.Context(), args)
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&c.host, "host", "127.0.0.1",
@@ -60,14 +69,41 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 		"most requests that wait; more are answered 503")
 	flags.DurationVar(&c.options.Drain, "drain", server.DefaultDrain,
 		"how long requests in progress may take after a signal")
+	flags.DurationVar(&c.options.KeepLoaded, "keep-alive", server.DefaultKeepLoaded,
+		"how long one of several models stays loaded unused; -1s is until its room is needed")
 	c.reply.register(cmd)
 	c.vision.register(cmd)
 	c.model.registerGeneration(cmd)
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return completeModel(cmd, nil, typed) // every argument is a model
+	}
 	root.AddCommand(cmd)
 }
 
-func (c *serveCommand) run(ctx context.Context, name string) error {
-	options, err := c.serverOptions(name)
+// checkFlagsSuit refuses the flags that mean nothing with that many models.
+func checkFlagsSuit(cmd *cobra.Command, single bool) error {
+	if single {
+		if cmd.Flags().Changed("keep-alive") {
+			return usageError(
+				cmd,
+				errors.New("--keep-alive is for several models; a single one stays loaded"),
+			)
+		}
+		return nil
+	}
+	for _, name := range []string{"alias", "lora", "lora-scale", "mmproj", "draft", "chat-template-file"} {
+		if cmd.Flags().Changed(name) {
+			return usageError(
+				cmd,
+				fmt.Errorf("--%s belongs to one model, so it needs exactly one MODEL", name),
+			)
+		}
+	}
+	return nil
+}
+
+func (c *serveCommand) run(ctx context.Context, names []string) error {
+	options, err := c.serverOptions(names)
 	if err != nil {
 		return err
 	}
@@ -85,12 +121,21 @@ func (c *serveCommand) run(ctx context.Context, name string) error {
 	served := make(chan error, 1)
 	go func() { served <- s.Serve(ctx, listener) }()
 
-	m, err := c.model.open(ctx, name)
+	wait := func(models ...string) error {
+		url := "http://" + listener.Addr().String() + "/v1"
+		options.Logger.Info("serving", "model", strings.Join(models, ","), "url", url)
+		return <-served
+	}
+	if len(names) != 1 {
+		return c.serveSeveral(ctx, s, names, options.Logger, wait)
+	}
+
+	m, err := c.model.open(ctx, names[0])
 	if err != nil {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	if err := c.vision.enable(ctx, m, name, options.Logger); err != nil {
+	if err := c.vision.enable(ctx, m, names[0], options.Logger); err != nil {
 		return err
 	}
 	sessions, err := c.model.sessionOptions(m)
@@ -100,8 +145,29 @@ func (c *serveCommand) run(ctx context.Context, name string) error {
 	if err := s.SetModel(m, sessions); err != nil {
 		return err
 	}
-	options.Logger.Info("serving", "model", options.Name, "url", "http://"+listener.Addr().String()+"/v1")
-	return <-served
+	return wait(options.Name)
+}
+
+// serveSeveral serves the named models, or with no names those in the cache, until wait returns.
+func (c *serveCommand) serveSeveral(
+	ctx context.Context, s *server.Server, names []string, logger *slog.Logger, wait func(...string) error,
+) error {
+	sources, err := c.namedSources(ctx, names)
+	if len(names) == 0 {
+		sources, err = c.cachedSources(ctx, logger)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.SetSources(sources); err != nil {
+		return err
+	}
+	defer func() { _ = s.Close() }()
+	var models []string
+	for _, source := range sources {
+		models = append(models, source.Name)
+	}
+	return wait(models...)
 }
 
 func (c *serveCommand) listen(ctx context.Context, keys []string) (net.Listener, error) {
@@ -113,7 +179,7 @@ func (c *serveCommand) listen(ctx context.Context, keys []string) (net.Listener,
 	return listener, err
 }
 
-func (c *serveCommand) serverOptions(name string) (options server.Options, err error) {
+func (c *serveCommand) serverOptions(names []string) (options server.Options, err error) {
 	options = c.options
 	if options.Parallel < 1 || options.Queue < 0 || options.Drain <= 0 {
 		return options, errors.New("--parallel and --drain must be above 0, and --queue at least 0")
@@ -127,7 +193,13 @@ func (c *serveCommand) serverOptions(name string) (options server.Options, err e
 	if options.Queue == 0 { // which the options would take for the default
 		options.Queue = -1
 	}
-	options.Name = cmp.Or(options.Name, strings.TrimSuffix(filepath.Base(name), ".gguf"))
+	if len(names) == 1 {
+		options.Name = cmp.Or(options.Name, servedName(names[0]))
+	}
+	options.KeepLoaded = cmp.Or(options.KeepLoaded, time.Nanosecond) // 0 would be taken for the default
+	options.Load = c.model.options
+	options.Session = c.model.session
+	options.Vision = c.vision.options
 	options.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	options.APIKeys, err = c.apiKeys()
 	if err != nil {

@@ -126,3 +126,22 @@ func TestHealthAnswersDuringADownload(t *testing.T) {
 	<-exited
 	assert.Equal(t, exitInterrupted, command.ProcessState.ExitCode())
 }
+
+func TestServeSeveralModelsByName(t *testing.T) {
+	_, url := serve(t, denseModel, hybridModel)
+	for name, want := range map[string]int{
+		servedName(denseModel):  http.StatusOK,
+		servedName(hybridModel): http.StatusOK,
+		"owner/repo":            http.StatusNotFound,
+	} {
+		response, err := complete(t, url, "secret", `{"model": "`+name+`", "prompt": "a", "max_tokens": 1}`)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		assert.Equal(t, want, response.StatusCode, name)
+	}
+}
+
+func TestACachedModelAnswersToItsShorterNames(t *testing.T) {
+	assert.Subset(t, otherNames("prism-ml/Bonsai-8B-gguf:Q1_0"),
+		[]string{"prism-ml/Bonsai-8B-gguf", "Bonsai-8B-gguf:Q1_0", "bonsai-8b", "bonsai-8b:Q1_0"})
+}

@@ -6,6 +6,7 @@
 package openai
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -68,11 +69,17 @@ func Model(m wire.Model) any {
 	return object{
 		"id":            m.Name,
 		"object":        "model",
-		"created":       m.Loaded.Unix(),
+		"created":       cmp.Or(m.Modified, m.Loaded).Unix(),
 		"owned_by":      "prism",
 		"max_model_len": m.Context,
 	}
 }
 
-// Models lists the model, for GET /v1/models.
-func Models(m wire.Model) any { return object{"object": "list", "data": []any{Model(m)}} }
+// Models lists the models, for GET /v1/models.
+func Models(models []wire.Model) any {
+	var data []any
+	for _, m := range models {
+		data = append(data, Model(m))
+	}
+	return object{"object": "list", "data": data}
+}
