@@ -25,6 +25,7 @@ type format struct {
 	maskAll     *mask // hides markers such as <think> too
 
 	// These are learned by trying the template.
+	needsToolList   bool // it fails unless tools is a list, as a tool_use template may
 	showsSystem     bool // a system message that comes first
 	showsLateSystem bool
 	tools           toolSupport

@@ -31,6 +31,9 @@ func (f *format) probe(info model.Info) error {
 	p := prober{format: f}
 	question := User(probeQuestion)
 	answer := Message{Role: RoleAssistant, Content: probeAnswer}
+	if p.try(Options{}, question) == "" {
+		f.needsToolList = p.try(Options{TemplateArgs: map[string]any{"tools": []any{}}}, question) != ""
+	}
 	// Some templates refuse a system message, and some leave it out.
 	f.showsSystem = p.showsNote(Options{}, System(probeNote), question)
 	f.showsLateSystem = p.showsNote(Options{}, question, answer, System(probeNote), question)

@@ -84,6 +84,12 @@ func TestToolsThatTheTemplateFailsOnAreDescribed(t *testing.T) {
 	assert.Contains(t, p.text, `{"name": "sh"`)
 }
 
+func TestATemplateThatExpectsToolsWorksWithoutThem(t *testing.T) {
+	f := testFormat(t, "{{ tools | length }} tools\n"+chattest.Plain)
+	text := rendered(t, f, []Message{System("a"), User("b")}, Options{})
+	assert.Contains(t, text, "0 tools\n<|im_start|>system\na<|im_end|>")
+}
+
 func TestADescribedCallIsBoundWhereverItsMarkerIsSpelled(t *testing.T) {
 	a := reciting(t, chattest.Reciter{Markers: []string{}, Steps: [][]string{
 		{"Ok. <tool"}, {"_call>"},

@@ -62,6 +62,9 @@ func (f *format) settings(o Options) map[string]jinja.Value {
 	variables := map[string]jinja.Value{
 		"tools": nil, "documents": nil, "add_generation_prompt": true, "bos_token": "", "eos_token": "",
 	}
+	if f.needsToolList {
+		variables["tools"] = []jinja.Value{}
+	}
 	if id, ok := f.tokenizer.BOS(); ok {
 		variables["bos_token"] = f.tokenizer.Spelling(id)
 	}

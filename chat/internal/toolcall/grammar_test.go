@@ -84,6 +84,7 @@ func TestNoCallsBarsExactlyTheStartsOfCalls(t *testing.T) {
 		assert.Equal(t, !begins, llama.Matches(text))
 	})
 	assert.False(t, XML.NoCalls().Matches("a <<tool_call>"))
+	assert.True(t, XML.NoCalls().Matches(strings.Repeat("a long <text> ", 20_000)))
 }
 
 func TestASpelledMarkerBindsWhatFollowsIt(t *testing.T) {
