@@ -1,4 +1,5 @@
-// Package model runs llama, qwen2, qwen3 and qwen35 models from GGUF files.
+// Package model runs llama, qwen2, qwen3 and qwen35 models from GGUF files, and bert for [Model.Embed] and
+// [Model.Rerank].
 //
 // A [Model] holds weights and is safe for concurrent use. A [Session] holds one sequence. Sessions that are
 // used from different goroutines share forward steps and memory by themselves.

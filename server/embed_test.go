@@ -59,7 +59,11 @@ func TestEveryEmbeddingRouteGivesTheModelsVectors(t *testing.T) {
 	}
 	assert.Equal(t, map[string]int{"prompt_tokens": 5 + 8 + 40, "total_tokens": 53}, floats.Usage)
 
-	packed := succeed[embeddingList[[]byte]](s, embeddingsPath, object{"input": "one", "encoding_format": "base64"})
+	packed := succeed[embeddingList[[]byte]](
+		s,
+		embeddingsPath,
+		object{"input": "one", "encoding_format": "base64"},
+	)
 	wantBytes, _ := binary.Append(nil, binary.LittleEndian, want.Vectors[0])
 	assert.Equal(t, wantBytes, packed.Data[0].Embedding)
 	short := succeed[embeddingList[[]float32]](s, embeddingsPath, object{"input": "one", "dimensions": 1})
@@ -70,7 +74,11 @@ func TestEveryEmbeddingRouteGivesTheModelsVectors(t *testing.T) {
 		Embedding  []float32
 	}
 	assert.Equal(t, want.Vectors, succeed[ollamaReply](s, "/api/embed", object{"input": texts}).Embeddings)
-	assert.Equal(t, want.Vectors[2], succeed[ollamaReply](s, "/api/embeddings", object{"prompt": long}).Embedding)
+	assert.Equal(
+		t,
+		want.Vectors[2],
+		succeed[ollamaReply](s, "/api/embeddings", object{"prompt": long}).Embedding,
+	)
 	assert.Equal(t, [][]float32{}, succeed[ollamaReply](s, "/api/embed", object{"input": ""}).Embeddings)
 	assert.Equal(t, []any{"embedding"}, succeed[object](s, "/api/show", object{})["capabilities"])
 	for _, path := range []string{"/props", "/health", "/v1/models", "/tokenizer_info"} {
