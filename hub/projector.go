@@ -33,7 +33,7 @@ func CachedProjector(name string, options Options) string {
 	return s.cachedProjector(ref.selector)
 }
 
-// ResolveProjector is like [Resolve] for the model's vision projector. It prefers Q8_0, which is the fastest,
+// ResolveProjector is like [Resolve] for the model's vision projector. It prefers Q8_0, which is the smallest,
 // and downloads from the commit that the cached model is at. For a model in safetensors, it converts one.
 func ResolveProjector(ctx context.Context, name string, options Options) (string, error) {
 	if path := CachedProjector(name, options); path != "" {
@@ -206,14 +206,14 @@ func chooseProjector(names []string, model string) string {
 	if len(candidates) == 0 {
 		return ""
 	}
-	slower := func(name string) int {
+	larger := func(name string) int {
 		if strings.Contains(strings.ToUpper(baseName(name)), "Q8_0") {
 			return 0
 		}
 		return 1
 	}
 	best := slices.MinFunc(candidates, func(a, b string) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(slower(a), slower(b)), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(larger(a), larger(b)), cmp.Compare(a, b))
 	})
 	isRival := func(name string) bool { return bareName(name) != bareName(best) }
 	if rank(best) == namedOtherwise && slices.ContainsFunc(candidates, isRival) {

@@ -120,10 +120,6 @@ func (l *projectorLoader) norm(name string) layerNorm {
 
 func (l *projectorLoader) layer(prefix string) visionLayer {
 	qkv := l.split(prefix+arch.VisionQKV, 3, false)
-	// A file has these weights as F16, though its others are Q8_0, if their rows are no whole blocks. Padding
-	// lets them use integer products like the rest.
-	up, down := l.tensor(prefix+arch.VisionUp+".weight"), l.tensor(prefix+arch.VisionDown+".weight")
-	padDown := !l.packer.Exact && up.Type == gguf.Q8_0 && down.Columns()%gguf.Q8_0.BlockWeights() != 0
 	return visionLayer{
 		attentionNorm:   l.norm(prefix + arch.VisionAttentionNorm),
 		query:           qkv[0],
@@ -132,23 +128,31 @@ func (l *projectorLoader) layer(prefix string) visionLayer {
 		output:          l.affine(prefix + arch.VisionAttentionOutput),
 		feedForwardNorm: l.norm(prefix + arch.VisionFeedForwardNorm),
 		up:              l.affine(prefix + arch.VisionUp),
-		down:            l.split(prefix+arch.VisionDown, 1, padDown)[0],
+		down:            l.split(prefix+arch.VisionDown, 1, true)[0],
 	}
 }
 
 func (l *projectorLoader) affine(name string) affine { return l.split(name, 1, false)[0] }
 
-// split reads a matrix as equal runs of its rows. asBytes rounds them to Q8_0.
-func (l *projectorLoader) split(name string, count int, asBytes bool) []affine {
+// split reads a matrix as equal runs of its rows. padded adds columns of zeros up to [paddedWidth].
+func (l *projectorLoader) split(name string, count int, padded bool) []affine {
 	tensor := l.tensor(name + ".weight")
 	bias := l.floats(name + ".bias")
 	summed := sumRows(tensor, l.file.Data(tensor))
-	spec := prism.MatrixSpec{Type: tensor.Type, Rows: tensor.Rows() / count, Columns: tensor.Columns()}
+	spec := prism.MatrixSpec{
+		Type:    tensor.Type,
+		Rows:    tensor.Rows() / count,
+		Columns: tensor.Columns(),
+		Words:   true,
+	}
 	var data io.ReaderAt = summed
-	if asBytes {
-		data = paddedRows{tensor: tensor, data: summed}
-		spec.Type = gguf.Q8_0
-		spec.Columns = wholeBlocks(spec.Columns)
+	if padded {
+		spec.Columns = paddedWidth(spec.Columns)
+		data = paddedRows{
+			data:        summed,
+			rowBytes:    tensor.RowBytes(),
+			paddedBytes: spec.Type.RowBytes(spec.Columns),
+		}
 	}
 	partBytes := int64(spec.Rows) * int64(spec.Type.RowBytes(spec.Columns))
 	parts := make([]affine, count)
@@ -184,32 +188,27 @@ func (l *projectorLoader) pack(tensor gguf.Tensor, spec prism.MatrixSpec, data i
 	return matrix
 }
 
-// wholeBlocks rounds a number of columns up to what Q8_0 can hold.
-func wholeBlocks(columns int) int {
-	block := gguf.Q8_0.BlockWeights()
+// paddedWidth rounds a number of columns up to what integer products take. The 27B's 4,304 fall short.
+func paddedWidth(columns int) int {
+	const block = 32
 	return (columns + block - 1) / block * block
 }
 
-// paddedRows reads a tensor as Q8_0, with zeros to fill each row's last block. Reads must be of whole rows.
+// paddedRows reads rows with zeros added to each. Reads must be of whole rows.
 type paddedRows struct {
-	tensor gguf.Tensor
-	data   io.ReaderAt
+	data                  io.ReaderAt
+	rowBytes, paddedBytes int
 }
 
 func (r paddedRows) ReadAt(p []byte, offset int64) (int, error) {
-	values := make([]float32, wholeBlocks(r.tensor.Columns()))
-	inBytes, outBytes := r.tensor.RowBytes(), gguf.Q8_0.RowBytes(len(values))
-	count := len(p) / outBytes
-	stored := make([]byte, count*inBytes)
-	if n, err := r.data.ReadAt(stored, offset/int64(outBytes)*int64(inBytes)); n < len(stored) {
+	count := len(p) / r.paddedBytes
+	stored := make([]byte, count*r.rowBytes)
+	if n, err := r.data.ReadAt(stored, offset/int64(r.paddedBytes)*int64(r.rowBytes)); n < len(stored) {
 		return 0, err
 	}
+	clear(p)
 	for i := range count {
-		gguf.Decode(r.tensor.Type, values[:r.tensor.Columns()], stored[i*inBytes:][:inBytes])
-		if !Finite(values...) {
-			return 0, ErrNonFinite
-		}
-		gguf.Encode(gguf.Q8_0, p[i*outBytes:][:outBytes], values)
+		copy(p[i*r.paddedBytes:], stored[i*r.rowBytes:][:r.rowBytes])
 	}
 	return len(p), nil
 }

@@ -52,7 +52,7 @@ func EncodingBytes(c *arch.Projector, tokens int, exact bool) int {
 
 func scratchBytes(c *arch.Projector, patches int, cache prism.Cache) int {
 	everyPatch := 2*alignFloats(c.Width) + alignFloats(c.HeadSize())
-	stagePatch := alignFloats(c.PatchValues()) + 3*alignFloats(c.Width) + wholeBlocks(c.FeedForward)
+	stagePatch := alignFloats(c.PatchValues()) + 3*alignFloats(c.Width) + paddedWidth(c.FeedForward)
 	return 4*(patches*everyPatch+stagePatches*stagePatch) + pagesFor(patches)*cache.PageBytes()
 }
 
@@ -106,7 +106,7 @@ func (e *Encoding) allocate() error {
 	e.normed = take(stagePatches * c.Width)
 	e.keys = take(stagePatches * c.Width)
 	e.values = take(stagePatches * c.Width)
-	e.hidden = take(stagePatches * wholeBlocks(c.FeedForward))
+	e.hidden = take(stagePatches * paddedWidth(c.FeedForward))
 	clear(e.hidden) // nothing writes the padding
 	return nil
 }
@@ -249,11 +249,11 @@ func (e *Encoding) attend(k *prism.Runner, s stretch, layer *visionLayer) {
 }
 
 func (e *Encoding) feedForward(k *prism.Runner, s stretch, layer *visionLayer) {
-	padded := s.in(e.hidden, wholeBlocks(e.Config.FeedForward))
+	padded := s.in(e.hidden, paddedWidth(e.Config.FeedForward))
 	hidden := padded.Columns(0, e.Config.FeedForward)
 	k.Project(e.normalize(k, s, layer.feedForwardNorm), layer.up.into(hidden))
 	k.GELU(hidden, hidden, prism.GELUTanh)
-	k.Project(padded.Columns(0, layer.down.matrix.Columns()), layer.down.addedTo(s.of(e.residual)))
+	k.Project(padded, layer.down.addedTo(s.of(e.residual)))
 }
 
 // merge joins the patches of each token, and turns them into a row of the language model.
