@@ -26,8 +26,9 @@ const (
 	source = "HuggingFaceTB/SmolLM2-135M-Instruct:f16"
 	// maxKL is about what llama.cpp's rounding of inputs costs on these models.
 	maxKL = 0.003
-	// Few tokens, because the scalar kernels take minutes for a few hundred.
-	tokens = 96
+	// Two passages of this length are read. The scalar kernels would take ten minutes, so they read less.
+	passageTokens = 320
+	scalarTokens  = 160
 )
 
 func TestRoundingCostsLittleOnTrainedLowBitWeights(t *testing.T) {
@@ -42,10 +43,17 @@ func TestRoundingCostsLittleOnTrainedLowBitWeights(t *testing.T) {
 				require.NoError(t, writeTwin(sourcePath, path, kind, rotate))
 				assert.Contains(t, answer(t, path, "What is the capital of France?"), "Paris")
 
-				exact := logitsOnProse(t, path, model.Options{Exact: true})
+				exact := logitsOnProse(t, path, model.Options{Exact: true}, 2*passageTokens)
 				for _, isa := range isas {
-					divergence := meanKL(exact, logitsOnProse(t, path, model.Options{ISA: isa}))
-					t.Logf("%v: mean KL %.5f", isa, divergence)
+					tokens := len(exact)
+					if isa == prism.Scalar {
+						tokens = scalarTokens
+					}
+					divergence := meanKL(
+						exact[:tokens],
+						logitsOnProse(t, path, model.Options{ISA: isa}, tokens),
+					)
+					t.Logf("%v: mean KL %.5f over %d tokens", isa, divergence, tokens)
 					assert.LessOrEqual(t, divergence, maxKL, "%v", isa)
 				}
 			})
@@ -70,7 +78,7 @@ func answer(t *testing.T, path, question string) string {
 	return reply.String()
 }
 
-func logitsOnProse(t *testing.T, path string, options model.Options) [][]float32 {
+func logitsOnProse(t *testing.T, path string, options model.Options, tokens int) [][]float32 {
 	m, err := model.Open(t.Context(), path, options)
 	require.NoError(t, err)
 	defer m.Close()
@@ -78,11 +86,16 @@ func logitsOnProse(t *testing.T, path string, options model.Options) [][]float32
 	require.NoError(t, err)
 	text, err := os.ReadFile("../../LICENSE")
 	require.NoError(t, err)
-	prose := m.Tokenizer().Encode(strings.Join(strings.Fields(string(text)), " "))[:tokens]
+	_, terms, found := strings.Cut(string(text), "2. Grant of Copyright License.")
+	require.True(t, found)
+	prose := m.Tokenizer().Encode(strings.Join(strings.Fields(terms), " "))[:tokens]
 	var logits [][]float32
-	for output, err := range session.Evaluate(t.Context(), model.Pass{Tokens: prose, Logits: true}) {
-		require.NoError(t, err)
-		logits = append(logits, slices.Clone(output.Logits))
+	for passage := range slices.Chunk(prose, passageTokens) {
+		require.NoError(t, session.Reset())
+		for output, err := range session.Evaluate(t.Context(), model.Pass{Tokens: passage, Logits: true}) {
+			require.NoError(t, err)
+			logits = append(logits, slices.Clone(output.Logits))
+		}
 	}
 	return logits
 }
