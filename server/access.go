@@ -28,7 +28,7 @@ func digestKeys(keys []string) []wire.Client {
 
 // authorize keeps out other origins' web pages and, by a key or by their address, other machines. It returns
 // the key that the request came with.
-func (s *Server) authorize(r *http.Request) (wire.Client, error) {
+func (s *Server) authorize(r *http.Request, keyless bool) (wire.Client, error) {
 	switch {
 	case sameOrigin.Check(r) != nil && !s.allowsOrigin(r):
 		return wire.Client{}, forbidden(
@@ -36,7 +36,7 @@ func (s *Server) authorize(r *http.Request) (wire.Client, error) {
 		)
 	case len(s.keys) == 0:
 		return wire.Client{}, checkLocal(r)
-	case r.URL.Path == healthPath:
+	case keyless:
 		return wire.Client{}, nil
 	}
 	return s.matchKey(r)

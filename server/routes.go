@@ -12,8 +12,6 @@ import (
 	"prism/server/internal/wire"
 )
 
-const healthPath = "/health"
-
 func (s *Server) addRoutes() {
 	for _, endpoint := range slices.Concat(openai.Endpoints(), anthropic.Endpoints(), ollama.Endpoints()) {
 		s.add(route{
@@ -26,6 +24,7 @@ func (s *Server) addRoutes() {
 	}
 	s.addOllamaRoutes()
 	s.addEmbeddingRoutes()
+	s.addPageRoutes()
 	s.add(route{pattern: "/v1/messages/", handle: notFound, errorBody: anthropic.Error})
 	for _, r := range []route{
 		{method: http.MethodPost, pattern: "/tokenize", handle: s.tokenize},
@@ -35,7 +34,7 @@ func (s *Server) addRoutes() {
 		{method: http.MethodGet, pattern: "/v1/models", handle: s.list(openai.Models)},
 		{method: http.MethodGet, pattern: "/v1/models/{id...}", handle: s.describeModel},
 		{method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve},
-		{method: http.MethodGet, pattern: healthPath, handle: s.health},
+		{method: http.MethodGet, pattern: "/health", handle: s.health, keyless: true},
 		{pattern: "/", handle: notFound},
 	} {
 		r.errorBody = openai.Error
@@ -52,6 +51,10 @@ type route struct {
 	errorBody wire.ErrorBody
 	// takesImages allows a larger body.
 	takesImages bool
+	// keyless routes answer without the API key.
+	keyless bool
+	// frequent routes are called many times beside one reply, so they are logged only when they fail.
+	frequent bool
 }
 
 // An exchange is one request and its response.
@@ -87,7 +90,8 @@ func (s *Server) add(r route) {
 			writer.Fail(err, x.errorBody)
 		}
 		s.metrics.countRequest(r.pattern, writer.Status())
-		if r.method != http.MethodGet || err != nil { // Probes and scrapes would flood the log.
+		floods := r.method == http.MethodGet || r.frequent // as probes and scrapes would
+		if !floods || err != nil {
 			took := time.Since(start).Round(time.Millisecond)
 			line := []any{"route", r.pattern, "status", writer.Status(), "took", took}
 			s.options.Logger.Info("request", append(line, x.notes...)...)
@@ -99,7 +103,7 @@ func (s *Server) answer(x *exchange, r route) (err error) {
 	if s.shareAcrossOrigins(x) {
 		return nil
 	}
-	x.key, err = s.authorize(x.request)
+	x.key, err = s.authorize(x.request, r.keyless)
 	if err != nil {
 		return err
 	}

@@ -122,8 +122,8 @@ func (c *serveCommand) run(ctx context.Context, names []string) error {
 	go func() { served <- s.Serve(ctx, listener) }()
 
 	wait := func(models ...string) error {
-		url := "http://" + listener.Addr().String() + "/v1"
-		options.Logger.Info("serving", "model", strings.Join(models, ","), "url", url)
+		page := "http://" + listener.Addr().String() + "/"
+		options.Logger.Info("serving", "model", strings.Join(models, ","), "url", page+"v1", "page", page)
 		return <-served
 	}
 	if len(names) != 1 {

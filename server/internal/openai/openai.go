@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"prism/model"
 	"prism/server/internal/wire"
 )
 
@@ -72,6 +73,7 @@ func Model(m wire.Model) any {
 		"created":       cmp.Or(m.Modified, m.Loaded).Unix(),
 		"owned_by":      "prism",
 		"max_model_len": m.Context,
+		"writes_text":   m.Info.Purpose == model.ForText,
 	}
 }
 
