@@ -46,6 +46,9 @@ func (c *Conversation) Session() *model.Session { return c.session }
 // Messages returns the conversation so far.
 func (c *Conversation) Messages() []Message { return slices.Clone(c.messages) }
 
+// SetMessages replaces the conversation. What it shares with the one before need not be read again.
+func (c *Conversation) SetMessages(messages []Message) { c.messages = slices.Clone(messages) }
+
 // Send adds a user's message and streams the reply, as Append does.
 func (c *Conversation) Send(ctx context.Context, text string) iter.Seq2[Event, error] {
 	return c.Append(ctx, User(text))

@@ -40,6 +40,9 @@ func (e *ImageError) Error() string { return fmt.Sprintf("image %d: %v", e.Numbe
 // Unwrap returns the cause and [ErrInvalid].
 func (e *ImageError) Unwrap() []error { return []error{e.Err, ErrInvalid} }
 
+// Bytes returns the file that the image was made from, which must not be changed.
+func (i *Image) Bytes() []byte { return i.file.Bytes() }
+
 // Size returns the width and height in pixels, after any EXIF orientation.
 func (i *Image) Size() (width, height int) { return i.file.Size() }
 

@@ -124,3 +124,6 @@ func (f *format) unreadable(err error) error {
 	}
 	return fmt.Errorf("the %s image cannot be read: %w", f.name, err)
 }
+
+// Bytes returns the file as it was given.
+func (f *File) Bytes() []byte { return f.data }
