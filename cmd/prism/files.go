@@ -2,18 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"prism/cmd/prism/internal/console"
 )
@@ -21,7 +16,6 @@ import (
 // stdinPath names standard input wherever a command takes a text file.
 const stdinPath = "-"
 
-const maxTextBytes = 64 << 20
 
 // readText returns a text file, or standard input for "-", without its byte-order mark.
 // Line endings stay as written.
@@ -43,26 +37,9 @@ func readText(ctx context.Context, path string) (string, error) {
 
 func readAll(path string) (string, error) {
 	if path == stdinPath {
-		return decodeText(os.Stdin, fileName(path))
+		return console.DecodeText(os.Stdin, fileName(path))
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }()
-	return decodeText(file, path)
-}
-
-func decodeText(file io.Reader, name string) (string, error) {
-	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, decoder), maxTextBytes+1))
-	switch {
-	case errors.Is(err, encoding.ErrInvalidUTF8):
-		return "", fmt.Errorf("%s is not UTF-8 text at byte %d; save it as UTF-8", name, len(data))
-	case len(data) > maxTextBytes:
-		return "", fmt.Errorf("%s is larger than %s", name, humanize.IBytes(maxTextBytes))
-	}
-	return string(data), err
+	return console.ReadText(path)
 }
 
 // readTexts is readText for the files of a repeated flag, under one limit on their size.
@@ -76,9 +53,9 @@ func readTexts(ctx context.Context, paths ...string) ([]string, error) {
 		}
 		texts[i] = text
 		total += len(text)
-		if total > maxTextBytes {
+		if total > console.MaxTextBytes {
 			return nil, fmt.Errorf("with %s, the text is larger than %s",
-				fileName(path), humanize.IBytes(maxTextBytes))
+				fileName(path), humanize.IBytes(console.MaxTextBytes))
 		}
 	}
 	return texts, nil

@@ -7,27 +7,12 @@ import (
 	"iter"
 	"os"
 	"os/signal"
-	"regexp"
 	"strings"
 
 	"prism/chat"
 	"prism/cmd/prism/internal/terminal"
 	"prism/sample"
 )
-
-const help = `/image   show the model a FILE with your next message
-/undo    forget your last message and its reply
-/retry   answer your last message again
-/clear   forget every turn
-/help    show this list
-/exit    leave, as Ctrl-D does
-Ctrl-C stops a reply.
-Paste text of any length, or type """ before and after several lines.`
-
-var commands = []string{"/image", "/undo", "/retry", "/clear", "/help", "/exit"}
-
-// commandShape tells a command from a message that begins with a path or a comment.
-var commandShape = regexp.MustCompile(`^/[a-z?]+$`)
 
 // Chat converses on the terminal until the user leaves or ctx ends.
 // It takes over Ctrl-C for the rest of the process.
@@ -46,7 +31,7 @@ func (r *Runner) Chat(ctx context.Context, system string) error {
 			return err
 		}
 	}
-	editor, err := terminal.NewEditor(commands...)
+	editor, err := terminal.NewEditor(commandNames()...)
 	if err != nil {
 		return err
 	}
@@ -63,7 +48,10 @@ type dialogue struct {
 	conversation *chat.Conversation
 	printer      *Printer
 	enableVision func(context.Context) error
-	images       []chat.Image // for the next message
+
+	// These wait for the next message.
+	images    []chat.Image
+	documents []string
 }
 
 func (d *dialogue) run(ctx context.Context, read func(context.Context) (string, error)) error {
@@ -87,38 +75,14 @@ func (d *dialogue) run(ctx context.Context, read func(context.Context) (string, 
 func (d *dialogue) handle(ctx context.Context, message string) bool {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	command := strings.TrimSpace(message)
-	if word, file, _ := strings.Cut(command, " "); word == "/image" {
-		d.attach(ctx, strings.TrimSpace(file))
-		return true
-	}
-	switch command {
-	case "":
-	case "/exit", "/bye", "/quit":
+	isCommand, err := d.runCommand(ctx, message)
+	switch {
+	case errors.Is(err, errLeave):
 		return false
-	case "/help", "/?":
-		d.printer.Note(help)
-	case "/undo":
-		if len(d.images) > 0 {
-			d.images = nil
-			d.printer.Note("Dropped the images for the next message.")
-		} else if d.conversation.Undo() {
-			d.printer.Note("Forgot the last turn.")
-		} else {
-			d.printer.Note("There is nothing to undo.")
-		}
-	case "/clear":
-		d.conversation.Clear()
-		d.images = nil
-		d.printer.Note("Forgot every turn.")
-	case "/retry":
-		d.reply(ctx, d.conversation.Retry(ctx))
-	default:
-		if commandShape.MatchString(command) {
-			d.printer.Note("%s is not a command; see /help.", command)
-		} else {
-			d.send(ctx, message)
-		}
+	case err != nil:
+		d.printer.Note("Error: %v", err)
+	case !isCommand && strings.TrimSpace(message) != "":
+		d.send(ctx, message)
 	}
 	return true
 }

@@ -26,25 +26,39 @@ type Printer struct {
 	// Quiet leaves out reasoning and timings.
 	Quiet bool
 
-	answers, notes io.Writer
-	dim            bool
-	progress       *terminal.Progress
-	unfinished     func(string) error // writes to the stream whose last line lacks its end, if any
+	answers, notes                io.Writer
+	dim                           bool
+	progress                      *terminal.Progress
+	unfinished                    *stream // the one whose last line lacks its end, if any
+	answerStream, reasoningStream stream
+}
+
+// A stream is text that arrives in pieces. On a terminal it is wrapped at words; in a pipe it stays as it is.
+type stream struct {
+	target  io.Writer
+	write   func(string) error
+	wrapper terminal.Wrapper
 }
 
 // NewPrinter returns a printer for standard output and standard error, or their stand-ins.
 func NewPrinter(answers, notes io.Writer) *Printer {
-	return &Printer{
+	p := &Printer{
 		answers:  terminal.Guard(answers),
 		notes:    notes,
 		progress: terminal.NewProgress(notes),
 		dim:      terminal.Is(notes) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 	}
+	p.answerStream = stream{target: answers, write: p.writeAnswer}
+	p.reasoningStream = stream{target: notes, write: p.writeNote}
+	return p
 }
 
 // Reply prints a reply as it arrives, and returns how it ended.
 func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) (chat.Done, error) {
 	defer p.endLine()
+	// A code fence that an earlier reply left open ends with it.
+	p.answerStream.wrapper = terminal.Wrapper{}
+	p.reasoningStream.wrapper = terminal.Wrapper{}
 	var done chat.Done
 	reasoned := false // a blank line then sets the answer apart
 	for event, err := range events {
@@ -60,14 +74,14 @@ func (p *Printer) Reply(events iter.Seq2[chat.Event, error]) (chat.Done, error) 
 		case chat.Reasoning:
 			if !p.Quiet {
 				reasoned = true
-				err = p.stream(p.writeNote, string(event))
+				err = p.stream(&p.reasoningStream, string(event))
 			}
 		case chat.Text:
 			if reasoned {
 				p.Note("")
 				reasoned = false
 			}
-			err = p.stream(p.writeAnswer, string(event))
+			err = p.stream(&p.answerStream, string(event))
 		case chat.Done:
 			done = event
 			p.finish(done)
@@ -131,19 +145,24 @@ func rate(tokens int, elapsed time.Duration) string {
 	return fmt.Sprintf(", %.1f tokens/s", float64(tokens)/elapsed.Seconds())
 }
 
-func (p *Printer) stream(write func(string) error, text string) error {
+func (p *Printer) stream(s *stream, text string) error {
+	if p.unfinished != s {
+		p.endLine()
+		// Asked for each line, since the window may have been resized.
+		s.wrapper.Columns = terminal.Columns(s.target)
+	}
 	p.progress.Clear()
-	p.unfinished = write
+	p.unfinished = s
 	if strings.HasSuffix(text, "\n") {
 		p.unfinished = nil
 	}
-	return write(text)
+	return s.write(s.wrapper.Add(text))
 }
 
 func (p *Printer) endLine() {
 	p.progress.Clear()
-	if p.unfinished != nil {
-		_ = p.unfinished("\n")
+	if s := p.unfinished; s != nil {
+		_ = s.write(s.wrapper.Add("\n"))
 		p.unfinished = nil
 	}
 }

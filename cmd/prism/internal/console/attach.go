@@ -10,22 +10,25 @@ import (
 )
 
 // attach keeps the image in a file for the next message.
-func (d *dialogue) attach(ctx context.Context, typed string) {
-	if typed == "" {
-		d.printer.Note("Name a file: /image FILE")
-		return
-	}
+func (d *dialogue) attach(ctx context.Context, typed string) error {
 	image, err := chat.ReadImage(typedPath(typed))
-	if err == nil {
-		err = d.enableVision(ctx)
-	}
 	if err != nil {
-		d.printer.Note("Error: %v", err)
-		return
+		return err
+	}
+	if err := d.enableVision(ctx); err != nil {
+		return err
 	}
 	d.images = append(d.images, image)
 	width, height := image.Picture.Size()
 	d.printer.Note("The image, of %d × %d pixels, goes with your next message.", width, height)
+	return nil
+}
+
+func (d *dialogue) hasAttachments() bool { return len(d.images)+len(d.documents) > 0 }
+
+func (d *dialogue) dropAttachments() {
+	d.images = nil
+	d.documents = nil
 }
 
 // typedPath reads a path as it is typed, or as a terminal writes a file that is dropped on it: in quotes, or
@@ -46,13 +49,12 @@ func typedPath(typed string) string {
 	return path
 }
 
-// send answers a message with the images that wait for it. After an error they go on waiting.
+// send answers a message with the files that wait for it. After an error they go on waiting.
 func (d *dialogue) send(ctx context.Context, text string) {
-	message := chat.User(text)
-	message.Images = d.images
+	message := Prompt{Document: Join(d.documents...), Question: text, Images: d.images}.message()
 	if d.reply(ctx, d.conversation.Append(ctx, message)) {
-		d.images = nil
-	} else if len(d.images) > 0 {
-		d.printer.Note("The images still go with your next message; /undo drops them.")
+		d.dropAttachments()
+	} else if d.hasAttachments() {
+		d.printer.Note("The files still go with your next message; /undo drops them.")
 	}
 }

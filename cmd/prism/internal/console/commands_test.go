@@ -1,0 +1,64 @@
+package console
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"prism/chat"
+)
+
+func TestAMistypedCommandNeverReachesTheModel(t *testing.T) {
+	for _, line := range []string{"/sav x.json", "/Save", " /clear all", "/think maybe", "/load", "/", "/read-file\ta"} {
+		messages, notes := converse(t, line)
+		assert.Equal(t, []chat.Message{chat.System("s")}, messages, line)
+		assert.Contains(t, notes, "Error: ", line)
+	}
+}
+
+func TestSystemAndRead(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a b.txt")
+	require.NoError(t, os.WriteFile(path, []byte("\xef\xbb\xbftea\n"), 0o600))
+	messages, notes := converse(t, "/system", "/system Be\nbrief", "/think off", "/read '"+path+"'", "why?")
+	assert.Equal(
+		t,
+		[]chat.Message{chat.System("Be\nbrief"), chat.User("a b.txt:\n\ntea\n\nwhy?")},
+		messages[:2],
+	)
+	assert.Contains(t, notes, "s\nSet the system prompt.\nThinking is off.")
+
+	messages, _ = converse(t, "/system none", "/read "+path, "/undo", "a")
+	assert.Equal(t, chat.User("a"), messages[0])
+}
+
+func TestSaveAndLoad(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "chat.json")
+	saved, _ := converse(t, "/save "+path, "a", "/save "+path)
+	loaded, _ := converse(t, "b", "/load "+path)
+	assert.Equal(t, saved, loaded)
+
+	for text, cause := range map[string]string{
+		"notes": "is not a saved conversation",
+		`{"format": "prism-conversation", "version": 2, "messages": 1}`: "has version 2",
+	} {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		for _, command := range []string{"/load ", "/save "} {
+			messages, notes := converse(t, command+path)
+			assert.Len(t, messages, 1)
+			assert.Contains(t, notes, cause)
+		}
+		kept, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, text, string(kept))
+	}
+}
+
+// This is as the chat page exports it, and every later release must load it.
+func TestVersion1Loads(t *testing.T) {
+	messages, _ := converse(t, "/load testdata/conversation-v1.json")
+	reply := chat.Message{Role: chat.RoleAssistant, Content: "Hi **there**", Reasoning: "Greet back."}
+	assert.Equal(t, []chat.Message{chat.System("Be brief."), chat.User("hello"), reply}, messages)
+}
