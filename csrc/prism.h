@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 // Changes whenever this file does, or the layout of a cache page or a recurrent state.
-#define PRISM_ABI_VERSION 1
+#define PRISM_ABI_VERSION 2
 
 enum {
     PRISM_PAGE_TOKENS = 64, // tokens in a page of the attention cache

@@ -95,7 +95,9 @@ INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int
 INLINE void stream_strip(table_format f, const strip *work, int tokens) {
     const int64_t groups = work->columns / f.group;
     const int64_t strip_bytes = work->panels * work->panel_bytes;
-    prefetch_range(work->weights, 0, MIN(STREAM_AHEAD, strip_bytes));
+    // A lone token is fastest with fewer fetches under way.
+    const int64_t distance = tokens == 1 ? STREAM_AHEAD * 3 / 4 : STREAM_AHEAD;
+    prefetch_range(work->weights, 0, MIN(distance, strip_bytes));
     for (int64_t panel = 0; panel < work->panels; panel++)
         for (int64_t g = 0; g < groups; g++) {
             const int64_t offset = panel * work->panel_bytes + g * table_block_bytes(f);
@@ -106,7 +108,7 @@ INLINE void stream_strip(table_format f, const strip *work, int tokens) {
                 .totals = (panel_totals *)work->totals + panel * tokens,
             };
             // What follows the strip is probably another thread's, and would only cost bandwidth.
-            const int64_t ahead = offset + STREAM_AHEAD < strip_bytes ? STREAM_AHEAD : 0;
+            const int64_t ahead = offset + distance < strip_bytes ? distance : 0;
             stream_group(f, &tile, tokens, ahead);
         }
 }
@@ -136,6 +138,20 @@ INLINE void multiply_tile(table_format f, const table_tile *tile, const unpacked
     ROLLED_FOR (int s = signed_steps(f); s < f.steps; s++)
         add_unpacked_step(f, tile, group, s, false, tokens, sums);
     add_to_totals(f, tile, tokens, sums);
+}
+
+// Multiplies as many of the tokens that are left as fit a tile. A copy of the code for each count keeps the
+// sums in registers.
+INLINE void multiply_some_tokens(table_format f, const table_tile *tile, const unpacked_group *group,
+                                 int64_t left) {
+    _Static_assert(MAX_TILE_TOKENS == 5, "a case for each count");
+    switch (MIN(left, tile_tokens(f))) {
+    case 1: multiply_tile(f, tile, group, 1); break;
+    case 2: multiply_tile(f, tile, group, 2); break;
+    case 3: multiply_tile(f, tile, group, 3); break;
+    case 4: multiply_tile(f, tile, group, 4); break;
+    case 5: multiply_tile(f, tile, group, 5); break;
+    }
 }
 
 // Walks a strip in bands. A band is as many groups as have their tables in the cache, and every panel is
@@ -194,10 +210,7 @@ INLINE void multiply_groups(table_format f, const strip *work, const table_curso
                 .input_scales = work->rounded.scales + index,
                 .totals = (panel_totals *)work->totals + at->panel * tokens + token,
             };
-            // A copy of the tile's code for each count of tokens keeps its sums in registers.
-            UNROLLED_FOR (int count = tile_tokens(f); count > 0; count--)
-                if (count == MIN(tokens - token, tile_tokens(f)))
-                    multiply_tile(f, &tile, &unpacked[g], count);
+            multiply_some_tokens(f, &tile, &unpacked[g], tokens - token);
         }
 }
 
@@ -220,9 +233,14 @@ INLINE void multiply_in_bands(table_format f, const strip *work) {
 }
 
 INLINE void multiply_tables(table_format f, const strip *work) {
-    UNROLLED_FOR (int tokens = 1; tokens <= STREAMED_TOKENS; tokens++)
-        if (tokens == work->rounded.tokens) stream_strip(f, work, tokens);
-    if (work->rounded.tokens > STREAMED_TOKENS) multiply_in_bands(f, work);
+    _Static_assert(STREAMED_TOKENS == 4, "a case for each count");
+    switch (work->rounded.tokens) {
+    case 1: stream_strip(f, work, 1); break;
+    case 2: stream_strip(f, work, 2); break;
+    case 3: stream_strip(f, work, 3); break;
+    case 4: stream_strip(f, work, 4); break;
+    default: multiply_in_bands(f, work);
+    }
 }
 
 #define X(name, ...) LAYOUT_FUNCTIONS(name, tables, ((table_format){__VA_ARGS__}))

@@ -28,7 +28,10 @@ INLINE void store_some(float *p, vfloat v, int64_t left) {
 
 // Picks lanes of a, and of b from LANES up. Constant indices become the instruction set's own shuffles.
 INLINE vint shuffle(vint a, vint b, vint indices) {
-#ifdef __clang__
+#if defined(__clang__) && LANES == 16
+    // With so many lanes, the loop below is too long for clang to unroll its callers.
+    return (vint)_mm512_permutex2var_epi32((__m512i)a, (__m512i)indices, (__m512i)b);
+#elif defined(__clang__)
     vint picked = {0};
     UNROLLED_FOR (int i = 0; i < LANES; i++)
         picked[i] = indices[i] < LANES ? a[indices[i] % LANES] : b[indices[i] % LANES];

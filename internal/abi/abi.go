@@ -17,7 +17,7 @@ var _ [unsafe.Sizeof(int(0)) - 8]struct{}
 
 // The constants of prism.h.
 const (
-	Version      = 1
+	Version      = 2
 	PackRows     = 192
 	ExactVariant = -1
 	WordsVariant = -2
