@@ -51,7 +51,8 @@ func TestOnlyTheFirstResultsOfAQuestionAskForAnotherCall(t *testing.T) {
 	round := []Message{calling(call), {Role: RoleTool, ToolCallID: "1", Content: "r"}}
 	question := slices.Concat([]Message{User("q")}, round, round)
 	written := resultsAsText(slices.Concat(question, question), 2)
-	for i, reminder := range map[int]string{2: afterFirstResults, 4: afterLaterResults, 7: afterFirstResults} {
+	reminders := map[int]string{2: afterFirstResults, 4: afterLaterResults, 7: afterFirstResults}
+	for i, reminder := range reminders {
 		assert.Equal(t, User("Result of f: r\n\n"+reminder), written[i])
 	}
 }
