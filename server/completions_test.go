@@ -103,6 +103,19 @@ func TestProgressTellsThePlaceInTheQueueAndThenThePrompt(t *testing.T) {
 	assert.GreaterOrEqual(t, again.number("cache"), again.number("total")-1)
 }
 
+func TestProgressTellsOfALoadBeforeTheRequestIsChecked(t *testing.T) {
+	s := startSeveral(t, testSources(), Options{})
+	body := say("Hi", "model", "dense", "max_tokens", 1, "stream", true, "return_progress", true)
+	assert.Equal(t, "dense", s.events(chatPath, body)[0].text("loading.model"))
+	assert.Positive(t, s.events(chatPath, body)[0].number("prompt_progress.total"))
+
+	body["model"] = "hybrid"
+	body["temperature"] = -1
+	events := s.events(chatPath, body)
+	require.Len(t, events, 2)
+	assert.Contains(t, events[1].text("error.message"), "emperature")
+}
+
 func TestPropertiesAndTheTokenizerUnderVLLMsNames(t *testing.T) {
 	m := chattest.Random(t, "qwen3", chattest.Plain)
 	s := start(t, m, Options{Session: model.SessionOptions{Context: 300}})
