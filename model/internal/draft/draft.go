@@ -45,9 +45,9 @@ type Caller interface {
 
 // Drafter is a network that predicts tokens for one sequence, far more cheaply than the model.
 type Drafter interface {
-	// Begin readies it for a round, and reports whether it can predict. cost is that of a prediction, in the
-	// model's steps. End must follow in any case.
-	Begin(ctx context.Context, r *Round, cost float64) (bool, error)
+	// Begin readies it for a round, and reports whether it can predict. It may spend the time of catchUp
+	// predictions on that. End must follow in any case.
+	Begin(ctx context.Context, r *Round, catchUp float64) (bool, error)
 	// Predict returns logits for the token after input, which is the round's history and the guesses so far.
 	// Only the first count are computed. It also returns how long that took.
 	Predict(r *Round, input state.History, count int) ([]float32, time.Duration, error)
@@ -107,14 +107,20 @@ func (g *Guesser) Propose(ctx context.Context, r *Round) []int32 {
 	}
 	if g.fixed > 0 {
 		r.Limit = min(r.Limit, g.fixed)
-		g.predict(ctx, r, len(g.drafters)-1, func() bool { return true })
+		g.predict(ctx, r, len(g.drafters)-1, math.Inf(1), func() bool { return true })
 		return g.settleOn(g.predicted.guesses)
 	}
 
 	g.repeated.guesses = repeat(g.repeated.store[:0], r.History, r.Limit)
 	plan := g.policy.plan(r, g.repeated.guesses, len(g.drafters))
 	if plan.drafter != noDrafter {
-		g.predict(ctx, r, plan.drafter, func() bool { return plan.wantsMore(g.predicted.guesses) })
+		g.predict(
+			ctx,
+			r,
+			plan.drafter,
+			plan.catchUp,
+			func() bool { return plan.wantsMore(g.predicted.guesses) },
+		)
 	}
 	repeated, repeatedGain := plan.worthComputing(plan.history, g.repeated.guesses)
 	predicted, predictedGain := plan.worthComputing(plan.record, g.predicted.guesses)
@@ -134,19 +140,17 @@ func (g *Guesser) settleOn(guesses []guess) []int32 {
 }
 
 // predict takes one guess from a drafter, and then others for as long as more are wanted.
-func (g *Guesser) predict(ctx context.Context, r *Round, index int, wantsMore func() bool) {
+func (g *Guesser) predict(ctx context.Context, r *Round, index int, catchUp float64, wantsMore func() bool) {
 	drafter := g.drafters[index]
 	p := &g.predicted
 	p.record = &g.policy.drafters[index].record
 	p.guesses = p.store[:0]
 	profile := g.policy.drafters[index].Profile
-	cost := g.policy.predictionCost(index)
 	count := profile.commonTokens(r.History, g.policy.vocabulary)
 	if g.fixed > 0 {
-		cost = 0
 		count = int(g.fixedHead * float64(min(profile.Vocabulary, g.policy.vocabulary)))
 	}
-	ready, err := drafter.Begin(ctx, r, cost)
+	ready, err := drafter.Begin(ctx, r, catchUp)
 	defer drafter.End()
 	if !ready || err != nil {
 		return

@@ -14,9 +14,7 @@ const (
 	// batchRows is the most rows in a step of a small model that is catching up.
 	batchRows = 256
 	// rowsForAStep is about how many rows of a large step cost as much as a step of one.
-	rowsForAStep = 6
-	// catchUpShare is the share of a reply's expected time that catching up may take.
-	catchUpShare = 0.25
+	rowsForAStep = 8
 )
 
 var errUnknownToken = errors.New("the small model lacks the token")
@@ -42,8 +40,8 @@ func NewModel(stack *forward.Stack, sequence *state.Sequence, context int) *Mode
 	return &Model{stack: stack, sequence: sequence, context: context}
 }
 
-// Begin implements [Drafter]. It catches up with the history, unless the reply may be too short to repay that.
-func (m *Model) Begin(ctx context.Context, r *Round, cost float64) (bool, error) {
+// Begin implements [Drafter].
+func (m *Model) Begin(ctx context.Context, r *Round, catchUp float64) (bool, error) {
 	m.sequence.Acquire()
 	length := r.History.Len()
 	known := m.follow(r.History, length-1) // the last token is computed for its logits
@@ -68,7 +66,7 @@ func (m *Model) Begin(ctx context.Context, r *Round, cost float64) (bool, error)
 		if behind < state.MaxDecodeRows && end >= length {
 			return true, nil // the first prediction takes those along
 		}
-		if cost*float64(behind)/rowsForAStep > catchUpShare*float64(r.Outlook) {
+		if float64(behind)/rowsForAStep > catchUp {
 			return false, nil
 		}
 		segment := m.segment(goal.History)

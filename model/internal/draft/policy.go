@@ -8,8 +8,13 @@ import (
 
 // All costs here are in steps of one row of the model.
 
-// probeShare is the share of the time that goes to trying a drafter that has not been paying.
-const probeShare = 0.005
+const (
+	// probeShare is the most of the time that goes to the guesses of a drafter that has not been paying.
+	probeShare = 0.005
+	// These are the shares of a reply's expected time that a drafter may spend on catching up with it: if it is expected to pay, and if it is only being tried.
+	catchUpShare      = 0.25
+	probeCatchUpShare = 0.02
+)
 
 // The limits on a run of steps with drafts.
 const firstRun, longestRun = 4, 256
@@ -44,6 +49,14 @@ type drafterRecord struct {
 	idle float64 // the time since it last predicted
 }
 
+// isDue reports whether to try the drafter, in case the text has turned to a kind that it predicts well. The
+// longer it stays wrong, the rarer that is.
+func (d *drafterRecord) isDue() bool {
+	const wrongForGood, maxPatience = 6, 8
+	patience := min(max(d.wrongRun-wrongForGood, 1), maxPatience)
+	return d.idle*probeShare > d.cost*float64(patience)
+}
+
 // NewPolicy returns the policy for a model, given the size of its vocabulary and its drafters.
 func NewPolicy(vocabulary int, drafters ...Profile) *Policy {
 	p := &Policy{vocabulary: vocabulary, steps: newStepCosts(), maxRun: firstRun}
@@ -67,6 +80,8 @@ type plan struct {
 	history record
 	drafter int    // or noDrafter
 	record  record // of that drafter
+	// catchUp is how many predictions' time the drafter may spend on catching up.
+	catchUp float64
 }
 
 // plan weighs what the history offers against what the first drafters usually bring.
@@ -97,16 +112,19 @@ func (p *Policy) plan(r *Round, repeated []guess, drafters int) plan {
 			result.drafter = i
 		}
 		d.idle += result.stepCost[0]
-		if d.idle*probeShare > d.cost {
+		if d.isDue() {
 			due = i
 		}
 	}
-	if due != noDrafter { // the text may have changed to a kind that it predicts well
+	share := catchUpShare
+	if due != noDrafter && due != result.drafter {
 		result.drafter = due
+		share = probeCatchUpShare
 	}
 	if result.drafter != noDrafter {
 		p.drafters[result.drafter].idle = 0
 		result.record = p.drafters[result.drafter].record
+		result.catchUp = share * float64(r.Outlook) / result.record.cost
 	}
 	return result
 }
@@ -167,12 +185,6 @@ func (p *Policy) noteDraft(length int) {
 		p.run = 0
 		p.maxRun = min(2*p.maxRun, longestRun)
 	}
-}
-
-func (p *Policy) predictionCost(drafter int) float64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.drafters[drafter].cost
 }
 
 func (p *Policy) learnOutcome(source *record, made guess, right bool) {

@@ -8,6 +8,7 @@ type record struct {
 	all          tally
 	byConfidence [confidenceLevels]tally
 	cost         float64 // of a guess
+	wrongRun     int     // how many of the latest guesses were wrong
 }
 
 // A tally counts outcomes, the older ones for less.
@@ -25,13 +26,17 @@ func (t *tally) add(right bool) {
 
 // share returns the share that was right, leaning on an expectation while there are few outcomes.
 func (t *tally) share(expected float64) float64 {
-	const weight = 3 // outcomes
+	const weight = 2 // outcomes
 	return (t.right + weight*expected) / (t.total + weight)
 }
 
 func (g guess) level() int { return min(int(g.confidence*confidenceLevels), confidenceLevels-1) }
 
 func (r *record) add(made guess, right bool) {
+	r.wrongRun++
+	if right {
+		r.wrongRun = 0
+	}
 	r.all.add(right)
 	r.byConfidence[made.level()].add(right)
 }
