@@ -73,6 +73,9 @@ func (m *Model) bindDraftFile(path string) error {
 	if err != nil {
 		return err
 	}
+	if purposeOf(&weights.Config) != ForText || purposeOf(&m.weights.Config) != ForText {
+		return errors.New("both models must be ones that generate text")
+	}
 	if err := compareVocabularies(m.file.Metadata, file.Metadata); err != nil {
 		return err
 	}
@@ -192,15 +195,15 @@ func (m *Model) startDrafters(w *worker) {
 	if m.weights.HasMTP() {
 		headBytes := int64(m.weights.HeadBytes())
 		profiles = append(profiles, draft.Profile{
-			Cost:       float64(blockBytes+headBytes/2) / modelBytes,
-			HeadCost:   float64(headBytes) / modelBytes,
+			WeightShare:       float64(blockBytes+headBytes/2) / modelBytes,
+			HeadShare:   float64(headBytes) / modelBytes,
 			Vocabulary: m.info.Vocabulary,
 		})
 	}
 	if small := m.drafters.small; small != nil {
 		profiles = append(profiles, draft.Profile{
-			Cost:       float64(smallBytes) / modelBytes,
-			HeadCost:   float64(small.weights.HeadBytes()) / modelBytes,
+			WeightShare:       float64(smallBytes) / modelBytes,
+			HeadShare:   float64(small.weights.HeadBytes()) / modelBytes,
 			Vocabulary: small.weights.Config.Vocabulary,
 		})
 		small.states = state.NewPool(small.stateBytes, min(small.stateBytes, m.info.CacheBytes))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"prism/gguf"
+	"prism/internal/randommodel"
 	"prism/model/internal/draft"
 	"prism/sample"
 )
@@ -193,4 +196,26 @@ func TestMemoryPlanCountsTheDraftModel(t *testing.T) {
 	assert.Equal(t, small.WeightBytes, both.DraftBytes)
 	assert.Equal(t, alone.WeightBytes+small.WeightBytes, both.WeightBytes)
 	assert.Greater(t, both.WorkBytes, alone.WorkBytes)
+}
+
+func TestDraftModelWaitsUntilCatchingUpPays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // so that the policy keeps to what it expects
+		cheap := filepath.Join(t.TempDir(), "small.gguf")
+		dear := filepath.Join(t.TempDir(), "large.gguf")
+		shape := randommodel.Tiny("qwen3")
+		require.NoError(t, randommodel.WriteFile(cheap, shape, gguf.Q1_0))
+		require.NoError(t, randommodel.WriteFile(dear, shape, gguf.Q8_0))
+		m := open(t, dear, Options{Draft: cheap})
+		drafterBytes := func(r Request) int64 {
+			s := newSession(t, m, SessionOptions{})
+			generate(t, s, r)
+			require.NoError(t, s.Close())
+			usage := m.drafters.small.states.Usage()
+			assert.Zero(t, usage.Pinned+usage.Reserved)
+			return usage.Cached
+		}
+		prompt := randomTokens(1, 200)
+		assert.Zero(t, drafterBytes(seeded(prompt, 5, 1)), "too short a reply")
+		assert.Positive(t, drafterBytes(seeded(prompt, 60, 1)), "and the next request can use its work")
+	})
 }

@@ -84,7 +84,7 @@ type Guesser struct {
 	fixedHead float64
 }
 
-// NewGuesser returns a guesser for one sequence. It takes the first of the policy's drafters, in order.
+// NewGuesser returns a guesser for one sequence. Its drafters are the policy's, in order, or none.
 func (p *Policy) NewGuesser(drafters ...Drafter) *Guesser {
 	g := &Guesser{policy: p, drafters: drafters}
 	g.repeated.record = &p.history
@@ -113,7 +113,7 @@ func (g *Guesser) Propose(ctx context.Context, r *Round) []int32 {
 
 	g.repeated.guesses = repeat(g.repeated.store[:0], r.History, r.Limit)
 	plan := g.policy.plan(r, g.repeated.guesses, len(g.drafters))
-	if plan.drafter != noDrafter {
+	for plan.drafter != noDrafter {
 		g.predict(
 			ctx,
 			r,
@@ -121,6 +121,10 @@ func (g *Guesser) Propose(ctx context.Context, r *Round) []int32 {
 			plan.catchUp,
 			func() bool { return plan.wantsMore(g.predicted.guesses) },
 		)
+		if len(g.predicted.guesses) > 0 {
+			break
+		}
+		plan = g.policy.plan(r, g.repeated.guesses, plan.drafter) // with only the drafters before it
 	}
 	repeated, repeatedGain := plan.worthComputing(plan.history, g.repeated.guesses)
 	predicted, predictedGain := plan.worthComputing(plan.record, g.predicted.guesses)

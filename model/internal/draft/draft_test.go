@@ -40,7 +40,7 @@ func TestRepeat(t *testing.T) {
 
 func TestHeadFollowsTheScript(t *testing.T) {
 	const size = 16000
-	profile := Profile{HeadCost: 0.05, Vocabulary: size}
+	profile := Profile{HeadShare: 0.05, Vocabulary: size}
 	text := func(ids ...int32) state.History { return state.History{Tokens: slices.Repeat(ids, 200)} }
 	assert.LessOrEqual(t, profile.commonTokens(text(5, 900), size), size/8)
 	assert.Equal(t, 13000, profile.commonTokens(text(5, 12500), size))
@@ -94,7 +94,7 @@ func (w world) speedUp(tokens int) float64 {
 	w.random = rand.New(rand.NewPCG(1, 1))
 	w.company = max(w.company, 1)
 	stepCost := func(rows int) float64 { return 1 + w.rowCost*float64(rows-1) }
-	g := NewPolicy(worldVocabulary, Profile{Cost: 0.08, Vocabulary: worldVocabulary}).NewGuesser(&w)
+	g := NewPolicy(worldVocabulary, Profile{WeightShare: 0.08, Vocabulary: worldVocabulary}).NewGuesser(&w)
 	h := state.History{Tokens: []int32{w.token(0)}}
 	for h.Len() <= tokens {
 		round := &Round{Caller: &w, History: h, Limit: MaxTokens, Company: w.company}

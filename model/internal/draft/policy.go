@@ -37,9 +37,9 @@ type Policy struct {
 
 // Profile is what is known of a drafter before it has run.
 type Profile struct {
-	// Cost and HeadCost are the weights that a prediction reads, and those of its output head, as shares of
+	// WeightShare and HeadShare are the weights that a prediction reads, and those of its output head, as shares of
 	// the model's.
-	Cost, HeadCost float64
+	WeightShare, HeadShare float64
 	Vocabulary     int
 }
 
@@ -63,7 +63,7 @@ func NewPolicy(vocabulary int, drafters ...Profile) *Policy {
 	for _, profile := range drafters {
 		p.drafters = append(p.drafters, drafterRecord{
 			Profile: profile,
-			record:  record{cost: profile.Cost},
+			record:  record{cost: profile.WeightShare},
 			idle:    math.Inf(1),
 		})
 	}
@@ -97,11 +97,8 @@ func (p *Policy) plan(r *Round, repeated []guess, drafters int) plan {
 		// Those who share the step follow this policy too, so their drafts are about as long.
 		result.stepCost[length] = p.steps.cost(r.Company * (1 + length))
 	}
-	result.rate = result.bestRate(
-		len(repeated),
-		0,
-		func(i int) float64 { return p.history.chance(repeated[i]) },
-	)
+	chanceOfRepeat := func(i int) float64 { return p.history.chance(repeated[i]) }
+	result.rate = result.bestRate(len(repeated), 0, chanceOfRepeat)
 
 	due := noDrafter
 	for i := range drafters {

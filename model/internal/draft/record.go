@@ -54,7 +54,12 @@ func (r *record) chance(made guess) float64 {
 	return r.byConfidence[made.level()].share(expected)
 }
 
-// learnCost moves a little towards a measurement, which a busy machine may have put far out.
+// learnCost moves towards a measurement, which a busy machine may have put far out. It falls faster than it
+// rises, since a drafter that seems dear is seldom measured again.
 func (r *record) learnCost(measured float64) {
-	r.cost += (min(max(measured, r.cost/2), 2*r.cost) - r.cost) / 8
+	if measured > r.cost {
+		r.cost += min(measured-r.cost, r.cost) / 8
+	} else {
+		r.cost -= (r.cost - measured) / 3
+	}
 }

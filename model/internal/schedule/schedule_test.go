@@ -172,3 +172,25 @@ func TestCancellation(t *testing.T) {
 	})
 	assert.Equal(t, []string{"a1", "a1 sharing1"}, steps, "a shared step goes on for the others")
 }
+
+func TestCallersWhoDraftUnequallyStayTogether(t *testing.T) {
+	steps, _ := run(t, func(r *rig) {
+		r.decode("x", 1, 0) // so that the others find a step in progress, and start together
+		for name, guesses := range map[string]int{"a": 0, "b": 1, "c": 2} {
+			job := &Job[string]{Left: 1, Max: 256}
+			r.start(job, func() {
+				for i := range guesses + 1 {
+					job.Preliminary = i < guesses
+					job.Work = name
+					if job.Preliminary {
+						job.Work = strings.ToUpper(name)
+					}
+					assert.NoError(t, r.Run(t.Context(), job))
+				}
+				assert.Equal(t, 3, job.StepRows)
+				assert.Equal(t, stepTime, job.Took)
+			})
+		}
+	})
+	assert.Equal(t, []string{"x1", "B1 C1", "C1", "a1 b1 c1"}, steps)
+}
