@@ -18,10 +18,14 @@ var mtpPattern = regexp.MustCompile(`(?i)[-._]mtp([-._]|$)`)
 
 func hasMTP(model string) bool { return mtpPattern.MatchString(baseName(stemOf(model))) }
 
+func isSideFile(name string) bool {
+	return isGGUF(name) && strings.HasPrefix(strings.ToLower(baseName(name)), "mtp-")
+}
+
 func (w selector) wantsMTP() bool { return strings.EqualFold(w.tag, mtpTag) }
 
-// smallestMTP returns the smallest of the models whose names say that they have a block, or "". size is that of
-// one file.
+// smallestMTP returns the smallest of the models whose names say that they have a block, or "". size is that
+// of one file.
 func smallestMTP(models []string, size func(name string) int64) string {
 	var smallest string
 	var smallestBytes int64
@@ -51,13 +55,13 @@ func (l *listing) smallestMTP(want selector) string {
 	return smallestMTP(models, func(name string) int64 { return l.files[name].Size })
 }
 
-// ResolveDraft is like [Resolve] for a model's drafter, which may also be an MTP side file. That is named by its
-// URL, or by its file name as the tag.
+// ResolveDraft is like [Resolve] for a model's drafter, which may also be an MTP side file. That is named by
+// its URL, or by its file name as the tag.
 func ResolveDraft(ctx context.Context, name string, options Options) (string, error) {
 	ref, s, err := openName(name, options)
 	side := cmp.Or(ref.tag, ref.path)
 	switch {
-	case err != nil || ref.file != "" || !isGGUF(side) || !strings.HasPrefix(strings.ToLower(baseName(side)), "mtp-"):
+	case err != nil || ref.file != "" || !isSideFile(side):
 		return Resolve(ctx, name, options)
 	case s.isFolder():
 		return filepath.Join(s.source, side), nil

@@ -51,7 +51,8 @@ func (m *Model) bindDrafters() error {
 	case m.options.NoMTP:
 		m.drafters.mtpFault = errors.New("it is turned off")
 	default:
-		// The block changes no result, so one of a kind that prism does not know is no reason to refuse the file.
+		// The block changes no result, so one of a kind that prism does not know is no reason to refuse the
+		// file.
 		m.drafters.mtpFault = m.weights.BindMTP(m.file)
 	}
 	return nil
@@ -195,16 +196,16 @@ func (m *Model) startDrafters(w *worker) {
 	if m.weights.HasMTP() {
 		headBytes := int64(m.weights.HeadBytes())
 		profiles = append(profiles, draft.Profile{
-			WeightShare:       float64(blockBytes+headBytes/2) / modelBytes,
+			WeightShare: float64(blockBytes+headBytes/2) / modelBytes,
 			HeadShare:   float64(headBytes) / modelBytes,
-			Vocabulary: m.info.Vocabulary,
+			Vocabulary:  m.info.Vocabulary,
 		})
 	}
 	if small := m.drafters.small; small != nil {
 		profiles = append(profiles, draft.Profile{
-			WeightShare:       float64(smallBytes) / modelBytes,
+			WeightShare: float64(smallBytes) / modelBytes,
 			HeadShare:   float64(small.weights.HeadBytes()) / modelBytes,
-			Vocabulary: small.weights.Config.Vocabulary,
+			Vocabulary:  small.weights.Config.Vocabulary,
 		})
 		small.states = state.NewPool(small.stateBytes, min(small.stateBytes, m.info.CacheBytes))
 		small.pass = small.weights.NewPass(w.Runner)

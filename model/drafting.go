@@ -110,7 +110,8 @@ func (t *transaction) BeginGuessing() {
 func (t *transaction) Guess(logits []float32) (int32, error) { return t.drafting.twin.Sample(logits) }
 
 // MTPLogits returns the logits with which the model's MTP block guesses the token after next, if next were to
-// follow the session's tokens. It is for checking a block: a wrong one changes no reply, and only drafts badly.
+// follow the session's tokens. It is for checking a block: a wrong one changes no reply, and only drafts
+// badly.
 func (s *Session) MTPLogits(ctx context.Context, next int32) (logits []float32, err error) {
 	err = s.transact(ctx, func(t *transaction) error {
 		length := t.history.Len()
@@ -145,9 +146,9 @@ func (s *Session) MTPLogits(ctx context.Context, next int32) (logits []float32, 
 	return logits, nil
 }
 
-// DraftForTiming makes each later step draft n tokens with the small model or else the MTP block, and take each
-// of them as right with the given chance. A benchmark can thus time drafting whatever the weights. The session's
-// replies mean nothing afterwards.
+// DraftForTiming makes each later step draft n tokens with the small model or else the MTP block, and take
+// each of them as right with the given chance. A benchmark can thus time drafting whatever the weights. The
+// session's replies mean nothing afterwards.
 func (s *Session) DraftForTiming(n int, chance float64) error {
 	return s.use(func() error {
 		switch {

@@ -27,8 +27,8 @@ type Options struct {
 	// such as Qwen2; and f32 with Exact.
 	KV prism.CacheType
 
-	// Draft is the path of a file that guesses tokens for the model, which makes decoding faster and changes no
-	// result: a small model with the same vocabulary, or a side file with an MTP block for this model.
+	// Draft is the path of a file that guesses tokens for the model, which makes decoding faster and changes
+	// no result: a small model with the same vocabulary, or a side file with an MTP block for this model.
 	Draft string
 	// NoMTP leaves the block for multi-token prediction in the model's own file unread. By default it drafts.
 	NoMTP bool
@@ -79,7 +79,8 @@ type Info struct {
 	WeightBytes int64
 	// DraftBytes is the drafters' share of WeightBytes. A decode step reads the rest.
 	DraftBytes int64
-	// WorkBytes is allowed for the activations of a step, the tokenizer, the logits and a draft model's state.
+	// WorkBytes is allowed for the activations of a step, the tokenizer, the logits and a draft model's
+	// state.
 	WorkBytes int64
 	// TokenBytes is a session's state for each token, and SessionBytes the most that it needs besides.
 	TokenBytes, SessionBytes int64

@@ -14,7 +14,10 @@ func TestDraftsAreCounted(t *testing.T) {
 	s := start(t, scriptedModel(t), Options{})
 	// Every token is an "a", so the first step drafts from the history, before any timing can count.
 	_, text := s.call(completionsPath, object{
-		"prompt": strings.Repeat("a", 20), "max_tokens": 10, "temperature": 0, "logit_bias": object{"97": 100},
+		"prompt": strings.Repeat(
+			"a",
+			20,
+		), "max_tokens": 10, "temperature": 0, "logit_bias": object{"97": 100},
 	})
 	var reply struct {
 		Timings map[string]float64

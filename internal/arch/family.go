@@ -82,7 +82,11 @@ func readArchitecture(file *gguf.File) (string, error) {
 	case slices.Contains(drafters, name) || IsMTPSideFile(file):
 		return "", Unsupported("it is a drafter, which cannot run alone; %s", remedy)
 	case !known && name != Bert:
-		return "", Unsupported("its architecture is %.40q; choose a %s model", name, anyOf(append(Names(), Bert)))
+		return "", Unsupported(
+			"its architecture is %.40q; choose a %s model",
+			name,
+			anyOf(append(Names(), Bert)),
+		)
 	}
 	return name, nil
 }

@@ -9,8 +9,8 @@ import (
 // A block for multi-token prediction (MTP) follows the last layer. From a position's final hidden row and the
 // next token it guesses the token after that. It is an attention layer with a few tensors around it.
 
-// MTPTensors lists the tensors of the block, whose layer is c.Layers. Those that a file may leave out are then
-// the model's own.
+// MTPTensors lists the tensors of the block, whose layer is c.Layers. Those that a file may leave out are
+// then the model's own.
 func MTPTensors(c *Config) []Tensor {
 	t := &table{config: c, family: FamilyOf(c.Architecture), layer: c.Layers}
 	t.norm(MixerNorm, "attn_norm", c.Width)

@@ -22,8 +22,8 @@ var mtpEnds = map[string]arch.Role{
 	"mtp.norm.weight":                  arch.OutputNorm,
 }
 
-// settleMTP renames the block's tensors as those of one more layer, and drops any others under its prefix. The
-// weights decide whether there is a block: fine-tuning often drops it and leaves the config as it was.
+// settleMTP renames the block's tensors as those of one more layer, and drops any others under its prefix.
+// The weights decide whether there is a block: fine-tuning often drops it and leaves the config as it was.
 func settleMTP(model *config, weights *checkpoint) {
 	model.hasMTP = model.hybrid() && weights.has("mtp.fc.weight")
 	for name, tensor := range weights.tensors {
@@ -38,7 +38,8 @@ func settleMTP(model *config, weights *checkpoint) {
 		case isLayers:
 			weights.tensors[fmt.Sprintf("model.layers.%d.%s", model.Layers, inLayer)] = tensor
 		case isEnd:
-			weights.tensors[sourceName(arch.Tensor{Layer: model.Layers, Role: role, Kind: arch.Norm})] = tensor
+			place := arch.Tensor{Layer: model.Layers, Role: role, Kind: arch.Norm}
+			weights.tensors[sourceName(place)] = tensor
 		}
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"prism/internal/arch"
 )
 
-// addMTP gives the qwen35 model a block that is made of its own tensors: layer 1, and look-alikes for the rest.
+// addMTP gives the qwen35 model a block that is made of its own tensors: layer 1, and look-alikes for the
+// rest.
 func (f folder) addMTP() {
 	const layer = "model.language_model.layers.1."
 	f.edit(WeightsFile, func(data []byte) []byte {

@@ -17,8 +17,8 @@ const (
 	roundChance = 0.75
 )
 
-// Rounds is what decoding costs with a drafter. Whether a draft counts as right is drawn at random, so the times
-// hold for any weights, and SpeedUp is a projection.
+// Rounds is what decoding costs with a drafter. Whether a draft counts as right is drawn at random, so the
+// times hold for any weights, and SpeedUp is a projection.
 type Rounds struct {
 	Drafts     int     `json:"drafts"`
 	Acceptance float64 `json:"assumed_acceptance"`

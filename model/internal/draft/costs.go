@@ -55,7 +55,8 @@ func (c *stepCosts) cost(rows int) float64 {
 	return cost * float64(rows) / float64(timed)
 }
 
-// learn shares out the surprise in two steps' ratio among the rows that they differ by, as a Kalman filter would.
+// learn shares out the surprise in two steps' ratio among the rows that they differ by, as a Kalman filter
+// would.
 func (c *stepCosts) learn(a, b step) {
 	const (
 		stepsToForget = 5000

@@ -1,8 +1,8 @@
 // Package draft guesses a sequence's next tokens, so that one step can compute several, and judges how much
 // guessing pays. Guesses come from the history, or from a [Drafter]: the MTP block or a small model.
 //
-// Nothing here can change a reply. The caller samples every token from the model's own logits, and a guess only
-// decides whether the logits of the next position are at hand already.
+// Nothing here can change a reply. The caller samples every token from the model's own logits, and a guess
+// only decides whether the logits of the next position are at hand already.
 package draft
 
 import (
@@ -91,14 +91,15 @@ func (p *Policy) NewGuesser(drafters ...Drafter) *Guesser {
 	return g
 }
 
-// Fix makes every round take n guesses from the last drafter, with a share of its head, whether or not that pays.
+// Fix makes every round take n guesses from the last drafter, with a share of its head, whether or not that
+// pays.
 func (g *Guesser) Fix(n int, headShare float64) {
 	g.fixed = n
 	g.fixedHead = headShare
 }
 
-// Propose returns the tokens, perhaps none, that the next step should compute after the history. A drafter that
-// fails merely proposes less, so the caller must check for itself whether it may go on.
+// Propose returns the tokens, perhaps none, that the next step should compute after the history. A drafter
+// that fails merely proposes less, so the caller must check for itself whether it may go on.
 func (g *Guesser) Propose(ctx context.Context, r *Round) []int32 {
 	g.Forget()
 	r.Limit = min(r.Limit, MaxTokens)
@@ -205,7 +206,8 @@ func probability(logits []float32, token int32) float64 {
 	return 1 / max(total, 1)
 }
 
-// Stepped learns from the step that followed Propose: it had so many rows, of all sequences, and took so long.
+// Stepped learns from the step that followed Propose: it had so many rows, of all sequences, and took so
+// long.
 func (g *Guesser) Stepped(rows int, took time.Duration) {
 	latest := step{rows: rows, took: took}
 	g.policy.learnCosts(g.lastStep, latest, g.predicted.record, g.prediction)

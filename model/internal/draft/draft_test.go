@@ -117,14 +117,38 @@ func TestPolicy(t *testing.T) {
 		world
 		minSpeedUp float64
 	}{
-		"a drafter that is always wrong": {world{rowCost: 0.08, guessCost: 0.08, chance: always(0)}, 0.98},
-		"rows that cost a step each":     {world{rowCost: 1, guessCost: 0.08, chance: always(0.7)}, 0.97},
-		"a drafter that costs a step":    {world{rowCost: 0.08, guessCost: 1, chance: always(0.7)}, 0.97},
-		"a good drafter":                 {world{rowCost: 0.08, guessCost: 0.05, chance: always(0.75)}, 1.85},
-		"a drafter that turns right":     {world{rowCost: 0.08, guessCost: 0.05, chance: turnsRight}, 1.6},
-		"a text that repeats":            {world{rowCost: 0.08, guessCost: 0.1, chance: always(0.6), period: 40}, 4},
-		"company, with rows to spare":    {world{rowCost: 0.05, guessCost: 0.05, chance: always(0.8), company: 3}, 1.7},
-		"company, with none":             {world{rowCost: 0.5, guessCost: 0.05, chance: always(0.6), company: 8}, 0.97},
+		"a drafter that is always wrong": {
+			world:      world{rowCost: 0.08, guessCost: 0.08, chance: always(0)},
+			minSpeedUp: 0.98,
+		},
+		"rows that cost a step each": {
+			world:      world{rowCost: 1, guessCost: 0.08, chance: always(0.7)},
+			minSpeedUp: 0.97,
+		},
+		"a drafter that costs a step": {
+			world:      world{rowCost: 0.08, guessCost: 1, chance: always(0.7)},
+			minSpeedUp: 0.97,
+		},
+		"a good drafter": {
+			world:      world{rowCost: 0.08, guessCost: 0.05, chance: always(0.75)},
+			minSpeedUp: 1.85,
+		},
+		"a drafter that turns right": {
+			world:      world{rowCost: 0.08, guessCost: 0.05, chance: turnsRight},
+			minSpeedUp: 1.6,
+		},
+		"a text that repeats": {
+			world:      world{rowCost: 0.08, guessCost: 0.1, chance: always(0.6), period: 40},
+			minSpeedUp: 4,
+		},
+		"company, with rows to spare": {
+			world:      world{rowCost: 0.05, guessCost: 0.05, chance: always(0.8), company: 3},
+			minSpeedUp: 1.7,
+		},
+		"company, with none": {
+			world:      world{rowCost: 0.5, guessCost: 0.05, chance: always(0.6), company: 8},
+			minSpeedUp: 0.97,
+		},
 	} {
 		speedUp := c.speedUp(2000)
 		t.Logf("%s: %.3f", name, speedUp)

@@ -23,7 +23,8 @@ func (p Profile) commonTokens(h state.History, vocabulary int) int {
 		}
 	}
 	// A round loses about as large a share of its tokens as the cut leaves out, and runs the head some three
-	// times. A short history proves little, so the parts count as if used a few times more, the early ones most.
+	// times. A short history proves little, so the parts count as if used a few times more, the early ones
+	// most.
 	const predictions, unseenUses = 3, 8
 	partCost := predictions * p.HeadShare / headParts
 	best, bestSaving, saving := headParts, 0.0, 0.0

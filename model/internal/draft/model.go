@@ -19,8 +19,8 @@ const (
 
 var errUnknownToken = errors.New("the small model lacks the token")
 
-// Model drafts with a small model, which has a sequence in a pool of its own. It learns what has become of the
-// history only when it is next asked, so whatever happens to a session in between needs no help from it.
+// Model drafts with a small model, which has a sequence in a pool of its own. It learns what has become of
+// the history only when it is next asked, so whatever happens to a session in between needs no help from it.
 //
 // Its sequence is in a call only during a round. So it never holds the one pool's memory against others while
 // it waits for the other's, which could deadlock.

@@ -8,8 +8,8 @@ import (
 	"prism/model/internal/state"
 )
 
-// MTP drafts with a model's block for multi-token prediction. The block's state is part of the sequence's own,
-// and every step of the model keeps it up to date.
+// MTP drafts with a model's block for multi-token prediction. The block's state is part of the sequence's
+// own, and every step of the model keeps it up to date.
 type MTP struct {
 	stack          *forward.Stack
 	sequence       *state.Sequence

@@ -11,7 +11,8 @@ import (
 const (
 	// probeShare is the most of the time that goes to the guesses of a drafter that has not been paying.
 	probeShare = 0.005
-	// These are the shares of a reply's expected time that a drafter may spend on catching up with it: if it is expected to pay, and if it is only being tried.
+	// These are the shares of a reply's expected time that a drafter may spend on catching up with it: if it
+	// is expected to pay, and if it is only being tried.
 	catchUpShare      = 0.25
 	probeCatchUpShare = 0.02
 )
@@ -21,9 +22,9 @@ const firstRun, longestRun = 4, 256
 
 const noDrafter = -1
 
-// Policy decides for all the sequences of a model which source guesses, and how many tokens. It aims at the most
-// tokens in a given time, and learns what steps cost and how often each source is right. It keeps nothing of
-// any text. It is safe for concurrent use.
+// Policy decides for all the sequences of a model which source guesses, and how many tokens. It aims at the
+// most tokens in a given time, and learns what steps cost and how often each source is right. It keeps
+// nothing of any text. It is safe for concurrent use.
 type Policy struct {
 	vocabulary int
 
@@ -37,10 +38,10 @@ type Policy struct {
 
 // Profile is what is known of a drafter before it has run.
 type Profile struct {
-	// WeightShare and HeadShare are the weights that a prediction reads, and those of its output head, as shares of
-	// the model's.
+	// WeightShare and HeadShare are the weights that a prediction reads, and those of its output head, as
+	// shares of the model's.
 	WeightShare, HeadShare float64
-	Vocabulary     int
+	Vocabulary             int
 }
 
 type drafterRecord struct {
@@ -126,8 +127,8 @@ func (p *Policy) plan(r *Round, repeated []guess, drafters int) plan {
 	return result
 }
 
-// bestRate returns the tokens for a unit of cost at the best length of draft, given what a guess costs and the
-// chance that each is right if those before it are.
+// bestRate returns the tokens for a unit of cost at the best length of draft, given what a guess costs and
+// the chance that each is right if those before it are.
 func (p *plan) bestRate(limit int, guessCost float64, chance func(i int) float64) float64 {
 	best := 1 / p.stepCost[0]
 	tokens, allRight := 1.0, 1.0

@@ -13,11 +13,11 @@ import (
 
 // The block for multi-token prediction (MTP) reads pairs: a token, and the final hidden row of the position
 // before it. It attends to earlier pairs through one more layer of the sequence's own pages, so its state is
-// reused, rewound and saved with the rest. The pair of position p is kept in place p-1, as position 0 has none.
-// RoPE sees only distances, so it may turn a pair by the position of its token.
+// reused, rewound and saved with the rest. The pair of position p is kept in place p-1, as position 0 has
+// none. RoPE sees only distances, so it may turn a pair by the position of its token.
 
-// mtpBlock is the block. It embeds weights of its own, which keeps it out of the model's fingerprint, adapters
-// and variants. Its embedding, output norm and head are the model's unless the file has others.
+// mtpBlock is the block. It embeds weights of its own, which keeps it out of the model's fingerprint,
+// adapters and variants. Its embedding, output norm and head are the model's unless the file has others.
 type mtpBlock struct {
 	*Weights
 	embeddingNorm, hiddenNorm *vector
@@ -119,7 +119,8 @@ func (w *Weights) MTPFingerprint() uint32 {
 	return binary.LittleEndian.Uint32(sum[:]) | 1
 }
 
-// beginPairs fills in the tokens' half of the step's pairs. The residual stream must still hold the embeddings.
+// beginPairs fills in the tokens' half of the step's pairs. The residual stream must still hold the
+// embeddings.
 func (p *Pass) beginPairs(block *mtpBlock) {
 	width := p.config.Width
 	count := p.residual.Count()

@@ -25,8 +25,8 @@ type Job[W any] struct {
 	Left, Max int
 	// Bulk work, such as a long prompt, takes smaller steps while others are at work.
 	Bulk bool
-	// Preliminary work prepares the caller's next step. It goes first, so that those who are ready for that step
-	// wait for it and all take the step together.
+	// Preliminary work prepares the caller's next step. It goes first, so that those who are ready for that
+	// step wait for it and all take the step together.
 	Preliminary bool
 	// Granted is how many rows the running step takes. The scheduler sets it.
 	Granted int

@@ -2,8 +2,8 @@ package state
 
 import "prism"
 
-// In a layout with MTP, the last layer of each page lags by one: position p writes place p-1 of it. A sequence
-// therefore goes on writing to the page of its last position even if that is full.
+// In a layout with MTP, the last layer of each page lags by one: position p writes place p-1 of it. A
+// sequence therefore goes on writing to the page of its last position even if that is full.
 
 // firstWritten returns the first page that a step from some length writes to.
 func (l *Layout) firstWritten(length int) int {
