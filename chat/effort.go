@@ -3,6 +3,7 @@ package chat
 import (
 	"slices"
 
+	"prism/internal/arch"
 	"prism/model"
 )
 
@@ -28,7 +29,7 @@ var efforts = []Effort{
 func trainedEfforts(info model.Info) []Effort {
 	// Bonsai 2 and 2.5 are told by their structure, since files get renamed. Their template accepts low, but
 	// they then think as long as on xhigh; medium is their short setting.
-	if info.Architecture == "qwen35" && info.Rotated {
+	if info.Architecture == arch.Qwen35 && info.Rotated {
 		return []Effort{EffortNone, EffortMedium, EffortHigh, EffortXHigh, EffortMax}
 	}
 	return efforts

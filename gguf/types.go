@@ -44,6 +44,7 @@ type codec struct {
 	encode         func(b []byte, w []float32)
 }
 
+// A type that is listed here must also be one that the kernels read: see docs/architecture.md.
 var codecs = map[Type]codec{
 	F32:    {name: "F32", weights: 1, bytes: 4, decode: decodeF32, encode: encodeF32},
 	F16:    {name: "F16", weights: 1, bytes: 2, decode: decodeF16, encode: encodeF16},

@@ -103,7 +103,7 @@ func (s *Source) repackPlan(typ gguf.Type) (Plan, error) {
 }
 
 func (s *Source) looksTernary(t gguf.Tensor) (bool, error) {
-	if isLowBit(t.Type) {
+	if t.Type.IsLowBit() {
 		return true, nil
 	}
 	if len(t.Shape) != 2 || !fits(gguf.Q2_0, t) {

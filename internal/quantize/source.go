@@ -85,7 +85,7 @@ func (s *Source) Close() error { return s.file.Close() }
 func (s *Source) checkPrecision() error {
 	for _, t := range s.file.Tensors {
 		switch {
-		case isLowBit(t.Type):
+		case t.Type.IsLowBit():
 			return fmt.Errorf("tensor %q is %v already: a Bonsai model can only be repacked, "+
 				"with --type pq2_0, ptq1_0 or q2_0", t.Name, t.Type)
 		case t.Type.BlockWeights() > 1 && t.Type != gguf.Q8_0:
@@ -116,11 +116,6 @@ func (s *Source) isMeasured(t gguf.Tensor) bool {
 func (s *Source) measured() []gguf.Tensor {
 	unmeasured := func(t gguf.Tensor) bool { return !s.isMeasured(t) }
 	return slices.DeleteFunc(slices.Clone(s.file.Tensors), unmeasured)
-}
-
-func isLowBit(t gguf.Type) bool {
-	lowBit := []gguf.Type{gguf.Q1_0, gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0, gguf.TQ1_0, gguf.TQ2_0}
-	return slices.Contains(lowBit, t)
 }
 
 func fits(typ gguf.Type, t gguf.Tensor) bool { return t.Columns()%typ.BlockWeights() == 0 }

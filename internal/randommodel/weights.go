@@ -38,28 +38,21 @@ func valuesFor(t arch.Tensor) valueKind {
 	return matrixValues
 }
 
-// scaleFields locates the half-precision scale and minimum in a block of a type that gguf cannot encode.
-type scaleFields struct {
-	scale, minimum int
-	// centre is the minimum, in units of the scale, that centres random levels. It is 0 if there is none.
-	centre float32
+// centres has a row for each type that gguf cannot encode: the minimum, in units of the scale, that centres
+// random levels. It is 0 if the type has no minimum.
+var centres = map[gguf.Type]float32{
+	gguf.Q4_0:   0,
+	gguf.Q5_0:   0,
+	gguf.IQ4_NL: 0,
+	gguf.IQ4_XS: 0,
+	gguf.Q4_1:   -7.5,
+	gguf.Q5_1:   -15.5,
+	gguf.Q2_K:   1.5,
+	gguf.Q3_K:   0,
+	gguf.Q4_K:   7.5,
+	gguf.Q5_K:   15.5,
+	gguf.Q6_K:   0,
 }
-
-var searchedTypes = map[gguf.Type]scaleFields{
-	gguf.Q4_0:   {},
-	gguf.Q5_0:   {},
-	gguf.IQ4_NL: {},
-	gguf.IQ4_XS: {},
-	gguf.Q4_1:   {minimum: 2, centre: -7.5},
-	gguf.Q5_1:   {minimum: 2, centre: -15.5},
-	gguf.Q2_K:   {scale: 80, minimum: 82, centre: 1.5},
-	gguf.Q3_K:   {scale: 108},
-	gguf.Q4_K:   {minimum: 2, centre: 7.5},
-	gguf.Q5_K:   {minimum: 2, centre: 15.5},
-	gguf.Q6_K:   {scale: 208},
-}
-
-var ternaryTypes = []gguf.Type{gguf.TQ1_0, gguf.TQ2_0, gguf.Q2_0, gguf.PQ2_0, gguf.PTQ1_0}
 
 // stock names a run of random blocks that tensors of one sort repeat: encoding billions of weights would take
 // minutes.
@@ -81,9 +74,9 @@ func (s stock) generate(random *rand.Rand) []byte {
 	values := make([]float32, s.blocks()*s.weights.BlockWeights())
 	data := make([]byte, s.weights.RowBytes(len(values)))
 	size := float32(1 / math.Sqrt(float64(s.columns))) // keeps a product's outputs as large as its inputs
-	if fields, ok := searchedTypes[s.weights]; ok {
+	if _, ok := centres[s.weights]; ok {
 		for block := range slices.Chunk(data, s.weights.BlockBytes()) {
-			fields.randomize(block, s.weights, values[:s.weights.BlockWeights()], size, random)
+			randomize(block, s.weights, values[:s.weights.BlockWeights()], size, random)
 		}
 		return data
 	}
@@ -97,7 +90,7 @@ func (s stock) generate(random *rand.Rand) []byte {
 // draw converts its products explicitly, which keeps a compiler from fusing them with sums on some CPUs.
 func (s stock) draw(size float32, random *rand.Rand) float32 {
 	switch {
-	case slices.Contains(ternaryTypes, s.weights):
+	case s.weights.IsLowBit() && s.weights != gguf.Q1_0:
 		// One scale throughout, so that pairs of Q2_0 blocks share theirs as they do in the published files.
 		return size * float32(random.IntN(3)-1)
 	case s.values == normValues:
@@ -111,25 +104,24 @@ func (s stock) draw(size float32, random *rand.Rand) float32 {
 }
 
 // randomize fills a block with random levels whose root mean square is size.
-func (f scaleFields) randomize(
-	block []byte, weights gguf.Type, scratch []float32, size float32, random *rand.Rand,
-) {
+func randomize(block []byte, weights gguf.Type, scratch []float32, size float32, random *rand.Rand) {
 	for i := range block {
 		block[i] = byte(random.Uint32())
 	}
-	f.set(block, 1)
+	setScale(block, weights, 1)
 	gguf.Decode(weights, scratch, block)
 	var squares float64
 	for _, value := range scratch {
 		squares += float64(value * value)
 	}
 	sign := float32(2*random.IntN(2) - 1) // cancels the bias of levels such as -8 to 7
-	f.set(block, sign*size/float32(math.Sqrt(squares/float64(len(scratch)))))
+	setScale(block, weights, sign*size/float32(math.Sqrt(squares/float64(len(scratch)))))
 }
 
-func (f scaleFields) set(block []byte, scale float32) {
-	binary.LittleEndian.PutUint16(block[f.scale:], gguf.FloatToHalf(scale))
-	if f.centre != 0 {
-		binary.LittleEndian.PutUint16(block[f.minimum:], gguf.FloatToHalf(scale*f.centre))
+func setScale(block []byte, weights gguf.Type, scale float32) {
+	scaleAt, minimumAt := weights.ScaleOffsets()
+	binary.LittleEndian.PutUint16(block[scaleAt:], gguf.FloatToHalf(scale))
+	if minimumAt != 0 {
+		binary.LittleEndian.PutUint16(block[minimumAt:], gguf.FloatToHalf(scale*centres[weights]))
 	}
 }

@@ -29,7 +29,7 @@ func products() []product {
 	}
 	for _, t := range gguf.Types() {
 		add(t, "", ternary, sharedScales)
-		if formats[t].codes.count() > 0 {
+		if codeBytes[t].count() > 0 {
 			add(t, "-code3", sharedScales)
 			add(t, "-late-code3", ternary, sharedScales, lateCode3)
 		}
@@ -115,7 +115,7 @@ func exactProduct(d *draw, w *weights, tokens int) *problem {
 func (p product) everyByte(d *draw) *problem {
 	columns := p.weights.BlockWeights()
 	tokens := 2
-	if formats[p.weights].lowBit {
+	if p.weights.IsLowBit() {
 		columns = max(columns, lowBitGroup)
 		tokens = windowRows
 	}

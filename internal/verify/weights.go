@@ -16,20 +16,15 @@ type format struct {
 	codes             span // the bytes of a block that hold two-bit codes, in types that can have code 3
 }
 
-var formats = map[gguf.Type]format{
-	gguf.Q4_1:   {offsetAt: 2},
-	gguf.Q5_1:   {offsetAt: 2},
-	gguf.Q4_K:   {offsetAt: 2},
-	gguf.Q5_K:   {offsetAt: 2},
-	gguf.Q2_K:   {scaleAt: 80, offsetAt: 82},
-	gguf.Q3_K:   {scaleAt: 108},
-	gguf.Q6_K:   {scaleAt: 208},
-	gguf.Q1_0:   {lowBit: true},
-	gguf.Q2_0:   {lowBit: true, codes: span{from: 2, to: 18}},
-	gguf.PQ2_0:  {lowBit: true, codes: span{from: 2, to: 34}},
-	gguf.PTQ1_0: {lowBit: true, scaleAt: 26},
-	gguf.TQ1_0:  {lowBit: true, scaleAt: 52},
-	gguf.TQ2_0:  {lowBit: true, scaleAt: 64, codes: span{from: 0, to: 64}},
+var codeBytes = map[gguf.Type]span{
+	gguf.Q2_0:  {from: 2, to: 18},
+	gguf.PQ2_0: {from: 2, to: 34},
+	gguf.TQ2_0: {from: 0, to: 64},
+}
+
+func formatOf(t gguf.Type) format {
+	scaleAt, offsetAt := t.ScaleOffsets()
+	return format{scaleAt: scaleAt, offsetAt: offsetAt, lowBit: t.IsLowBit(), codes: codeBytes[t]}
 }
 
 // weights is a matrix as a file stores it.
@@ -41,7 +36,7 @@ type weights struct {
 
 func newWeights(spec prism.MatrixSpec) *weights {
 	data := make([]byte, spec.Rows*spec.Type.RowBytes(spec.Columns))
-	return &weights{MatrixSpec: spec, format: formats[spec.Type], data: data}
+	return &weights{MatrixSpec: spec, format: formatOf(spec.Type), data: data}
 }
 
 func (w *weights) isFloat() bool { return w.Type.BlockWeights() == 1 }

@@ -4,6 +4,8 @@
 // forms, in a file each: one JSON object, a name and then JSON, and tagged parameters. The common dialects
 // are listed here, and [Learn] derives others from what a template renders. A [Reader] takes calls from a
 // reply as it is written, and [Dialect.Grammar] confines a reply to them.
+//
+// A syntax that fits none of the three needs a new form, and a function in learn.go that recognises it.
 package toolcall
 
 import (
