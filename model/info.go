@@ -45,6 +45,8 @@ type Options struct {
 	// CacheBytes bounds the prefix cache's share of that pool, by default to 8 GiB or to one full context if
 	// that is more. The cache gives way whenever a session needs the memory. Negative disables it.
 	CacheBytes int64
+	// PromptCache, if it has a folder, keeps the prefix cache on disk as well.
+	PromptCache PromptCache
 }
 
 type (

@@ -44,6 +44,7 @@ type Model struct {
 	threads   *prism.Pool
 	arena     prism.Arena // holds the matrices
 	states    *state.Pool
+	disk      *state.Disk // nil without a prompt cache
 	pass      *forward.Pass
 	scheduler *schedule.Scheduler[*forward.Segment]
 
@@ -76,7 +77,7 @@ func Load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 		_ = file.Close()
 		return nil, err
 	}
-	if err := m.checkFit(); err != nil {
+	if err := cmp.Or(m.checkFit(), options.PromptCache.Prepare()); err != nil {
 		m.freeWeights()
 		return nil, err
 	}
@@ -91,6 +92,7 @@ func (m *Model) start(read func() error) (*Model, error) {
 	}
 	m.fingerprint = m.weights.Fingerprint()
 	m.states = state.NewPool(m.info.StateBytes, m.info.CacheBytes)
+	m.openPromptCache()
 	runner := m.threads.NewRunner()
 	m.pass = m.weights.NewPass(runner)
 	worker := &worker{Runner: runner, passes: map[*forward.Weights]*forward.Pass{m.weights: m.pass}}
@@ -196,6 +198,7 @@ func (m *Model) Close() error {
 }
 
 func (m *Model) free() {
+	m.disk.Close()
 	m.states.Close()
 	m.pass.Close()
 	m.drafters.small.close()

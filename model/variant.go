@@ -23,6 +23,7 @@ func (m *Model) Variant(ctx context.Context, replacements map[string]Encoding) (
 	options := m.options
 	options.Draft = ""
 	options.NoMTP = true
+	options.PromptCache = PromptCache{}
 	variant, err := describe(m.file, options)
 	if err != nil {
 		return nil, err

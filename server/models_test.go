@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"prism/gguf"
+	"prism/internal/berttest"
 	"prism/internal/chattest"
 	"prism/model"
 )
@@ -75,8 +77,24 @@ func TestModelsAreListedUnloadedAndLoadOnFirstUse(t *testing.T) {
 	assert.Equal(t, before, s.post("/v1/models", nil, 200))
 }
 
+func TestWithoutANameEachRouteTakesTheOnlyModelThatSuitsIt(t *testing.T) {
+	s := startSeveral(t, []Source{
+		{Name: "embedder", Path: berttest.Embedder(t).Convert(gguf.F16)},
+		{Name: "reranker", Path: berttest.Reranker(t).Convert(gguf.F16)},
+		testSources()[0],
+	}, Options{})
+	before := s.post("/v1/models", nil, 200)
+	assert.Equal(t, "dense", s.post(chatPath, briefly(""), 200).text("model"))
+	assert.Equal(t, "embedder", s.post("/v1/embeddings", object{"input": "a"}, 200).text("model"))
+	ranking := s.post("/v1/rerank", object{"query": "a", "documents": []string{"b"}}, 200)
+	assert.Equal(t, "reranker", ranking.text("model"))
+	assert.Len(t, s.loaded(), 3)
+	assert.Equal(t, before, s.post("/v1/models", nil, 200))
+}
+
 func TestAModelWaitsForTheRoomOfOneInUse(t *testing.T) {
-	s := startSeveral(t, testSources(), Options{Load: model.Options{MemoryBytes: roomForOne(t)}})
+	sources := testSources()
+	s := startSeveral(t, sources, Options{Load: model.Options{MemoryBytes: roomForOne(t)}})
 	c := s.catalog.Load()
 	awaitWaiters := func(n int) {
 		require.Eventually(t, func() bool {

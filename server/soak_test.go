@@ -136,9 +136,10 @@ func TestSoakOfTwoModels(t *testing.T) {
 	}
 	for name, memory := range map[string]int64{"room for both": 0, "room for one": roomForOne(t)} {
 		t.Run(name, func(t *testing.T) {
+			onDisk := model.PromptCache{Folder: t.TempDir(), Bytes: 2 << 20} // too little for all prefixes
 			s := startSeveral(t, testSources(), Options{
 				Parallel:   soakClients / 2,
-				Load:       model.Options{MemoryBytes: memory},
+				Load:       model.Options{MemoryBytes: memory, PromptCache: onDisk},
 				KeepLoaded: time.Millisecond,
 			})
 			s.soak(t, jobs, 100, func() {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"prism/model"
 	"prism/server"
 )
 
@@ -71,6 +72,11 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 		"how long requests in progress may take after a signal")
 	flags.DurationVar(&c.options.KeepLoaded, "keep-alive", server.DefaultKeepLoaded,
 		"how long one of several models stays loaded unused; -1s is until its room is needed")
+	cache := &c.model.options.PromptCache
+	flags.StringVar(&cache.Folder, "prompt-cache", "",
+		"keep what has been read of prompts in this `DIR` too, so that it survives a restart or an unload")
+	flags.Var((*sizeValue)(&cache.Bytes), "prompt-cache-size",
+		"most that DIR holds, as a `SIZE` such as 50GB (default "+byteSize(model.DefaultPromptCacheBytes)+")")
 	c.reply.register(cmd)
 	c.vision.register(cmd)
 	c.model.registerGeneration(cmd)
@@ -197,10 +203,18 @@ func (c *serveCommand) serverOptions(names []string) (options server.Options, er
 		options.Name = cmp.Or(options.Name, servedName(names[0]))
 	}
 	options.KeepLoaded = cmp.Or(options.KeepLoaded, time.Nanosecond) // 0 would be taken for the default
-	options.Load = c.model.options
 	options.Session = c.model.session
 	options.Vision = c.vision.options
 	options.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	cache := &c.model.options.PromptCache
+	cache.Logger = options.Logger
+	if cache.Folder == "" && cache.Bytes != 0 {
+		return options, errors.New("--prompt-cache-size needs a folder; give --prompt-cache")
+	}
+	if err := cache.Prepare(); err != nil {
+		return options, err
+	}
+	options.Load = c.model.options
 	options.APIKeys, err = c.apiKeys()
 	if err != nil {
 		return options, err

@@ -16,7 +16,8 @@ const maxPrefixes = 512
 // and only a sequence that would store the same entry keeps one fresh.
 type prefix struct {
 	snapshot
-	key Key
+	key    Key
+	layout *Layout
 	// history is what prompts are compared with. With cut points it runs on to the first of those at or after
 	// the snapshot's end, since a prompt must match up to there to use any of it.
 	history History
@@ -24,6 +25,8 @@ type prefix struct {
 	lasting bool
 	// owner, if not nil, is a paused sequence, and the only one that may use the entry.
 	owner *Sequence
+	// offered says that the disk has seen the entry.
+	offered bool
 }
 
 // usable returns how many of a prompt's positions the prefix saves computing.
@@ -91,6 +94,7 @@ func (s *Sequence) share(h History, view snapshot, lasting bool) {
 	s.pool.insert(&prefix{
 		snapshot: view,
 		key:      s.Key,
+		layout:   s.Layout,
 		history:  h.Prefix(end).withoutFiles(),
 		lasting:  lasting && s.Layout.Hybrid(),
 	})

@@ -107,6 +107,18 @@ func (s *Sequence) Return() {
 //
 // It fails with ctx's error, or with a [*ShortError] if checkpoints hold the memory.
 func (s *Sequence) Prepare(ctx context.Context, goal Goal) (end int, err error) {
+	s.pool.mu.Lock()
+	searching := s.call.search && s.Shares
+	s.pool.mu.Unlock()
+	end, err = s.prepare(ctx, goal)
+	if disk := s.pool.disk; err == nil && searching && disk != nil && disk.recall(ctx, s, goal) {
+		return s.prepare(ctx, goal)
+	}
+	return end, err
+}
+
+// prepare is Prepare without the disk. It takes the lock.
+func (s *Sequence) prepare(ctx context.Context, goal Goal) (end int, err error) {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -5,7 +5,8 @@
 // of a [History], so the pool may take it away from a sequence that is not using it, which then computes it
 // again.
 //
-// One lock, the pool's, guards everything here. Exported methods take it, and the others expect it.
+// One lock, the pool's, guards everything here but a [Disk]. Exported methods take it, and the others
+// expect it.
 package state
 
 import (
@@ -58,6 +59,7 @@ type Pool struct {
 	reserved  int64
 
 	prefixes []*prefix // the cache, least recently used first
+	disk     *Disk     // nil if prefixes are kept only here
 
 	sequences map[*Sequence]struct{} // those that are in a call or hold memory
 	waiters   []*Sequence

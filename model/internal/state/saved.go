@@ -64,33 +64,47 @@ func (s *Sequence) Save(file io.Writer, h History, runner *prism.Runner) error {
 	if err != nil {
 		return err
 	}
+	return writeSaved(file, s.Key.Identity, h, view.final, func(w io.Writer) error {
+		for _, data := range blocks {
+			if _, err := w.Write(data); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func writeSaved(
+	file io.Writer,
+	id Identity,
+	h History,
+	final []float32,
+	writeBlocks func(io.Writer) error,
+) error {
 	sum := newChecksum()
 	summed := io.MultiWriter(file, sum)
-	arithmetic := s.Key.Identity.Arithmetic
+	arithmetic := id.Arithmetic
 	images, imageBytes := imageParts(h.Images)
 	start := []any{
-		s.header(h),
+		newFileHeader(id, h),
 		arithmetic.Revision,
 		arithmetic.MTP,
 		imageBytes,
 		h.Tokens,
 		slices.Concat(h.Rows...),
 	}
-	for _, part := range slices.Concat(start, images, []any{view.final}) {
+	for _, part := range slices.Concat(start, images, []any{final}) {
 		if err := binary.Write(summed, binary.LittleEndian, part); err != nil {
 			return err
 		}
 	}
-	for _, data := range blocks {
-		if _, err := summed.Write(data); err != nil {
-			return err
-		}
+	if err := writeBlocks(summed); err != nil {
+		return err
 	}
 	return binary.Write(file, binary.LittleEndian, sum.Sum32())
 }
 
-func (s *Sequence) header(h History) fileHeader {
-	id := s.Key.Identity
+func newFileHeader(id Identity, h History) fileHeader {
 	return fileHeader{
 		Magic: [len(fileMagic)]byte([]byte(fileMagic)), Version: fileVersion,
 		Model: id.Model, Adapters: id.Adapters,
@@ -267,11 +281,22 @@ func (f *Saved) ReadState() error {
 		}
 		return f.checkChecksum()
 	}
+	return f.readStateUpTo(f.Len(), true)
+}
+
+// readStateUpTo keeps only the first n positions, which must be all if the layout is hybrid.
+func (f *Saved) readStateUpTo(n int, hasFinal bool) error {
 	s := f.sequence
-	loaded := snapshot{length: f.Len(), final: make([]float32, s.Layout.Width)}
+	loaded := snapshot{length: n, final: make([]float32, s.Layout.Width)}
 	err := f.readSnapshot(&loaded)
 	if err == nil {
+		_, err = io.Copy(io.Discard, f.body)
+	}
+	if err == nil {
 		err = f.checkChecksum()
+	}
+	if n < f.Len() || !hasFinal {
+		loaded.final = nil
 	}
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
@@ -288,7 +313,7 @@ func (f *Saved) readSnapshot(into *snapshot) error {
 	err := f.read(into.final)
 	for i := 0; i < l.pages(into.length) && err == nil; i++ {
 		var page *block
-		page, err = f.readBlock(l.PageBytes, l.filled(i, into.length))
+		page, err = f.readBlock(l.PageBytes, l.filled(i, f.Len()))
 		into.pages = append(into.pages, page)
 	}
 	if err == nil && l.Hybrid() {
