@@ -204,6 +204,10 @@ func TestAModelSaysWhatItIsFor(t *testing.T) {
 	_, err = bert.Rerank(t.Context(), "a", []string{"b"}, RerankOptions{})
 	require.ErrorIs(t, err, ErrInvalid)
 
+	path := berttest.Embedder(t).Convert(gguf.F16)
+	_, err = Open(t.Context(), path, Options{Draft: path})
+	require.ErrorContains(t, err, "generate text")
+
 	session := newSession(t, open(t, qwen3Reranker(t), Options{}), SessionOptions{})
 	require.ErrorContains(t, collect(t.Context(), session, Request{Prompt: []int32{1}}).err, "for reranking")
 	_, err = open(t, denseModel, Options{}).Embed(t.Context(), []string{"a"}, EmbedOptions{})

@@ -16,8 +16,8 @@ import (
 type RerankOptions struct {
 	// MaxTokens is the most that the query and one document may have together. It is as in [EmbedOptions].
 	MaxTokens int
-	// Truncate cuts the end off a document that does not fit, which is otherwise a [*TextLengthError]. It cuts
-	// the query only if that needs more than half of the room.
+	// Truncate cuts the end off a document that does not fit, which is otherwise a [*TextLengthError]. It
+	// cuts the query only if that needs more than half of the room.
 	Truncate bool
 }
 
@@ -69,8 +69,8 @@ func (m *Model) Rerank(
 	return Ranking{Documents: ranked, Tokens: b.tokens, Truncated: b.truncated}, nil
 }
 
-// ranksByHead reports whether the model is a reranker that was stored as a plain language model. What it pools
-// is then its logits for "yes" and "no".
+// ranksByHead reports whether the model is a reranker that was stored as a plain language model. What it
+// pools is then its logits for "yes" and "no".
 func (m *Model) ranksByHead() bool {
 	return m.info.Purpose == ForReranking && m.info.Retrieval.Labels == 0
 }
@@ -136,7 +136,8 @@ func (b *textBatch) addPair(query []int32, document string) error {
 const qwen3RerankPrompt = "<|im_start|>system\nJudge whether the Document meets the requirements based on " +
 	`the Query and the Instruct provided. Note that the answer can only be "yes" or "no".<|im_end|>` +
 	"\n<|im_start|>user\n<Instruct>: Given a web search query, retrieve relevant passages that answer the " +
-	"query\n<Query>: {query}\n<Document>: {document}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"
+	"query\n<Query>: {query}\n<Document>: {document}<|im_end|>\n" +
+	"<|im_start|>assistant\n<think>\n\n</think>\n\n"
 
 // A rerankPrompt is what a language model reads around a query and a document.
 type rerankPrompt struct {

@@ -33,8 +33,8 @@ func (b *textBatch) encode(text string, trusted []tokenize.Range) []int32 {
 	return b.model.tokenizer.EncodeStart(text, trusted, b.countLimit())
 }
 
-// admit returns nil if the next text fits or may be cut. It has a frame, which cannot be cut, and parts of the
-// given lengths.
+// admit returns nil if the next text fits or may be cut. It has a frame, which cannot be cut, and parts of
+// the given lengths.
 func (b *textBatch) admit(frame int, parts ...int) error {
 	excess := ContextError{Needed: frame, Context: b.maxTokens}
 	for _, length := range parts {

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// These bound the tokens at which a step of BERT is full: enough for fast products, and few enough for the
-	// activations to stay in a core's cache and for other calls to get their turn soon.
+	// These bound the tokens at which a step of BERT is full: enough for fast products, and few enough for
+	// the activations to stay in a core's cache and for other calls to get their turn soon.
 	minStepTokens, maxStepTokens = 16, 64
 	// stepSessions is how many texts a language model reads at once. Each takes a page of the cache at least.
 	stepSessions = 32

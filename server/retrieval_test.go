@@ -8,18 +8,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"prism/hub"
-	"prism/model"
 )
 
-func TestOfficialClientsEmbedAndRerank(t *testing.T) {
-	serve := func(name string) (url string) {
-		path, err := hub.Resolve(t.Context(), name, hub.Options{})
+func TestOneServerChatsEmbedsAndReranksForOfficialClients(t *testing.T) {
+	var sources []Source
+	for name, repository := range map[string]string{
+		"chat":     "HuggingFaceTB/SmolLM2-135M-Instruct",
+		"embedder": "sentence-transformers/all-MiniLM-L6-v2",
+		"reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
+	} {
+		path, err := hub.Resolve(t.Context(), repository, hub.Options{})
 		require.NoError(t, err)
-		m, err := model.Open(t.Context(), path, model.Options{})
-		require.NoError(t, err)
-		t.Cleanup(func() { require.NoError(t, m.Close()) })
-		return start(t, m, Options{}).url
+		sources = append(sources, Source{Name: name, Path: path})
 	}
-	embedder := serve("sentence-transformers/all-MiniLM-L6-v2")
-	runPython(t, "retrieval.py", embedder, serve("cross-encoder/ms-marco-MiniLM-L6-v2"))
+	s, err := NewSeveral(sources, Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	runPython(t, "retrieval.py", listen(t, s).url)
 }

@@ -22,7 +22,7 @@ type wordPiece struct {
 func readWordPiece(r *keyReader, v *vocabulary) scheme {
 	w := &wordPiece{
 		unknown:   r.id("unknown_token_id", 100, len(v.tokens)),
-		separator: r.id("seperator_token_id", 102, len(v.tokens)), // GGUF spells it so
+		separator: r.id("seperator_token_id", 102, len(v.tokens)), //nolint:misspell // GGUF spells it so
 		lowercase: read(r, "normalizer.lowercase", true),
 	}
 	w.stripAccents = read(r, "normalizer.strip_accents", w.lowercase)

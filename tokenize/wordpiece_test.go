@@ -20,7 +20,7 @@ func newWordPiece(t *testing.T, lowercase bool) *Tokenizer {
 		keyPrefix + "token_type":           kinds,
 		keyPrefix + "unknown_token_id":     uint32(0),
 		keyPrefix + "bos_token_id":         uint32(1),
-		keyPrefix + "seperator_token_id":   uint32(2),
+		keyPrefix + "seperator_token_id":   uint32(2), //nolint:misspell // GGUF spells it so
 		keyPrefix + "normalizer.lowercase": lowercase,
 	})
 	require.NoError(t, err)

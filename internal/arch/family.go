@@ -82,11 +82,8 @@ func readArchitecture(file *gguf.File) (string, error) {
 	case slices.Contains(drafters, name) || IsMTPSideFile(file):
 		return "", Unsupported("it is a drafter, which cannot run alone; %s", remedy)
 	case !known && name != Bert:
-		return "", Unsupported(
-			"its architecture is %.40q; choose a %s model",
-			name,
-			anyOf(append(Names(), Bert)),
-		)
+		choices := anyOf(append(Names(), Bert))
+		return "", Unsupported("its architecture is %.40q; choose a %s model", name, choices)
 	}
 	return name, nil
 }

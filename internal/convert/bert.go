@@ -133,7 +133,7 @@ func (t *tokenizer) addWordPieceMetadata(metadata gguf.Metadata, tokens []string
 	for key, text := range map[string]spelling{
 		"bos_token_id":       cmp.Or(first, "[CLS]"),
 		"eos_token_id":       cmp.Or(separator, "[SEP]"),
-		"seperator_token_id": cmp.Or(separator, "[SEP]"), // GGUF spells it so
+		"seperator_token_id": cmp.Or(separator, "[SEP]"), //nolint:misspell // GGUF spells it so
 		"unknown_token_id":   spelling(t.Model.Unknown),
 	} {
 		id := slices.Index(tokens, string(text))

@@ -111,7 +111,7 @@ func (t *tokenizer) identify() error {
 		byteLevel = byteLevel || s.Type == "ByteLevel"
 	}
 	if t.Model.Type != "BPE" || !byteLevel {
-		return errors.New("its model is not WordPiece, byte-level BPE or SentencePiece BPE with byte fallback")
+		return errors.New("it is not WordPiece, byte-level BPE or SentencePiece BPE with byte fallback")
 	}
 	t.pre = preNames[strings.Join(steps, ", ")]
 	if t.pre == "" {

@@ -49,7 +49,7 @@ func TestStagesThatAFileCannotHoldAreRefused(t *testing.T) {
 		{modulesFile, `[{"type": "sentence_transformers.models.Dense"}]`, `"Dense"`},
 		{modulesFile, `[{"type": "a.Pooling", "path": "1_Pooling"}]`, "has no 1_Pooling/config.json"},
 		{poolingFile, `{"pooling_mode_max_tokens": true}`, "only pooling by"},
-		{poolingFile, `{"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": true}`, "only pooling by"},
+		{poolingFile, `{"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": true}`, "only pooling"},
 		{ConfigFile, bert, "has no 1_Pooling/config.json"},
 		{ConfigFile, strings.Replace(bert, "BertModel", bertReranker, 1), "one label"},
 	} {
