@@ -54,6 +54,8 @@ type Runner struct {
 	// C reads arguments from here, because locals would escape to the heap.
 	args struct {
 		multiply  abi.Multiply
+		experts   abi.Experts
+		blend     abi.Blend
 		list      abi.List
 		hadamard  abi.Hadamard
 		norm      abi.Norm
@@ -69,6 +71,7 @@ type Runner struct {
 		delta     abi.Delta
 	}
 	targets     []abi.Target
+	shares      []abi.Share
 	lowRanks    []abi.LowRank
 	sequences   []abi.Sequence
 	pages       []uintptr
@@ -196,12 +199,17 @@ func (k *Runner) RoPE(values, angles Rows, pairing Pairing) {
 }
 
 // SiLUGate writes input ⊙ SiLU(gate). output may be either of them.
-func (k *Runner) SiLUGate(output, input, gate Rows) { k.gate(output, input, gate, true) }
+func (k *Runner) SiLUGate(output, input, gate Rows) { k.gate(output, input, gate, abi.SiLU) }
 
 // SigmoidGate writes input ⊙ σ(gate). output may be either of them.
-func (k *Runner) SigmoidGate(output, input, gate Rows) { k.gate(output, input, gate, false) }
+func (k *Runner) SigmoidGate(output, input, gate Rows) { k.gate(output, input, gate, abi.Sigmoid) }
 
-func (k *Runner) gate(output, input, gate Rows, silu bool) {
+// SquaredReLUGate writes input ⊙ max(0, gate)². output may be either of them.
+func (k *Runner) SquaredReLUGate(output, input, gate Rows) {
+	k.gate(output, input, gate, abi.SquaredReLU)
+}
+
+func (k *Runner) gate(output, input, gate Rows, activation abi.Activation) {
 	if output.shape() != input.shape() || gate.shape() != input.shape() {
 		k.refuse("gate %s of %s into %s", gate.shape(), input.shape(), output.shape())
 	}
@@ -210,10 +218,10 @@ func (k *Runner) gate(output, input, gate Rows, silu bool) {
 	}
 	defer k.end()
 	k.args.gate = abi.Gate{
-		Output: k.rows(output),
-		Input:  k.rows(input),
-		Gate:   k.rows(gate),
-		SiLU:   abi.Flag(silu),
+		Output:     k.rows(output),
+		Input:      k.rows(input),
+		Gate:       k.rows(gate),
+		Activation: activation,
 	}
 	k.run(abi.OpGate, abi.Lend(&k.lent, &k.args.gate))
 }

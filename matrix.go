@@ -21,6 +21,8 @@ const maxDimension = 1 << 24
 type MatrixSpec struct {
 	Type          gguf.Type
 	Rows, Columns int
+	// Experts, if not 0, makes it that many such matrices, one after another, for [Runner.ProjectExperts].
+	Experts int
 	// Exact multiplies in float32, decoding the weights a tile at a time, and never rounds the input.
 	Exact bool
 	// Words lets a matrix of a float type be multiplied in 16-bit integers where that is faster. Each weight
@@ -49,6 +51,9 @@ func (m *Matrix) Bytes() int { return len(m.data) }
 // Top returns a matrix of the first rows, which shares the memory.
 func (m *Matrix) Top(rows int) *Matrix {
 	checkRange(1, rows, m.spec.Rows)
+	if m.spec.Experts != 0 {
+		panic("prism: experts have no first rows in common")
+	}
 	top := *m
 	top.spec.Rows = rows
 	top.data = m.data[:top.layoutBytes()] // every layout has its rows in order, a few at a time
@@ -102,6 +107,9 @@ func (s MatrixSpec) firstVariant(isa ISA) *Matrix {
 	if min(s.Rows, s.Columns) < 1 || max(s.Rows, s.Columns) > maxDimension {
 		return nil
 	}
+	if s.Experts < 0 || s.Experts > maxDimension/s.Rows {
+		return nil
+	}
 	if s.Exact {
 		return s.variant(isa, abi.ExactVariant)
 	}
@@ -141,15 +149,40 @@ func (m *Matrix) layoutBytes() int {
 	var lent abi.Loans
 	defer lent.End()
 	matrix := m.describe(&lent)
-	return abi.MatrixBytes(int(m.isa), abi.Lend(&lent, &matrix))
+	return max(m.spec.Experts, 1) * abi.MatrixBytes(int(m.isa), abi.Lend(&lent, &matrix))
 }
 
 // pack gives each thread one stretch of rows, so that no two of them fault in the same huge page.
 func (m *Matrix) pack(ctx context.Context, source io.ReaderAt, threads int) error {
+	if m.spec.Experts != 0 {
+		return m.packExperts(ctx, source, threads)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	share := roundUp((m.spec.Rows+threads-1)/threads, abi.PackRows)
 	for first := 0; first < m.spec.Rows; first += share {
 		group.Go(func() error { return m.packRange(ctx, source, first, min(first+share, m.spec.Rows)) })
+	}
+	return group.Wait()
+}
+
+// packExperts gives each thread one stretch of experts. They all get the same layout.
+func (m *Matrix) packExperts(ctx context.Context, source io.ReaderAt, threads int) error {
+	group, ctx := errgroup.WithContext(ctx)
+	count := m.spec.Experts
+	packedBytes := len(m.data) / count
+	sourceBytes := int64(m.spec.Rows * m.spec.Type.RowBytes(m.spec.Columns))
+	for thread := range threads {
+		group.Go(func() error {
+			for expert := thread * count / threads; expert < (thread+1)*count/threads; expert++ {
+				one := *m
+				one.data = m.data[expert*packedBytes:][:packedBytes]
+				rows := io.NewSectionReader(source, int64(expert)*sourceBytes, sourceBytes)
+				if err := one.packRange(ctx, rows, 0, m.spec.Rows); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
 	return group.Wait()
 }
@@ -213,7 +246,7 @@ type Rotation struct {
 // all targets that want it alike. No output may overlap the input.
 func (k *Runner) Project(input Rows, targets ...Target) {
 	for i := range targets {
-		k.checkTarget(input, &targets[i])
+		k.checkTarget(input, input.count, 0, &targets[i])
 	}
 	if input.count == 0 || !k.begin() {
 		return
@@ -223,19 +256,23 @@ func (k *Runner) Project(input Rows, targets ...Target) {
 		rotation := targets[i].Rotation
 		done := slices.ContainsFunc(targets[:i], func(t Target) bool { return t.Rotation == rotation })
 		if !done {
-			k.multiply(input, rotation, targets[i:])
+			k.args.multiply = k.describeProduct(input, rotation, targets[i:])
+			k.run(abi.OpMultiply, abi.Lend(&k.lent, &k.args.multiply))
 		}
 	}
 	k.adapt(input, targets)
 }
 
-func (k *Runner) checkTarget(input Rows, t *Target) {
+func (k *Runner) checkTarget(input Rows, outputRows, experts int, t *Target) {
 	if t.Matrix == nil || t.Matrix.isa != k.pool.ISA() {
 		k.refuse("Project needs a matrix packed for %s", k.pool.ISA())
 		return
 	}
+	if t.Matrix.spec.Experts != experts {
+		k.refuse("a matrix of %d experts in a product of %d", t.Matrix.spec.Experts, experts)
+	}
 	rows, columns := t.Matrix.Rows(), t.Matrix.Columns()
-	if !input.hasShape(input.count, columns) || !t.Output.hasShape(input.count, rows) {
+	if !input.hasShape(input.count, columns) || !t.Output.hasShape(outputRows, rows) {
 		k.refuse("Project of %s into %s by %d rows of %d", input.shape(), t.Output.shape(), rows, columns)
 	}
 	if t.Bias != nil && len(t.Bias) != rows {
@@ -254,12 +291,12 @@ func (k *Runner) checkTarget(input Rows, t *Target) {
 	}
 }
 
-// multiply runs the targets that have this rotation.
-func (k *Runner) multiply(input Rows, rotation *Rotation, targets []Target) {
+// describeProduct rotates the input, and describes its product with the targets that have this rotation.
+func (k *Runner) describeProduct(input Rows, rotation *Rotation, targets []Target) abi.Multiply {
 	if rotation != nil && k.err == nil {
 		k.err = k.pool.rotated.reserve(4 * input.count * input.width)
 		if k.err != nil {
-			return
+			return abi.Multiply{}
 		}
 		rotated := NewRows(Floats(k.pool.rotated.block), input.count, input.width)
 		k.hadamard(rotated, input, rotation, false)
@@ -276,8 +313,7 @@ func (k *Runner) multiply(input Rows, rotation *Rotation, targets []Target) {
 			})
 		}
 	}
-	k.args.multiply = abi.Multiply{Input: k.rows(input), Targets: abi.LendList(&k.lent, k.targets)}
-	k.run(abi.OpMultiply, abi.Lend(&k.lent, &k.args.multiply))
+	return abi.Multiply{Input: k.rows(input), Targets: abi.LendList(&k.lent, k.targets)}
 }
 
 // adapt runs the first adapter of every target, then the second, so that no two terms of a call share an

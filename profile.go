@@ -38,7 +38,7 @@ type profileKey struct {
 }
 
 func (key profileKey) String() string {
-	if key.op != abi.OpMultiply {
+	if key.rows == 0 {
 		return key.op.String()
 	}
 	return fmt.Sprintf("%v %d×%d %v", key.op, key.rows, key.columns, key.weights)
@@ -64,7 +64,7 @@ func (k *Runner) addTo(p *Profile, op abi.Op, began time.Time) {
 	busy := k.call.BusyPercent
 	k.call.BusyPercent = 0
 	key := profileKey{op: op}
-	if op == abi.OpMultiply {
+	if k.err == nil && (op == abi.OpMultiply || op == abi.OpExperts) {
 		key.weights = gguf.Type(k.targets[0].Matrix.Type)
 		key.columns = k.targets[0].Matrix.Columns
 		for _, target := range k.targets {

@@ -94,19 +94,25 @@ static void parallel_pieces(const op_context *context, const prism_rows *rows, t
     parallel_units(context, piece_count(rows), MIN(rows->width, PIECE), task, job);
 }
 
+// A gate that is not finite never gives a finite result.
+INLINE vfloat activate(enum prism_activation activation, vfloat gate) {
+    if (activation == PRISM_SILU) return gate * sigmoid(gate);
+    if (activation == PRISM_SIGMOID) return sigmoid(gate) + (gate - gate);
+    const vfloat positive = (gate + (vfloat)magnitude(gate)) * 0.5f;
+    return positive * positive;
+}
+
 static void gate_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
     (void)thread;
     const prism_gate_args *args = job;
-    bool silu = args->silu;
+    const enum prism_activation activation = args->activation;
     for (int64_t unit = begin; unit < end; unit++) {
         piece p = piece_number(&args->input, unit);
         const float *in = head_number(&args->input, p.head);
         const float *gates = head_number(&args->gate, p.head);
         float *out = head_number(&args->output, p.head);
         for (int64_t i = p.first; i < p.end; i += LANES) {
-            vfloat gate = load_some(gates + i, p.end - i);
-            // gate - gate is zero unless the gate is not finite.
-            vfloat factor = silu ? gate * sigmoid(gate) : sigmoid(gate) + (gate - gate);
+            vfloat factor = activate(activation, load_some(gates + i, p.end - i));
             store_some(out + i, load_some(in + i, p.end - i) * factor, p.end - i);
         }
     }

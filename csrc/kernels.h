@@ -14,6 +14,7 @@
 #endif
 
 #include "elementwise.h"
+#include "blend.h"
 #include "encoder.h"
 #include "hadamard.h"
 #include "low_rank.h"
@@ -42,6 +43,8 @@ const kernel_set KERNEL_SET = {
             [PRISM_LAYER_NORM] = op_layer_norm,
             [PRISM_GELU] = op_gelu,
             [PRISM_ATTEND_WITHIN] = op_attend_within,
+            [PRISM_EXPERTS] = prism_multiply_experts,
+            [PRISM_BLEND] = op_blend,
             [PRISM_READ] = op_read,
         },
     .write_strip = write_strip,

@@ -187,6 +187,6 @@ typedef struct {
 
 bool prism_plan_matrix(int64_t isa, const prism_matrix *matrix, matrix_plan *plan);
 
-op_function prism_multiply;
+op_function prism_multiply, prism_multiply_experts;
 
 #endif

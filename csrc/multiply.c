@@ -96,9 +96,8 @@ static void multiply_all_tokens(const op_context *context, product *p) {
     }
 }
 
-// Takes those of a few targets that have the same layout as the first one not yet taken.
-static void take_alike(const op_context *context, const prism_target *targets, int64_t count, bool *taken,
-                       product *p) {
+void prism_take_alike(const op_context *context, const prism_target *targets, int64_t count, bool *taken,
+                      product *p) {
     p->target_count = 0;
     p->panels = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -144,7 +143,7 @@ void prism_multiply(const op_context *context, void *arguments) {
         bool taken[MAX_TARGETS] = {false};
         for (int64_t i = 0; i < count; i++) {
             if (taken[i]) continue;
-            take_alike(context, args->targets + first, count, taken, &p);
+            prism_take_alike(context, args->targets + first, count, taken, &p);
             if (p.panels == 0) continue;
             if (prism_is_narrow(&p.plans[0], p.input.width)) {
                 prism_multiply_narrow(context, &p);

@@ -28,6 +28,10 @@ typedef struct {
     void (*write_strip)(const finished_strip *done);
 } product;
 
+// multiply.c. Takes those of a few targets that have the same layout as the first one not yet taken.
+void prism_take_alike(const op_context *context, const prism_target *targets, int64_t count, bool *taken,
+                      product *p);
+
 // multiply_relay.c. prism_multiply_in_relay returns false, having done nothing, if a relay would not help.
 int64_t prism_relay_bytes(const weight_layout *layout, int64_t tokens, int64_t threads);
 bool prism_multiply_in_relay(const op_context *context, const product *p);

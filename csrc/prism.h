@@ -17,6 +17,7 @@ extern "C" {
 enum {
     PRISM_PAGE_TOKENS = 64, // tokens in a page of the attention cache
     PRISM_PACK_ROWS = 192,  // prism_pack starts at a multiple of this many rows
+    PRISM_SHARE_ROWS = 64,  // the most rows in a prism_share
 };
 
 enum prism_isa {
@@ -67,6 +68,26 @@ typedef struct {
     int64_t target_count;
 } prism_multiply_args;
 
+// Rows of the outputs that one expert makes.
+typedef struct {
+    int64_t expert, first_row, row_count;
+} prism_share;
+
+// A product in which each target's matrix is that of expert 0, and those of the others follow it in memory.
+// Output row r is made from input row sources[r], or from row r if sources is null.
+typedef struct {
+    prism_multiply_args product;
+    const int32_t *sources;
+    const prism_share *shares;
+    int64_t share_count;
+} prism_experts_args;
+
+// Adds to each output row a row of input for each of its weights, in order. sources has their numbers.
+typedef struct {
+    prism_rows output, input, weights;
+    const int32_t *sources;
+} prism_blend_args;
+
 // output += scale · upᵀ · (down · input). down and up have one row for each rank.
 typedef struct {
     prism_rows output, input, down, up;
@@ -116,10 +137,12 @@ typedef struct {
     int64_t adjacent;
 } prism_rope_args;
 
-// output = input ⊙ sigmoid(gate), times gate as well if silu is set.
+enum prism_activation { PRISM_SIGMOID, PRISM_SILU, PRISM_SQUARED_RELU };
+
+// output = input ⊙ activation(gate).
 typedef struct {
     prism_rows output, input, gate;
-    int64_t silu;
+    int64_t activation;
 } prism_gate_args;
 
 // Sets found to 1 if input holds a NaN or an infinity, and leaves it alone otherwise.
@@ -210,6 +233,8 @@ enum prism_op {
     PRISM_LAYER_NORM,    // prism_layer_norm_args
     PRISM_GELU,          // prism_gelu_args
     PRISM_ATTEND_WITHIN, // prism_attend_within_args
+    PRISM_EXPERTS,       // prism_experts_args
+    PRISM_BLEND,         // prism_blend_args
     PRISM_READ,          // prism_read_args
 };
 

@@ -191,9 +191,10 @@ func (m *Model) startDrafters(w *worker) {
 		m.drafters.bareFingerprint = m.weights.BareFingerprint()
 	}
 	blockBytes, smallBytes, _ := m.drafterBytes() // loaded weights know their size
-	modelBytes := float64(m.info.WeightBytes - m.info.DraftBytes)
+	modelBytes := float64(m.info.DecodeBytes)
 	var profiles []draft.Profile
 	if m.weights.HasMTP() {
+		blockBytes -= m.weights.MTPIdleBytes(m.options.ISA, m.options.Exact)
 		headBytes := int64(m.weights.HeadBytes())
 		profiles = append(profiles, draft.Profile{
 			WeightShare: float64(blockBytes+headBytes/2) / modelBytes,
@@ -202,6 +203,7 @@ func (m *Model) startDrafters(w *worker) {
 		})
 	}
 	if small := m.drafters.small; small != nil {
+		smallBytes -= small.weights.IdleBytes(m.options.ISA, m.options.Exact)
 		profiles = append(profiles, draft.Profile{
 			WeightShare: float64(smallBytes) / modelBytes,
 			HeadShare:   float64(small.weights.HeadBytes()) / modelBytes,

@@ -22,7 +22,14 @@ func smallModel(t testing.TB, architecture string) string {
 		Architecture: architecture, Layers: 1, Width: 32, FeedForward: 32, Heads: 2, KVHeads: 1, HeadSize: 16,
 		Vocabulary: 271, Context: 256, Tied: true,
 	}
-	if architecture == "qwen35" {
+	family := arch.FamilyOf(architecture)
+	if family.Experts {
+		shape.Experts = arch.Experts{Count: 3, Used: 2, FeedForward: 32}
+	}
+	if family.SharedExpert {
+		shape.Experts.SharedFeedForward = 32
+	}
+	if family.Hybrid {
 		shape.Layers = 4
 		shape.KeyHeads = 1
 		shape.ValueHeads = 2

@@ -56,6 +56,8 @@ type (
 	RoPE = arch.RoPE
 	// DeltaNet is the shape of a Gated DeltaNet layer.
 	DeltaNet = arch.DeltaNet
+	// Experts is the shape of a mixture of experts.
+	Experts = arch.Experts
 )
 
 // Info describes a model and how it runs on this machine. Its slices must not be changed.
@@ -79,8 +81,10 @@ type Info struct {
 	// WeightBytes is the memory that the weights take. An embedding that is not the output head stays in the
 	// file. From [Inspect] it is an estimate.
 	WeightBytes int64
-	// DraftBytes is the drafters' share of WeightBytes. A decode step reads the rest.
+	// DraftBytes is the drafters' share of WeightBytes.
 	DraftBytes int64
+	// DecodeBytes is the share that a decode step reads: neither drafters nor the experts that it skips.
+	DecodeBytes int64
 	// WorkBytes is allowed for the activations of a step, the tokenizer, the logits and a draft model's
 	// state.
 	WorkBytes int64

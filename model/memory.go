@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	defaultBatch    = 256
-	maxScratchBytes = 512 << 20
+	defaultBatch = 256
+	// Each expert sees only a few of a step's tokens, and reading its weights has to repay them.
+	defaultExpertBatch = 512
+	maxScratchBytes    = 512 << 20
 	// vocabularyBytes allows, for each token, for the header's copy of it, the tokenizer, and logits.
 	vocabularyBytes = 256
 
@@ -46,6 +48,7 @@ func (m *Model) planMemory() error {
 		scratchBytes *= int64(info.Threads + 1)
 	}
 	info.WeightBytes = weightBytes
+	info.DecodeBytes = weightBytes - m.weights.IdleBytes(m.options.ISA, m.options.Exact)
 	info.WorkBytes = scratchBytes + vocabularyBytes*int64(info.Vocabulary)
 	if err := m.planDrafters(); err != nil {
 		return err
@@ -74,6 +77,9 @@ func (m *Model) fixedBytes() int64 { return m.info.WeightBytes + m.info.WorkByte
 
 func (m *Model) batchSize(wanted int) int {
 	fitting := max(maxScratchBytes/forward.RowBytes(&m.info.Config), 1)
+	if m.info.Experts.Count > 0 {
+		return min(cmp.Or(wanted, defaultExpertBatch), fitting)
+	}
 	return min(cmp.Or(wanted, defaultBatch), fitting)
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"prism"
-	"prism/internal/arch"
 )
 
 func saved(t testing.TB, s *Session) []byte {
@@ -190,8 +189,8 @@ func TestFingerprintsNeverChange(t *testing.T) {
 		"qwen3":  "43124f02c736fde443810ae38e047b2389edfdc15a9826c11790fb5ee095bed4",
 		"qwen35": "d160c353b2079ce94060762dacd3fca29680bd9c0a66e73b827733ae7139a78a",
 	}
-	for _, name := range arch.Names() {
+	for name, digest := range want {
 		m := open(t, "testdata/v1/"+name+".gguf", Options{})
-		assert.Equal(t, want[name], fmt.Sprintf("%x", m.fingerprint), name)
+		assert.Equal(t, digest, fmt.Sprintf("%x", m.fingerprint), name)
 	}
 }

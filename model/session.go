@@ -21,8 +21,8 @@ type SessionOptions struct {
 	// Context is the most tokens that the session holds, [Info.DefaultContext] by default. It is cut to the
 	// context that the model was trained on. Memory is taken as tokens arrive.
 	Context int
-	// BatchSize is the most tokens that one step computes, 256 by default. It changes a result only with
-	// Chunkwise.
+	// BatchSize is the most tokens that one step computes, by default 256, or 512 with experts. It changes a
+	// result only with Chunkwise.
 	BatchSize int
 	// Adapters apply in order.
 	Adapters []ScaledAdapter

@@ -123,7 +123,7 @@ func (m *Model) ImagePlaceholder() (token int32, ok bool) {
 }
 
 // CouldSee reports whether the model is of a kind that takes a vision projector.
-func (i Info) CouldSee() bool { return i.Architecture == arch.Qwen35 && i.Purpose == ForText }
+func (i Info) CouldSee() bool { return arch.FamilyOf(i.Architecture).Hybrid && i.Purpose == ForText }
 
 // SeesImages reports whether the model has a projector.
 func (m *Model) SeesImages() bool { return m.vision.Load() != nil }

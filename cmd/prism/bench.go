@@ -27,6 +27,7 @@ type benchCommand struct {
 	vision         visionFlags
 	threads        []int
 	shape, weights string
+	layers         int
 	mtp, json      bool
 }
 
@@ -70,8 +71,14 @@ func init() {
 	flags.BoolVar(&c.options.NoWarmUp, "no-warmup", false, "skip the untimed first step of each part")
 	flags.BoolVar(&c.options.Profile, "profile", false, "also show how a token's time divides by operation")
 	flags.StringVar(&c.shape, "shape", "",
-		"time random weights in the shape of a Bonsai `SIZE`: 1.7b, 4b, 8b or 27b")
-	flags.StringVar(&c.weights, "type", "pq2_0", "tensor `TYPE` of the random weights, such as q1_0 or q4_k")
+		"time random weights in the shape of a published model, by its `SIZE`: "+randommodel.Sizes)
+	flags.IntVar(&c.layers, "layers", 0, "keep only the first `N` layers of the shape")
+	flags.StringVar(
+		&c.weights,
+		"type",
+		"pq2_0",
+		"tensor `TYPE` of the random weights, such as q1_0 or q4_k_m",
+	)
 	flags.BoolVar(&c.mtp, "mtp", false, "also time drafting with the MTP block, which --shape then has")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	c.model.register(cmd)
@@ -95,7 +102,8 @@ func (c *benchCommand) takeThreadList(threads *pflag.Flag) {
 func (c *benchCommand) check(cmd *cobra.Command, args []string) error {
 	hasModel := len(args) == 1
 	hasShape := c.shape != ""
-	if hasModel == hasShape || (hasModel && cmd.Flags().Changed("type")) {
+	adjustsShape := cmd.Flags().Changed("type") || cmd.Flags().Changed("layers")
+	if hasModel == hasShape || (hasModel && adjustsShape) {
 		return usageError(cmd, errors.New("give either a MODEL, or --shape and --type"))
 	}
 	if cmd.Flags().Changed("fill") && !cmd.Flags().Changed("n-depth") {
@@ -188,17 +196,21 @@ func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model,
 		m, err = c.model.open(ctx, args[0])
 		return m, args[0], err
 	}
-	weights, err := gguf.ParseType(c.weights)
+	shape, weights, err := randommodel.ParsePublished(c.shape, c.weights)
 	if err != nil {
 		return nil, "", err
 	}
-	shape, err := randommodel.Published(c.shape, weights)
-	if err != nil {
-		return nil, "", err
+	if c.layers < 0 || c.layers > shape.Layers {
+		return nil, "", fmt.Errorf("--layers must be from 1 to the shape's %d", shape.Layers)
+	}
+	name = fmt.Sprintf("%s %s, random weights", c.shape, strings.ToUpper(c.weights))
+	if c.layers > 0 {
+		shape.Layers = c.layers
+		name += fmt.Sprintf(", %d layers", c.layers)
 	}
 	shape.Sees = c.options.ImageTokens > 0
 	if c.mtp && !arch.FamilyOf(shape.Architecture).Hybrid {
-		return nil, "", errors.New("only the 27b shape is published with an MTP block")
+		return nil, "", errors.New("only the 27b and 35b-a3b shapes are published with an MTP block")
 	}
 	shape.MTP = c.mtp
 	file, err := randommodel.Open(shape, weights)
@@ -206,7 +218,7 @@ func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model,
 		return nil, "", err
 	}
 	m, err = model.Load(ctx, file, c.model.options)
-	return m, fmt.Sprintf("%s %s, random weights", c.shape, weights), err
+	return m, name, err
 }
 
 // enableVision gives the model its projector, or a random model a random one, if an image is to be timed.

@@ -104,6 +104,10 @@ func (d description) addShape(r *report) {
 	r.add("parameters", "%s", humanize.Comma(d.Parameters))
 	r.add("shape", "%d layers, width %d, feed-forward %d, vocabulary %d",
 		d.Layers, d.Width, d.FeedForward, d.Vocabulary)
+	if e := d.Experts; e.Count > 0 {
+		r.add("experts", "%d of feed-forward %d in each layer; a token uses %d, and reads %s in all",
+			e.Count, e.FeedForward, e.Used, byteSize(d.DecodeBytes))
+	}
 	recurrent := d.RecurrentLayers()
 	r.add("attention", "%d layers, %d heads and %d KV heads of %d",
 		d.Layers-recurrent, d.Heads, d.KVHeads, d.HeadSize)
@@ -185,6 +189,8 @@ func (d description) object() map[string]any {
 		"recurrent_layers": d.RecurrentLayers(),
 		"width":            d.Width,
 		"feed_forward":     d.FeedForward,
+		"experts":          d.Experts.Count,
+		"used_experts":     d.Experts.Used,
 		"heads":            d.Heads,
 		"kv_heads":         d.KVHeads,
 		"head_size":        d.HeadSize,

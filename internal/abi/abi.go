@@ -19,6 +19,7 @@ var _ [unsafe.Sizeof(int(0)) - 8]struct{}
 const (
 	Version      = 2
 	PackRows     = 192
+	ShareRows    = 64
 	ExactVariant = -1
 	WordsVariant = -2
 )
@@ -67,6 +68,8 @@ const (
 	OpLayerNorm
 	OpGELU
 	OpAttendWithin
+	OpExperts
+	OpBlend
 	OpRead // takes a List of bytes
 )
 
@@ -85,6 +88,8 @@ var opNames = map[Op]string{
 	OpLayerNorm:    "layer norm",
 	OpGELU:         "gelu",
 	OpAttendWithin: "attend within texts",
+	OpExperts:      "multiply experts",
+	OpBlend:        "blend experts",
 	OpRead:         "read",
 }
 
@@ -121,6 +126,24 @@ type Target struct {
 type Multiply struct {
 	Input   Rows
 	Targets List
+}
+
+// Share is prism_share.
+type Share struct {
+	Expert, FirstRow, RowCount int
+}
+
+// Experts is prism_experts_args.
+type Experts struct {
+	Product Multiply
+	Sources uintptr
+	Shares  List
+}
+
+// Blend is prism_blend_args.
+type Blend struct {
+	Output, Input, Weights Rows
+	Sources                uintptr
 }
 
 // LowRank is prism_low_rank.
@@ -163,10 +186,20 @@ type RoPE struct {
 	Adjacent       int
 }
 
+// Activation is enum prism_activation.
+type Activation int
+
+// The activations.
+const (
+	Sigmoid Activation = iota
+	SiLU
+	SquaredReLU
+)
+
 // Gate is prism_gate_args.
 type Gate struct {
 	Output, Input, Gate Rows
-	SiLU                int
+	Activation          Activation
 }
 
 // Finite is prism_finite_args.

@@ -43,6 +43,8 @@ func bindRows(file *gguf.File, rows []Tensor) (*Binding, error) {
 		found, present := findTensor(file, want.Name)
 		_, hasMatrix := b.Weight(want.Layer, want.Role)
 		switch {
+		case b.isFused(want):
+			continue
 		case !present && want.Presence == Always:
 			return nil, fmt.Errorf("tensor %q is missing", want.Name)
 		case !present, want.Kind == Bias && !hasMatrix:

@@ -16,7 +16,6 @@ const (
 const (
 	keyBlocks      = "block_count"
 	keyDraftBlocks = "nextn_predict_layers"
-	keyExperts     = "expert_count"
 	keyWidth       = "embedding_length"
 	keyFeedForward = "feed_forward_length"
 	keyContext     = "context_length"
@@ -37,10 +36,10 @@ const (
 
 // Config is a model's architecture and dimensions.
 type Config struct {
-	Architecture string // llama, qwen2, qwen3 or qwen35
+	Architecture string // the value of general.architecture
 	Layers       int    // without multi-token prediction blocks
 	Width        int    // of a hidden row
-	FeedForward  int
+	FeedForward  int    // with experts, of all that a token uses
 	Vocabulary   int
 	Context      int // the most tokens the model was trained on
 	Heads        int
@@ -54,6 +53,8 @@ type Config struct {
 	DeltaNet DeltaNet
 	// Blocks counts the layers and then the file's blocks for multi-token prediction.
 	Blocks int
+	// Experts is zero in a dense model.
+	Experts Experts
 	// Retrieval is zero in a model that neither embeds nor ranks texts.
 	Retrieval Retrieval
 }
@@ -110,9 +111,6 @@ func ReadConfig(file *gguf.File) (Config, error) {
 		return Config{}, err
 	}
 	keys := &Keys{Metadata: file.Metadata, Prefix: name + "."}
-	if Optional(keys, keyExperts, 0) > 0 {
-		return Config{}, Unsupported("it is a mixture of experts; choose a dense model")
-	}
 	c := Config{Architecture: name}
 	if embedding, ok := file.Tensor(EmbeddingName); ok {
 		c.Vocabulary = embedding.Rows()
@@ -139,7 +137,7 @@ func (c *Config) readSizes(keys *Keys) {
 	c.Blocks = keys.Size(keyBlocks)
 	c.Layers = c.Blocks - Optional(keys, keyDraftBlocks, 0)
 	c.Width = keys.Size(keyWidth)
-	c.FeedForward = keys.Size(keyFeedForward)
+	c.readFeedForward(keys)
 	c.Context = keys.Size(keyContext)
 	c.Heads = keys.Size(keyHeads)
 	epsilon := Required[float64](keys, c.epsilonKey())
@@ -209,6 +207,7 @@ func Metadata(c *Config) gguf.Metadata {
 		keys[keyDraftBlocks] = uint32(c.Blocks - c.Layers)
 	}
 	c.RoPE.addKeys(keys)
+	c.Experts.addKeys(keys)
 	if FamilyOf(c.Architecture).Hybrid {
 		c.addHybridKeys(keys)
 	}

@@ -22,6 +22,9 @@ const (
 	Qwen2  = "qwen2"
 	Qwen3  = "qwen3"
 	Qwen35 = "qwen35"
+
+	Qwen3MoE  = "qwen3moe"
+	Qwen35MoE = "qwen35moe"
 )
 
 // Family lists how an architecture departs from the plain transformer.
@@ -31,6 +34,8 @@ type Family struct {
 	HeadNorms     bool // queries and keys are normalised head by head
 	Gated         bool // each head's query is followed by a gate on that head's output
 	Hybrid        bool // some layers are Gated DeltaNet
+	Experts       bool // every feed-forward branch is a mixture of experts
+	SharedExpert  bool // with one more, which every token uses
 	Rotatable     bool // its matrices may expect Hadamard-transformed inputs
 
 	feedForwardNorm string // the name of the norm before the feed-forward branch
@@ -42,6 +47,11 @@ var families = map[string]Family{
 	Qwen3: {HeadNorms: true, Rotatable: true, feedForwardNorm: "ffn_norm"},
 	Qwen35: {
 		HeadNorms: true, Gated: true, Hybrid: true, Rotatable: true,
+		feedForwardNorm: "post_attention_norm",
+	},
+	Qwen3MoE: {HeadNorms: true, Experts: true, Rotatable: true, feedForwardNorm: "ffn_norm"},
+	Qwen35MoE: {
+		HeadNorms: true, Gated: true, Hybrid: true, Experts: true, SharedExpert: true, Rotatable: true,
 		feedForwardNorm: "post_attention_norm",
 	},
 }

@@ -52,6 +52,14 @@ const (
 	FeedForwardUp
 	FeedForwardDown
 
+	// A mixture of experts; see experts.go.
+	Router
+	SharedRouter
+	ExpertGateUp // in place of the next two
+	ExpertGate
+	ExpertUp
+	ExpertDown
+
 	// The block for multi-token prediction; see mtp.go.
 	MTPJoin
 	MTPEmbeddingNorm
@@ -100,7 +108,8 @@ type Tensor struct {
 // Rotatable reports whether the tensor is a matrix whose input may be Hadamard-transformed. The embedding,
 // whose rows are transformed back instead, is not.
 func (t Tensor) Rotatable() bool {
-	return t.Kind == Matrix && t.Role != Embedding && t.Role != DeltaAlpha && t.Role != DeltaBeta
+	steers := t.Role == DeltaAlpha || t.Role == DeltaBeta || t.IsRouter()
+	return t.Kind == Matrix && t.Role != Embedding && !steers
 }
 
 // Tensors lists every tensor that a model of this configuration may have, apart from draft blocks.
@@ -164,6 +173,10 @@ func (t *table) deltaNet() {
 func (t *table) feedForward() {
 	c := t.config
 	t.norm(FeedForwardNorm, t.family.feedForwardNorm, c.Width)
+	if t.family.Experts {
+		t.experts()
+		return
+	}
 	t.linears(linear{role: FeedForwardGate, name: "ffn_gate", in: c.Width, out: c.FeedForward},
 		linear{role: FeedForwardUp, name: "ffn_up", in: c.Width, out: c.FeedForward},
 		linear{role: FeedForwardDown, name: "ffn_down", in: c.FeedForward, out: c.Width})

@@ -16,16 +16,19 @@ const maxDimension = 1 << 20
 
 // architectures maps the classes of transformers to the architectures of GGUF.
 var architectures = map[string]string{
-	"BertModel":                       arch.Bert,
-	"BertForMaskedLM":                 arch.Bert,
-	bertReranker:                      arch.Bert,
-	"Qwen3Model":                      arch.Qwen3,
-	"LlamaForCausalLM":                arch.Llama,
-	"MistralForCausalLM":              arch.Llama,
-	"Qwen2ForCausalLM":                arch.Qwen2,
-	"Qwen3ForCausalLM":                arch.Qwen3,
-	"Qwen3_5ForCausalLM":              arch.Qwen35,
-	"Qwen3_5ForConditionalGeneration": arch.Qwen35,
+	"BertModel":                          arch.Bert,
+	"BertForMaskedLM":                    arch.Bert,
+	bertReranker:                         arch.Bert,
+	"Qwen3Model":                         arch.Qwen3,
+	"LlamaForCausalLM":                   arch.Llama,
+	"MistralForCausalLM":                 arch.Llama,
+	"Qwen2ForCausalLM":                   arch.Qwen2,
+	"Qwen3ForCausalLM":                   arch.Qwen3,
+	"Qwen3MoeForCausalLM":                arch.Qwen3MoE,
+	"Qwen3_5MoeForCausalLM":              arch.Qwen35MoE,
+	"Qwen3_5MoeForConditionalGeneration": arch.Qwen35MoE,
+	"Qwen3_5ForCausalLM":                 arch.Qwen35,
+	"Qwen3_5ForConditionalGeneration":    arch.Qwen35,
 }
 
 // config is a model's config.json.
@@ -37,6 +40,9 @@ type config struct {
 	retrieval    arch.Retrieval
 	needsPooling bool // its list of modules has one that pools
 	bertSettings
+
+	experts arch.Experts
+	expertSettings
 
 	Layers      int      `json:"num_hidden_layers"`
 	Width       int      `json:"hidden_size"`
@@ -131,6 +137,9 @@ func parseConfig(text []byte) (*config, error) {
 	}
 	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
 	c.HeadSize = cmp.Or(c.HeadSize, c.Width/max(c.Heads, 1))
+	if err := c.settleExperts(); err != nil {
+		return nil, err
+	}
 	if err := c.check(); err != nil {
 		return nil, err
 	}
@@ -140,11 +149,22 @@ func parseConfig(text []byte) (*config, error) {
 	return c, c.settleRope()
 }
 
-func (c *config) check() error {
-	type size struct {
-		key          string
-		value, limit int
+// A size is a setting that must be between 1 and a limit.
+type size struct {
+	key          string
+	value, limit int
+}
+
+func checkSizes(sizes []size) error {
+	for _, s := range sizes {
+		if s.value < 1 || s.value > s.limit {
+			return fmt.Errorf("%s is missing or not between 1 and %d", s.key, s.limit)
+		}
 	}
+	return nil
+}
+
+func (c *config) check() error {
 	sizes := []size{
 		{"num_hidden_layers", c.Layers, arch.MaxLayers},
 		{"hidden_size", c.Width, maxDimension},
@@ -164,10 +184,8 @@ func (c *config) check() error {
 			{"linear_key_head_dim", c.KeySize, arch.MaxHeadSize},
 		}...)
 	}
-	for _, s := range sizes {
-		if s.value < 1 || s.value > s.limit {
-			return fmt.Errorf("%s is missing or not between 1 and %d", s.key, s.limit)
-		}
+	if err := checkSizes(sizes); err != nil {
+		return err
 	}
 	switch {
 	case c.Activation != activationOf(c.architecture):
@@ -210,6 +228,7 @@ func (c *config) describe() *arch.Config {
 		HeadSize:     c.HeadSize,
 		Epsilon:      c.Epsilon,
 		RoPE:         c.describeRope(),
+		Experts:      c.experts,
 		Retrieval:    c.retrieval,
 		Recurrent:    c.recurrentLayers(),
 	}

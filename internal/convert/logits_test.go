@@ -59,7 +59,7 @@ func logitError(t *testing.T, name string) (worst float64) {
 }
 
 func TestLogitsMatchTransformers(t *testing.T) {
-	for _, name := range []string{"llama3", "qwen2", "qwen3", "qwen35"} {
+	for _, name := range []string{"llama3", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe"} {
 		t.Run(name, func(t *testing.T) { assert.Less(t, logitError(t, name), 1e-4) })
 	}
 }

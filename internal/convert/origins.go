@@ -16,6 +16,7 @@ type origin struct {
 const (
 	embeddingOrigin = "model.embed_tokens"
 	headOrigin      = "lm_head"
+	fusedOrigin     = "gate_up_proj"
 )
 
 // origins also gives the order in which a layer's tensors are written. Quantize's measurements know a file by
@@ -48,6 +49,14 @@ var origins = []origin{
 	{arch.FeedForwardGate, "mlp.gate_proj"},
 	{arch.FeedForwardUp, "mlp.up_proj"},
 	{arch.FeedForwardDown, "mlp.down_proj"},
+
+	{arch.Router, "mlp.gate"},
+	{arch.SharedRouter, "mlp.shared_expert_gate"},
+	// takeExperts puts these under the experts' prefix.
+	{arch.ExpertGateUp, fusedOrigin},
+	{arch.ExpertGate, "gate_proj"},
+	{arch.ExpertUp, "up_proj"},
+	{arch.ExpertDown, "down_proj"},
 
 	// These are put under a layer's prefix by settleMTP.
 	{arch.MTPJoin, "mtp.fc"},
@@ -84,7 +93,7 @@ func changeFor(c *arch.Config, t arch.Tensor) change {
 		}
 	}
 	// Qwen3.5's norms scale by one plus their weight, but for the gated one.
-	if c.Architecture == arch.Qwen35 && t.Kind == arch.Norm && t.Role != arch.DeltaNorm {
+	if arch.FamilyOf(c.Architecture).Hybrid && t.Kind == arch.Norm && t.Role != arch.DeltaNorm {
 		return change{value: func(x float32) float32 { return x + 1 }}
 	}
 	return change{}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"prism/gguf"
 	"prism/internal/arch"
@@ -44,12 +45,12 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 				constants = append(constants, constantStep(t.Name, model.llama3Divisors()))
 			}
 			continue
-		case t.Role == arch.Head && tied:
+		case t.Role == arch.Head && tied, t.Role == arch.ExpertGateUp:
 			continue
 		case t.Kind == arch.Bias && t.Presence == arch.Sometimes && !weights.has(sourceName(t)):
 			continue
 		}
-		from, err := weights.take(sourceName(t), sourceShape(t))
+		from, err := weights.takeFor(model, t)
 		if err != nil {
 			return nil, err
 		}
@@ -60,6 +61,18 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 		})
 	}
 	return append(steps, constants...), weights.checkUsedUp(model.architecture + " model")
+}
+
+// takeFor takes what one of the architecture's tensors is made from.
+func (c *checkpoint) takeFor(model *config, t arch.Tensor) (source, error) {
+	name := sourceName(t)
+	switch {
+	case t.HoldsExperts():
+		return c.takeExperts(t)
+	case model.experts.Count > 0 && !t.IsRouter(): // the shared expert has the roles of a dense branch
+		name = strings.Replace(name, ".mlp.", ".mlp.shared_expert.", 1)
+	}
+	return c.take(name, sourceShape(t))
 }
 
 // checkUsedUp refuses a tensor that has not been taken for what is being converted.
@@ -135,7 +148,7 @@ func sourceShape(t arch.Tensor) []int {
 
 func storedType(t arch.Tensor, kind gguf.Type) gguf.Type {
 	switch {
-	case t.Kind != arch.Matrix:
+	case t.Kind != arch.Matrix, t.IsRouter():
 		return gguf.F32
 	case t.Shape[0]%kind.BlockWeights() != 0:
 		return gguf.F16

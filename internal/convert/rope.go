@@ -43,11 +43,11 @@ func (c *config) settleRope() error {
 	r.Theta = cmp.Or(r.Theta, c.Theta)
 	r.OriginalContext = cmp.Or(r.OriginalContext, c.Context)
 	usualFraction := 1.0
-	if c.architecture == arch.Qwen35 {
+	if c.hybrid() {
 		usualFraction = 0.25
 	}
 	r.RotaryFraction = cmp.Or(r.RotaryFraction, c.RotaryFraction, usualFraction)
-	if r.RotaryFraction != 1 && c.architecture != arch.Qwen35 {
+	if r.RotaryFraction != 1 && !c.hybrid() {
 		return errors.New("partial_rotary_factor is supported only for Qwen3.5")
 	}
 	if r.RotaryFraction < 0 || r.RotaryFraction > 1 || r.Theta <= 1 {
@@ -94,7 +94,7 @@ func (c *config) describeRope() arch.RoPE {
 	if r.Type == "yarn" {
 		described.Magnitude = r.AttentionFactor
 	}
-	if c.architecture == arch.Qwen35 {
+	if c.hybrid() {
 		described.Sections = [4]int{11, 11, 10, 0}
 		copy(described.Sections[:], r.Sections)
 	}

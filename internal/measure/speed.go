@@ -101,7 +101,7 @@ func Speed(ctx context.Context, m *model.Model, options SpeedOptions) (Rates, er
 		}
 	}
 	// The session is closed by now, which leaves its memory for this.
-	rates.DecodeBytes = rates.Decode * float64(info.WeightBytes-info.DraftBytes)
+	rates.DecodeBytes = rates.Decode * float64(info.DecodeBytes)
 	rates.ReadBytes, err = pool.ReadRate(int(min(readRateBytes, info.StateBytes)))
 	return rates, err
 }

@@ -52,6 +52,10 @@ func Open(path string, options Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	if info.Experts.Count > 0 {
+		return nil, arch.Unsupported("%s is a mixture of experts, which prism runs but cannot quantize; "+
+			"use llama-quantize", path)
+	}
 	file, err := gguf.Open(path)
 	if err != nil {
 		return nil, err

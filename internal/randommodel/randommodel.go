@@ -59,8 +59,8 @@ func newImage(shape Shape, weights gguf.Type) (*image, error) {
 	tensors := make([]gguf.Tensor, len(table))
 	stocks := make([]stock, len(table))
 	for i, t := range table {
-		tensors[i] = gguf.Tensor{Name: t.Name, Type: storedType(t, weights), Shape: t.Shape}
-		if t.Layer == shape.Layers && t.Kind == arch.Matrix {
+		tensors[i] = gguf.Tensor{Name: t.Name, Type: shape.storedType(t, weights), Shape: t.Shape}
+		if t.Layer == shape.Layers && t.Kind == arch.Matrix && !t.IsRouter() {
 			tensors[i].Type = gguf.Q4_0 // as in Bonsai 2.5's block for multi-token prediction
 		}
 		stocks[i] = stock{values: valuesFor(t), weights: tensors[i].Type, columns: tensors[i].Columns()}
@@ -97,15 +97,31 @@ func fillImage(
 }
 
 // storedType follows the Bonsai files.
-func storedType(t arch.Tensor, weights gguf.Type) gguf.Type {
-	switch valuesFor(t) {
-	case matrixValues:
-		return weights
-	case gateValues:
+func (s Shape) storedType(t arch.Tensor, weights gguf.Type) gguf.Type {
+	switch values := valuesFor(t); {
+	case values == gateValues:
 		return gguf.BF16
-	default:
+	case values != matrixValues, t.IsRouter():
 		return gguf.F32
+	case s.MixesTypes && s.getsMoreBits(t):
+		return gguf.Q6_K
 	}
+	return weights
+}
+
+// getsMoreBits follows llama-quantize's Q4_K_M. It picks the head, and the value and down matrices in the
+// outer eighths of the layers and in every third between them.
+func (s Shape) getsMoreBits(t arch.Tensor) bool {
+	switch t.Role {
+	case arch.Head:
+		return true
+	case arch.Embedding:
+		return s.Tied
+	case arch.Value, arch.FeedForwardDown, arch.ExpertDown:
+		eighth := s.Layers / 8
+		return t.Layer < eighth || t.Layer >= 7*s.Layers/8 || (t.Layer-eighth)%3 == 2
+	}
+	return false
 }
 
 // writeHeader returns all of a file that precedes the first tensor's data.

@@ -1,6 +1,7 @@
 package randommodel
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,15 +12,17 @@ import (
 
 // Shape is the architecture and the sizes of a model.
 type Shape struct {
-	Architecture               string // llama, qwen2, qwen3 or qwen35
+	Architecture               string // one of [arch.Names]
 	Layers, Width, FeedForward int
 	Heads, KVHeads, HeadSize   int
-	Vocabulary, Context        int  // the vocabulary has at least 271 tokens
-	Tied                       bool // the embedding is also the output head
-	KeyHeads, ValueHeads       int  // of qwen35's recurrent layers
-	Sees                       bool // the vocabulary has the tokens for images, as its last three
-	RotationBlock              int  // the size of the Hadamard blocks; 0 when not rotated
-	MTP                        bool // a block for multi-token prediction follows the layers
+	Vocabulary, Context        int          // the vocabulary has at least 271 tokens
+	Tied                       bool         // the embedding is also the output head
+	KeyHeads, ValueHeads       int          // of qwen35's recurrent layers
+	Sees                       bool         // the vocabulary has the tokens for images, as its last three
+	RotationBlock              int          // the size of the Hadamard blocks; 0 when not rotated
+	MTP                        bool         // a block for multi-token prediction follows the layers
+	Experts                    arch.Experts // in the architectures that have them
+	MixesTypes                 bool         // the most sensitive matrices are Q6_K, as in Q4_K_M
 }
 
 // attentionInterval is how many layers a hybrid model has for each that attends.
@@ -43,17 +46,41 @@ var published = map[string]Shape{
 		Heads: 24, KVHeads: 4, HeadSize: 256, Vocabulary: 248320, Context: 262144,
 		KeyHeads: 16, ValueHeads: 48,
 	},
+	"35b-a3b": {
+		Architecture: arch.Qwen35MoE, Layers: 40, Width: 2048,
+		Heads: 16, KVHeads: 2, HeadSize: 256, Vocabulary: 248320, Context: 262144,
+		KeyHeads: 16, ValueHeads: 32,
+		Experts: arch.Experts{Count: 256, Used: 8, FeedForward: 512, SharedFeedForward: 512},
+	},
 }
 
-// Published returns the shape of a Bonsai model by its size. As in Bonsai 2, the 27B is rotated when packed
-// as PQ2_0 or PTQ1_0.
+// Sizes lists the names that [Published] knows.
+const Sizes = "1.7b, 4b, 8b, 27b or 35b-a3b"
+
+// ParsePublished is [Published] for the name of a type, or for Q4_K_M.
+func ParsePublished(size, weights string) (Shape, gguf.Type, error) {
+	mixes := strings.EqualFold(weights, "Q4_K_M")
+	if mixes {
+		weights = gguf.Q4_K.String()
+	}
+	kind, err := gguf.ParseType(weights)
+	if err != nil {
+		return Shape{}, 0, err
+	}
+	shape, err := Published(size, kind)
+	shape.MixesTypes = mixes
+	return shape, kind, err
+}
+
+// Published returns the shape of a Bonsai model by its size, or that of Qwen3.5-35B-A3B. As in Bonsai 2, a
+// hybrid is rotated when packed as PQ2_0 or PTQ1_0.
 func Published(size string, weights gguf.Type) (Shape, error) {
 	shape, ok := published[strings.ToLower(size)]
 	if !ok {
-		return Shape{}, fmt.Errorf("unknown shape %q; choose 1.7b, 4b, 8b or 27b", size)
+		return Shape{}, fmt.Errorf("unknown shape %q; choose %s", size, Sizes)
 	}
 	if shape.hybrid() && (weights == gguf.PQ2_0 || weights == gguf.PTQ1_0) {
-		shape.RotationBlock = 1024
+		shape.RotationBlock = min(1024, cmp.Or(shape.Experts.FeedForward, shape.FeedForward))
 	}
 	return shape, nil
 }
@@ -68,6 +95,12 @@ func Tiny(architecture string) Shape {
 		shape.Layers = attentionInterval
 		shape.KeyHeads = 2
 		shape.ValueHeads = 4
+	}
+	if family := arch.FamilyOf(architecture); family.Experts {
+		shape.Experts = arch.Experts{Count: 6, Used: 2, FeedForward: 256}
+		if family.SharedExpert {
+			shape.Experts.SharedFeedForward = 512
+		}
 	}
 	return shape
 }
@@ -86,6 +119,7 @@ func (s Shape) config() *arch.Config {
 		Heads:        s.Heads,
 		KVHeads:      s.KVHeads,
 		HeadSize:     s.HeadSize,
+		Experts:      s.Experts,
 		Epsilon:      1e-6,
 		RoPE:         arch.RoPE{Dimensions: s.HeadSize, Base: 1e6},
 		Recurrent:    make([]bool, s.Layers),

@@ -38,7 +38,12 @@ type problem struct {
 
 func allKernels() []kernel {
 	return slices.Concat(
-		productKernels(), projectKernels(), rowKernels(), attentionKernels(), recurrentKernels(),
+		productKernels(),
+		projectKernels(),
+		expertKernels(),
+		rowKernels(),
+		attentionKernels(),
+		recurrentKernels(),
 	)
 }
 

@@ -46,6 +46,7 @@ func rowKernels() []kernel {
 		styled("rope", 16, rope),
 		styled("gate-silu", 12, gate((*prism.Runner).SiLUGate, silu)),
 		styled("gate-sigmoid", 12, gate((*prism.Runner).SigmoidGate, sigmoid)),
+		styled("gate-squared-relu", 12, squaredGate),
 		styled("finite", 4, finite),
 	}
 }
@@ -124,6 +125,8 @@ func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func silu(x float64) float64 { return x * sigmoid(x) }
 
+func squaredReLU(x float64) float64 { return x * max(x, 0) }
+
 // activationError bounds the error of y, a float32 sigmoid or SiLU of x, whose exponential stops at e⁸⁸.
 func activationError(x, y float64) float64 { return 10*unit*math.Abs(y) + flushed*(1+math.Abs(x)) }
 
@@ -149,6 +152,12 @@ func gate(call gateCall, activate func(float64) float64) func(*draw, style) *pro
 			call(t.Runner, t.slice(output, batch), t.slice(input, batch), t.slice(gates, batch))
 		})
 	}
+}
+
+// squaredGate multiplies three values, so those of the extreme style would leave float32's range.
+func squaredGate(d *draw, s style) *problem {
+	s.fill = filler(gaussian).times(1e-9, 1, 1e9)
+	return gate((*prism.Runner).SquaredReLUGate, squaredReLU)(d, s)
 }
 
 func finite(d *draw, s style) *problem {

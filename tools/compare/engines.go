@@ -26,7 +26,7 @@ type rates struct {
 }
 
 func (e engines) time(ctx context.Context, t trial) (rates, error) {
-	path, err := modelFile(e.folder, t.shape, t.weights)
+	path, err := modelFile(e.folder, t.shape, t.weights, t.layers)
 	if err != nil {
 		return rates{}, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -21,9 +22,14 @@ import (
 // size, and their entries in the directory are then replaced.
 type disguise struct{ written, declared gguf.Tensor }
 
-// modelFile returns the path of a random-weight file, writing it if the folder has none.
-func modelFile(folder, size, weights string) (string, error) {
-	path := filepath.Join(folder, fmt.Sprintf("bench-%s-%s.gguf", size, weights))
+// modelFile returns the path of a random-weight file, writing it if the folder has none. If layers is not 0,
+// the file has only so many.
+func modelFile(folder, size, weights string, layers int) (string, error) {
+	name := fmt.Sprintf("bench-%s-%s", size, weights)
+	if layers != 0 {
+		name += fmt.Sprintf("-%d-layers", layers)
+	}
+	path := filepath.Join(folder, name+".gguf")
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
@@ -36,14 +42,13 @@ func modelFile(folder, size, weights string) (string, error) {
 			return writeBitNet(w, size)
 		case "Q2_0_G128":
 			return writeLegacy(w, size)
-		case "Q4_K_M":
-			return writeMixture(w, size)
 		}
-		kind, err := gguf.ParseType(weights)
+		shape, kind, err := randommodel.ParsePublished(size, weights)
 		if err != nil {
 			return err
 		}
-		file, err := openRandom(size, kind, kind)
+		shape.Layers = min(cmp.Or(layers, shape.Layers), shape.Layers)
+		file, err := randommodel.Open(shape, kind)
 		if err != nil {
 			return err
 		}
@@ -60,54 +65,13 @@ func openRandom(size string, published, weights gguf.Type) (*gguf.File, error) {
 	return randommodel.Open(shape, weights)
 }
 
-// copyFrom takes each tensor from the first file that has it in the same type.
-func copyFrom(files ...*gguf.File) func(io.Writer, gguf.Tensor) error {
+// copyFrom takes each tensor from a file.
+func copyFrom(file *gguf.File) func(io.Writer, gguf.Tensor) error {
 	return func(w io.Writer, t gguf.Tensor) error {
-		for _, file := range files {
-			if source, _ := file.Tensor(t.Name); source.Type == t.Type {
-				_, err := io.Copy(w, file.Data(source))
-				return err
-			}
-		}
-		return fmt.Errorf("no %s in %s", t.Name, t.Type)
-	}
-}
-
-// writeMixture follows llama-quantize's Q4_K_M: Q6_K for the head, and for the value and down matrices of
-// some layers.
-func writeMixture(w io.Writer, size string) error {
-	low, err := openRandom(size, gguf.Q4_K, gguf.Q4_K)
-	if err != nil {
+		source, _ := file.Tensor(t.Name)
+		_, err := io.Copy(w, file.Data(source))
 		return err
 	}
-	high, err := openRandom(size, gguf.Q6_K, gguf.Q6_K)
-	if err != nil {
-		return err
-	}
-	config, err := arch.ReadConfig(low)
-	if err != nil {
-		return err
-	}
-	binding, err := arch.Bind(low, &config)
-	if err != nil {
-		return err
-	}
-	_, untied := binding.Weight(arch.NoLayer, arch.Head)
-	tensors := slices.Clone(low.Tensors)
-	for i, t := range tensors {
-		row, _ := binding.Row(t.Name)
-		isHead := row.Role == arch.Head || (row.Role == arch.Embedding && !untied)
-		sensitive := row.Role == arch.Value || row.Role == arch.FeedForwardDown
-		if isHead || (sensitive && getsMoreBits(row.Layer, config.Layers)) {
-			tensors[i].Type = gguf.Q6_K
-		}
-	}
-	return gguf.Write(w, low.Metadata, tensors, copyFrom(low, high))
-}
-
-// getsMoreBits picks the outer eighths of the layers, and every third between them.
-func getsMoreBits(layer, layers int) bool {
-	return layer < layers/8 || layer >= 7*layers/8 || (layer-layers/8)%3 == 2
 }
 
 // writeLegacy writes PQ2_0's blocks under the id of Q2_0, as the first ternary files have them.

@@ -35,6 +35,7 @@ func run(ctx context.Context) error {
 	flag.StringVar(&e.folder, "models", "build/models", "the `folder` that keeps the random-weight files")
 	flag.IntVar(&e.threads, "threads", 2, "threads for every engine")
 	rounds := flag.Int("rounds", 3, "how often to run everything")
+	expertLayers := flag.Int("expert-layers", 12, "how many layers of the 35B-A3B to time; 12 fit in 8 GB")
 	only := flag.String("only", "", "a `regexp` that picks rows by name")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	flag.Parse()
@@ -43,7 +44,10 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !pattern.MatchString(r.subject.work()) })
+	rows := slices.DeleteFunc(
+		allRows(*expertLayers),
+		func(r row) bool { return !pattern.MatchString(r.subject.work()) },
+	)
 	if e.ik == "" || len(rows) == 0 || *rounds < 1 {
 		return errors.New("give -peer, at least one round, and an -only that matches a row")
 	}

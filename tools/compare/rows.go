@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -17,6 +18,7 @@ type trial struct {
 	engine, shape, weights string
 	isa                    string // caps prism's kernels
 	depth                  int
+	layers                 int // if not all of the shape's
 	decodeOnly             bool
 }
 
@@ -32,11 +34,14 @@ func (t trial) prompt() int {
 }
 
 // generate gives every shape about the same time to decode in.
-func (t trial) generate() int { return map[string]int{"1.7b": 64, "8b": 32, "27b": 16}[t.shape] }
+func (t trial) generate() int { return cmp.Or(map[string]int{"8b": 32, "27b": 16}[t.shape], 64) }
 
 // work describes the trial apart from its engine.
 func (t trial) work() string {
 	text := strings.ToUpper(t.shape) + " " + t.weights
+	if t.layers > 0 {
+		text += fmt.Sprintf(", %d layers", t.layers)
+	}
 	if t.depth > 0 {
 		text += fmt.Sprint(" at depth ", t.depth)
 	}
@@ -57,14 +62,20 @@ type row struct {
 // against compares prism with ik_llama.cpp on weights of the given type.
 func against(subject trial, peerWeights string) row {
 	subject.engine = prism
-	peer := trial{engine: ik, shape: subject.shape, weights: peerWeights, depth: subject.depth}
+	peer := trial{
+		engine:  ik,
+		shape:   subject.shape,
+		weights: peerWeights,
+		depth:   subject.depth,
+		layers:  subject.layers,
+	}
 	return row{subject: subject, prefillPeer: peer, decodePeers: []trial{peer}}
 }
 
 // yardstick is ik_llama.cpp's own ternary type, which has the fastest ternary kernel known.
 const yardstick = "IQ2_BN"
 
-func allRows() []row {
+func allRows(expertLayers int) []row {
 	var rows []row
 	for _, shape := range []string{"27b", "8b"} {
 		for _, weights := range []string{"PQ2_0", "PTQ1_0", "Q2_0_G128", "Q2_0"} {
@@ -92,6 +103,9 @@ func allRows() []row {
 	}
 	for _, weights := range []string{"Q8_0", "Q4_0", "Q4_K_M"} {
 		rows = append(rows, against(trial{shape: "1.7b", weights: weights}, weights))
+	}
+	for _, weights := range []string{"Q4_0", "Q4_K_M"} {
+		rows = append(rows, against(trial{shape: "35b-a3b", weights: weights, layers: expertLayers}, weights))
 	}
 	return rows
 }

@@ -47,6 +47,8 @@ QWEN35 = COMMON | {
     "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]},
 }
 VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 32, "patch_size": 2, "num_position_embeddings": 4}
+EXPERTS: dict[str, Any] = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+SHARED_EXPERT: dict[str, Any] = {"shared_expert_intermediate_size": 24}
 
 
 def models() -> dict[str, Any]:
@@ -56,13 +58,15 @@ def models() -> dict[str, Any]:
         "qwen2": t.Qwen2ForCausalLM(t.Qwen2Config(**COMMON, tie_word_embeddings=True)),
         "qwen3": t.Qwen3ForCausalLM(t.Qwen3Config(**COMMON, rope_parameters=YARN, tie_word_embeddings=True)),
         "qwen35": t.Qwen3_5ForConditionalGeneration(t.Qwen3_5Config(text_config=QWEN35, vision_config=VISION)),
+        "qwen3moe": t.Qwen3MoeForCausalLM(t.Qwen3MoeConfig(**COMMON, **EXPERTS, norm_topk_prob=True)),
+        "qwen35moe": t.Qwen3_5MoeForCausalLM(t.Qwen3_5MoeTextConfig(**QWEN35, **EXPERTS, **SHARED_EXPERT)),
     }
 
 
 def save_tokenizer(name: str, folder: Path) -> None:
     """Saves a byte-level tokenizer with one merge and three added tokens, which leaves four ids unused."""
     t: Any = transformers
-    kind = {"llama3": t.GPT2Tokenizer, "qwen35": t.Qwen3_5Tokenizer}.get(name, t.Qwen2Tokenizer)
+    kind = {"llama3": t.GPT2Tokenizer, "qwen35": t.Qwen3_5Tokenizer, "qwen35moe": t.Qwen3_5Tokenizer}.get(name, t.Qwen2Tokenizer)
     symbols = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "ab", "<|endoftext|>"]
     tokenizer = kind(vocab={symbol: i for i, symbol in enumerate(symbols)}, merges=[("a", "b")])
     tokenizer.add_tokens(["<|im_end|>", "<think>"])
@@ -78,10 +82,12 @@ def main() -> None:
             for key, weight in model.named_parameters():
                 # Fresh norms and biases are constant, which would hide mistakes in their order.
                 noise = torch.randn_like(weight)
-                is_scale = "norm" in key and (name != "qwen35" or "linear_attn" in key)
+                is_scale = "norm" in key and ("qwen35" not in name or "linear_attn" in key)
                 weight.copy_((float(is_scale) + 0.2 * noise).bfloat16())
             logits = model.eval()(torch.tensor([TOKENS])).logits[0]
-        model.bfloat16().save_pretrained(folder, max_shard_size="30KB" if name == "qwen3" else "1GB")
+        # The original format has a tensor for each expert, and the other has one for all.
+        shard_size = "30KB" if name == "qwen3" else "1GB"
+        model.bfloat16().save_pretrained(folder, max_shard_size=shard_size, save_original_format=name != "qwen35moe")
         save_tokenizer(name, folder)
         logits.numpy().astype(np.dtype("<f4")).tofile(folder / "logits.f32")
 

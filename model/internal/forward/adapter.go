@@ -137,6 +137,12 @@ func (r *adapterReader) checkShapes(name string, down, up gguf.Tensor) error {
 	if !ok {
 		return fmt.Errorf("the model has no matrix %q to adapt", name)
 	}
+	if l := r.weights.linears[name]; l != nil && l.experts > 0 {
+		return arch.Unsupported(
+			"the adapter changes the experts in %q; merge it into the model instead",
+			name,
+		)
+	}
 	rank := up.Columns()
 	downShape := []int{base.Columns(), rank}
 	upShape := []int{rank, base.Rows()}

@@ -70,6 +70,9 @@ func writeConfig(hash io.Writer, c *arch.Config) {
 	write(hash, "%d %v %d} ", r.OriginalContext, r.Magnitude, r.Sections)
 	d := c.DeltaNet
 	write(hash, "%t {%d %d %d %d} %d}", c.Recurrent, d.Taps, d.KeyHeads, d.ValueHeads, d.HeadSize, c.Blocks)
+	if e := c.Experts; e.Count > 0 {
+		write(hash, " {%d %d %d %d}", e.Count, e.Used, e.FeedForward, e.SharedFeedForward)
+	}
 }
 
 // hashedVectors names all of the model's vectors: those of the lists above in that order, then any others.

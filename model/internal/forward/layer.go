@@ -13,7 +13,7 @@ type layer struct {
 	mixerOut  *linear
 
 	feedForwardNorm *vector
-	gate, up, down  *linear
+	feedForward     feedForward
 }
 
 // A mixer is the part of a layer that looks at earlier positions.
@@ -28,9 +28,7 @@ func (b *binder) bindLayer() layer {
 	l := layer{
 		mixerNorm:       b.vector(arch.MixerNorm),
 		feedForwardNorm: b.vector(arch.FeedForwardNorm),
-		gate:            b.linear(arch.FeedForwardGate),
-		up:              b.linear(arch.FeedForwardUp),
-		down:            b.linear(arch.FeedForwardDown),
+		feedForward:     b.bindFeedForward(),
 	}
 	if b.weights.Config.Recurrent[b.layer] {
 		l.mixer = b.bindDeltaNet()
@@ -52,10 +50,5 @@ func (l *layer) run(p *Pass, slot int, last bool) {
 	}
 	p.projectAdd(mixed, l.mixerOut)
 
-	normed = p.beginBranch(l.feedForwardNorm)
-	gate := p.rows(p.config.FeedForward)
-	up := p.rows(p.config.FeedForward)
-	p.project(normed, into{l.gate, gate}, into{l.up, up})
-	p.runner.SiLUGate(up, up, gate)
-	p.projectAdd(up, l.down)
+	l.feedForward.add(p, p.beginBranch(l.feedForwardNorm))
 }

@@ -92,6 +92,7 @@ type Pass struct {
 	logits     []float32
 	pairValues []float32
 	sequences  []prism.Sequence
+	routes     routes
 	targets    [maxProducts]prism.Target
 }
 

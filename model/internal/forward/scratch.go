@@ -21,7 +21,7 @@ func RowBytes(c *arch.Config) int {
 	d := deltaShape{c.DeltaNet}
 	feedForward := 2 * alignFloats(c.FeedForward)
 	deltaNet := d.inputWidth() + alignFloats(d.Channels()) + 2*alignFloats(d.ValueWidth())
-	branch := max(feedForward, deltaNet)
+	branch := max(feedForward, expertFloats(c), deltaNet)
 	if c.RecurrentLayers() < c.Layers {
 		// Queries, their gates and the results; keys and values.
 		attention := 3*alignFloats(c.Heads*c.HeadSize) + 2*alignFloats(c.KVHeads*c.HeadSize)

@@ -1,7 +1,8 @@
 // Package forward holds a model's weights and runs the forward pass. It knows no context of a call, lock or
 // session: a [Pass] advances the sequences that it is handed by the rows that it is told.
 //
-// A new kind of layer is a mixer, as in attention.go, and a case in bindLayer.
+// A new kind of layer is a mixer, as in attention.go, or a feedForward, as in experts.go, and a case where
+// those are bound.
 package forward
 
 import (
@@ -50,6 +51,7 @@ type linear struct {
 	digest   digest
 	bias     *vector
 	rotation *prism.Rotation
+	experts  int  // if not 0, the tensor has a matrix for each of so many
 	words    bool // as in [prism.MatrixSpec]
 }
 
@@ -142,7 +144,14 @@ func (l *linear) bytes(isa prism.ISA, exact bool) (int, error) {
 
 func (l *linear) spec(exact bool) prism.MatrixSpec {
 	t := l.tensor
-	return prism.MatrixSpec{Type: t.Type, Rows: t.Rows(), Columns: t.Columns(), Exact: exact, Words: l.words}
+	return prism.MatrixSpec{
+		Type:    t.Type,
+		Rows:    t.Rows() / max(l.experts, 1),
+		Experts: l.experts,
+		Columns: t.Columns(),
+		Exact:   exact,
+		Words:   l.words,
+	}
 }
 
 // A binder gives the tensors of one layer, or of none, their places in the weights.

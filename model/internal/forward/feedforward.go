@@ -1,0 +1,40 @@
+package forward
+
+import (
+	"prism"
+	"prism/internal/arch"
+)
+
+// A feedForward is the part of a layer that transforms each position alone.
+type feedForward interface {
+	// add adds the result for each row to the residual stream.
+	add(p *Pass, normed prism.Rows)
+}
+
+func (b *binder) bindFeedForward() feedForward {
+	if b.weights.Config.Experts.Count > 0 {
+		return b.bindExperts()
+	}
+	return b.bindDense()
+}
+
+// dense is a feed-forward branch whose weights serve every token.
+type dense struct {
+	gate, up, down *linear
+}
+
+func (b *binder) bindDense() *dense {
+	return &dense{
+		gate: b.linear(arch.FeedForwardGate),
+		up:   b.linear(arch.FeedForwardUp),
+		down: b.linear(arch.FeedForwardDown),
+	}
+}
+
+func (d *dense) add(p *Pass, normed prism.Rows) {
+	gate := p.rows(p.config.FeedForward)
+	up := p.rows(p.config.FeedForward)
+	p.project(normed, into{d.gate, gate}, into{d.up, up})
+	p.runner.SiLUGate(up, up, gate)
+	p.projectAdd(up, d.down)
+}
