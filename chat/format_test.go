@@ -19,6 +19,7 @@ import (
 	"prism/gguf"
 	"prism/internal/chattest"
 	"prism/internal/jsonvalue"
+	"prism/internal/propertytest"
 	"prism/internal/randommodel"
 	"prism/model"
 	"prism/tokenize"
@@ -165,7 +166,7 @@ func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
 		escape,
 		"0",
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	propertytest.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 6).Draw(t, "pieces"), "")
 		assert.Equal(t, want, specials(text))
 	})

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"prism/internal/jsonvalue"
+	"prism/internal/propertytest"
 )
 
 func parse(t *testing.T, text string) *jsonvalue.Value {
@@ -107,7 +108,7 @@ func TestReferences(t *testing.T) {
 }
 
 func TestStringsAgreeWithEncodingJSON(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	propertytest.Check(t, func(t *rapid.T) {
 		want := rapid.MapOf(rapid.String(), rapid.SliceOf(rapid.String())).Draw(t, "object")
 		data, err := json.MarshalIndent(want, "", "\t")
 		require.NoError(t, err)

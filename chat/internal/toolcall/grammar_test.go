@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
+
+	"prism/internal/propertytest"
 )
 
 func TestBothCommonDialectsEnforceTheSameSchemas(t *testing.T) {
@@ -76,7 +78,7 @@ func TestNoCallsBarsExactlyTheStartsOfCalls(t *testing.T) {
 		"\n",
 	}
 	xml, llama := XML.NoCalls(), Llama3.NoCalls()
-	rapid.Check(t, func(t *rapid.T) {
+	propertytest.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6).Draw(t, "pieces"), "")
 		begins := strings.Contains(text, "<tool_call>") || strings.Contains(text, "<function=")
 		assert.Equal(t, !begins, xml.Matches(text))
