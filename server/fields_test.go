@@ -150,7 +150,6 @@ func TestFieldsThatCannotBeHonouredAreRefusedByName(t *testing.T) {
 		`"json_schema": {"const": 1}, "guided_json": {}`:      "guided_json",
 		`"json_schema": {"name": "n", "parameters": {}}`:      "json_schema",
 		`"structured_outputs": {"whitespace_pattern": " "}`:   "structured_outputs.whitespace_pattern",
-		`"stream_options": {"continuous_usage_stats": true}`:  "stream_options.continuous_usage_stats",
 		`"messages": [{"role": "user", "function_call": {}}]`: "messages.function_call",
 	} {
 		got := s.result(chatPath, with(t, "sunny", members), 400).Error
@@ -168,4 +167,23 @@ func TestValuesThatAskForNothingAreAccepted(t *testing.T) {
 		"bad_words": [ ], "modalities": [ "text" ], "audio": null, "guided_json": null, "guided_choice": null,
 		"structured_outputs": null, "reasoning": null, "cache_salt": null, "user": "u", "priority": 1}`
 	assert.Equal(t, "It is sunny.", s.result(chatPath, body, 200).text())
+}
+
+func TestFieldsThatChangeNoReplyAreAccepted(t *testing.T) {
+	s := start(t, scriptedModel(t), Options{})
+	for _, members := range []string{
+		`"timings_per_token": true`,
+		`"stream_options": {"continuous_usage_stats": true}`,
+		`"response_fields": ["choices"]`,
+	} {
+		assert.Equal(t, "It is sunny.", s.result(chatPath, with(t, "sunny", members), 200).text(), members)
+	}
+}
+
+func TestDRYEndsALoop(t *testing.T) {
+	looping := chattest.Scripted(t, []string{"<|go|>", "on ", "on "})
+	s := start(t, looping, Options{Defaults: chat.Options{MaxTokens: 8}})
+	loop := strings.Repeat("on ", 8)
+	assert.Equal(t, loop, s.result(chatPath, with(t, "go", `"dry_multiplier": 0`), 200).text())
+	assert.NotEqual(t, loop, s.result(chatPath, with(t, "go", `"dry_multiplier": 100`), 200).text())
 }

@@ -30,8 +30,7 @@ type generationFields struct {
 	ReturnProgress bool `json:"return_progress"`
 	Stream         bool `json:"stream"`
 	StreamOptions  struct {
-		IncludeUsage    bool `json:"include_usage"`
-		ContinuousUsage bool `json:"continuous_usage_stats"`
+		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
 
 	MaxCompletionTokens *int              `json:"max_completion_tokens"`
@@ -58,9 +57,6 @@ func decodeFields(body []byte, fields any) error {
 
 // request returns all but the prompt.
 func (g *generationFields) request() (wire.Request, error) {
-	if g.StreamOptions.ContinuousUsage {
-		return wire.Request{}, unsupportedField("stream_options.continuous_usage_stats", "false")
-	}
 	maxTokens, task, err := g.maxTokens()
 	if err != nil {
 		return wire.Request{}, err

@@ -12,7 +12,8 @@ import (
 
 // unsupported lists the fields that another server would act on and this one cannot, each with the values
 // that ask for nothing. Null always does. A setting that matters only once a listed field is on, such as
-// mirostat_tau, needs no entry.
+// mirostat_tau, needs no entry. Nor does one that would only add statistics to a response or trim it, such as
+// timings_per_token: its client loses nothing that it needs.
 var unsupported = map[fieldName][]string{
 	// OpenAI
 	"audio":              nil,
@@ -28,7 +29,6 @@ var unsupported = map[fieldName][]string{
 	// llama.cpp
 	"adaptive_target":          {"-1"},
 	"chat_parser":              {`""`},
-	"dry_multiplier":           {"0"},
 	"dynatemp_range":           {"0"},
 	"generation_prompt":        {`""`},
 	"grammar_lazy":             {"false"},
@@ -41,11 +41,9 @@ var unsupported = map[fieldName][]string{
 	"preserved_tokens":         {"[]"},
 	"reasoning_budget_message": {`""`},
 	"reasoning_format":         {`"auto"`, `"deepseek"`},
-	"response_fields":          {"[]"},
 	"return_tokens":            {"false"},
 	"samplers":                 {`["penalties","top_k","top_p","min_p","temperature"]`},
 	"t_max_predict_ms":         {"-1", "0"},
-	"timings_per_token":        {"false"},
 	"top_n_sigma":              {"-1", "0"},
 	"typical_p":                {"1"},
 	"xtc_probability":          {"0"},
@@ -144,7 +142,8 @@ func refuseUnsupported(body []byte) error {
 	return nil
 }
 
-// withoutIdleSamplers drops from llama.cpp's order of samplers those whose own fields must leave them off.
+// withoutIdleSamplers drops from llama.cpp's order of samplers those whose own fields must leave them off,
+// and DRY, which is off unless its fields ask for it.
 func withoutIdleSamplers(order string) string {
 	for _, idle := range []string{"dry", "top_n_sigma", "typ_p", "typical_p", "tfs_z", "xtc"} {
 		quoted := strconv.Quote(idle)
