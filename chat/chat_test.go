@@ -94,6 +94,30 @@ func TestABudgetClosesEndlessReasoningBetweenCharacters(t *testing.T) {
 	}
 }
 
+func TestABudgetClosesReasoningWhoseMarkersAreSpelled(t *testing.T) {
+	reply := func(template string, o Options, pieces ...string) Message {
+		reciter := chattest.Reciter{
+			Steps:    chattest.Pieces(pieces...),
+			Template: template,
+			Markers:  []string{},
+		}
+		return ask(t, assistant(t, reciter.Load(t), model.SessionOptions{}), "hi", o).Message
+	}
+	// After the forced end the script starts again, as the answer.
+	got := reply("", Options{ReasoningBudget: 2}, "<thi", "nk>", "one ", "two ", "three")
+	assert.Equal(t, "one two", got.Reasoning)
+
+	opening := chattest.ChatML + "<think>\n"
+	got = reply(opening, Options{ReasoningBudget: 2, Grammar: sample.Text("ok")}, "one ", "two ", "three")
+	assert.Equal(t, Message{Role: RoleAssistant, Content: "ok", Reasoning: "one two"}, got)
+
+	got = reply(opening, Options{ReasoningBudget: 3}, "one ", "</thi", "nk>", "two ", "three")
+	assert.Equal(t, Message{Role: RoleAssistant, Content: "two three", Reasoning: "one"}, got)
+
+	got = reply("", Options{ReasoningBudget: 1}, "one ", "two ", "three")
+	assert.Equal(t, Message{Role: RoleAssistant, Content: "one two three"}, got)
+}
+
 func TestToolCalls(t *testing.T) {
 	body := strings.TrimSuffix(strings.TrimPrefix(jsonCall, callOpen), callClose)
 	a := scripted(t, []string{"<|go|>", "Sure.\n", callOpen, body[:9], body[9:], callClose, callOpen})

@@ -15,7 +15,7 @@ func (f *format) grammar(p prompt, o Options) *sample.Grammar {
 	if answer == nil || p.start != parse.InReasoning || f.reasoning(p.start, 0) != nil {
 		return answer
 	}
-	// The sampler knows the end of reasoning only as a token, so here the grammar has to find it.
+	// Reasoning whose end has no token is text like any other, so the grammar has to let it pass.
 	lineBreaks := sample.Repeat(sample.Text("\n"), 0, 2)
 	return sample.Sequence(sample.TextUntil(parse.ThinkCloseText), lineBreaks, answer)
 }

@@ -149,18 +149,25 @@ func (r rendering) endsWith(marker string) bool {
 	return strings.HasSuffix(strings.TrimSpace(r.masked), marker)
 }
 
-// reasoning tells the sampler about the reasoning block, or is nil if the vocabulary has no tokens for one.
+// reasoning tells the sampler about the reasoning block. It is nil where the vocabulary has no tokens for one,
+// unless there is a budget to keep.
 func (f *format) reasoning(start parse.Phase, budget int) *sample.Reasoning {
-	opening, hasOpening := f.tokenizer.Lookup(parse.ThinkOpenText)
-	closing, hasClosing := f.tokenizer.Lookup(parse.ThinkCloseText)
-	if !hasOpening || !hasClosing {
-		return nil
-	}
-	return &sample.Reasoning{
-		Start:   opening,
-		End:     closing,
+	reasoning := &sample.Reasoning{
 		Open:    start == parse.InReasoning,
 		Budget:  budget,
 		Closing: f.tokenizer.EncodeSpecial(thinkClosing),
 	}
+	opening, hasOpening := f.tokenizer.Lookup(parse.ThinkOpenText)
+	closing, hasClosing := f.tokenizer.Lookup(parse.ThinkCloseText)
+	switch {
+	case hasOpening && hasClosing:
+		reasoning.Start = opening
+		reasoning.End = closing
+	case budget > 0:
+		reasoning.StartText = parse.ThinkOpenText
+		reasoning.EndText = parse.ThinkCloseText
+	default:
+		return nil
+	}
+	return reasoning
 }

@@ -4,7 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 	"unicode/utf8"
+
+	"prism/sample/internal/grammar"
 )
 
 // Reasoning describes the block in which a model thinks before it answers.
@@ -13,6 +17,10 @@ import (
 type Reasoning struct {
 	// Start and End are the tokens around the block, such as <think> and </think>.
 	Start, End int32
+	// StartText and EndText take the place of Start and End for a vocabulary that spells the markers in
+	// several tokens. Such a block is ordinary text to Options.Grammar, and Closing is forced only as far as
+	// that allows it.
+	StartText, EndText string
 	// Open says that the prompt has opened the block. Otherwise the model may
 	// open it before it writes anything else.
 	Open bool
@@ -32,6 +40,8 @@ const (
 	undecided                // the model may yet open the block
 	inside                   // the block is open
 	finishingCharacter       // its budget is spent, in the middle of a character
+	spellingStart            // like undecided, where the markers are text
+	spellingBlock            // like inside
 )
 
 // thinking is the position relative to the reasoning block.
@@ -39,6 +49,7 @@ type thinking struct {
 	phase   phase
 	spent   int // tokens of the budget
 	partial partialRune
+	spelled string  // the latest text, as far as it may belong to a marker
 	forced  []int32 // the next tokens, whatever the logits
 }
 
@@ -48,12 +59,16 @@ func (t *thinking) closeBlock(r *Reasoning) {
 	t.forced = r.Closing
 }
 
+func (r *Reasoning) isSpelled() bool { return r.EndText != "" }
+
 func (r *Reasoning) validate() error {
 	switch {
 	case r == nil:
 	case r.Budget < 0:
 		return fmt.Errorf("%w: the reasoning budget is negative (%d)", ErrOption, r.Budget)
-	case len(r.Closing) > 0 && !slices.Contains(r.Closing, r.End):
+	case r.isSpelled() && len(r.Closing) == 0:
+		return fmt.Errorf("%w: reasoning that ends with a text needs the tokens that close it", ErrOption)
+	case !r.isSpelled() && len(r.Closing) > 0 && !slices.Contains(r.Closing, r.End):
 		return fmt.Errorf("%w: the tokens that close reasoning lack its end token %d", ErrOption, r.End)
 	}
 	return nil
@@ -83,6 +98,10 @@ func (r *Reasoning) begin() thinking {
 	switch {
 	case r == nil:
 		return thinking{}
+	case r.isSpelled() && r.Open:
+		return thinking{phase: spellingBlock}
+	case r.isSpelled():
+		return thinking{phase: spellingStart}
 	case r.Open:
 		return thinking{phase: inside}
 	}
@@ -96,6 +115,9 @@ func (s *Sampler) followReasoning(id int32) (isAnswer bool) {
 	constrained := s.state.position != nil
 	switch {
 	case t.phase == answering:
+		return true
+	case r.isSpelled():
+		s.followSpelling(id)
 		return true
 	case t.phase == undecided && id == r.Start:
 		t.phase = inside
@@ -116,6 +138,47 @@ func (s *Sampler) followReasoning(id int32) (isAnswer bool) {
 	return false
 }
 
+// followSpelling follows a block whose markers are text.
+func (s *Sampler) followSpelling(id int32) {
+	t := &s.state.thinking
+	r := s.state.options.Reasoning
+	t.spelled += string(s.vocabulary.text(id))
+	if t.phase == spellingStart {
+		t.spelled = strings.TrimLeftFunc(t.spelled, unicode.IsSpace)
+		if strings.HasPrefix(t.spelled, r.StartText) {
+			t.phase = spellingBlock
+		} else if !strings.HasPrefix(r.StartText, t.spelled) {
+			t.phase = answering
+		}
+		return
+	}
+	if strings.Contains(t.spelled, r.EndText) {
+		t.phase = answering
+		return
+	}
+	t.spelled = t.spelled[max(len(t.spelled)-len(r.EndText), 0):]
+	s.spendBudget(id)
+}
+
+// takeForced returns the next token if that is forced.
+func (s *Sampler) takeForced() (id int32, isForced bool) {
+	st := &s.state
+	if len(st.thinking.forced) == 0 {
+		return 0, false
+	}
+	id = st.thinking.forced[0]
+	st.thinking.forced = st.thinking.forced[1:]
+	if st.position != nil && st.options.Reasoning.isSpelled() {
+		next := st.options.Grammar.automaton.Read(st.position, s.vocabulary.text(id))
+		if next == grammar.Dead {
+			st.thinking.forced = nil
+			return 0, false
+		}
+		st.position = next
+	}
+	return id, true
+}
+
 // spendBudget counts a token of reasoning, and closes the block after the last one.
 func (s *Sampler) spendBudget(id int32) {
 	t := &s.state.thinking
@@ -124,6 +187,7 @@ func (s *Sampler) spendBudget(id int32) {
 	t.partial = t.partial.then(s.vocabulary.text(id))
 	switch {
 	case r.Budget == 0 || t.spent < r.Budget:
+	case t.partial.length > 0 && r.isSpelled(): // A grammar may have a say, so no token is ruled out.
 	case t.partial.length > 0 && s.allowCompletions():
 		t.phase = finishingCharacter
 	default:

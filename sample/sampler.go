@@ -135,9 +135,7 @@ func (s *Sampler) Sample(logits []float32) (int32, error) {
 
 func (s *Sampler) next(logits []float32) (int32, error) {
 	st := &s.state
-	if len(st.thinking.forced) > 0 {
-		id := st.thinking.forced[0]
-		st.thinking.forced = st.thinking.forced[1:]
+	if id, isForced := s.takeForced(); isForced {
 		return id, checkFinite(logits, 0)
 	}
 	s.restrict()
