@@ -141,3 +141,20 @@ func TestScoresAreTheProbabilitiesOfGeneration(t *testing.T) {
 		}
 	}
 }
+
+func TestMessagesStoredUnderGosFieldNamesAreReadWhole(t *testing.T) {
+	const text = `[
+		{"Role": "assistant", "Content": "a", "Name": "", "Reasoning": "b",
+			"ToolCalls": [{"ID": "1", "Name": "f", "Arguments": "{}"}], "ToolCallID": ""},
+		{"Role": "tool", "Content": "c", "Name": "f", "Reasoning": "", "ToolCalls": null, "ToolCallID": "1"}]`
+	var messages []chat.Message
+	require.NoError(t, json.Unmarshal([]byte(text), &messages))
+	call := chat.ToolCall{ID: "1", Name: "f", Arguments: "{}"}
+	asked := chat.Message{
+		Role:      chat.RoleAssistant,
+		Content:   "a",
+		Reasoning: "b",
+		ToolCalls: []chat.ToolCall{call},
+	}
+	assert.Equal(t, []chat.Message{asked, call.Result("c")}, messages)
+}

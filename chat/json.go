@@ -21,6 +21,9 @@ type messageJSON struct {
 	ToolCallID string          `json:"tool_call_id,omitempty"`
 	// ShortReasoning is what some servers call Reasoning. It is only read.
 	ShortReasoning string `json:"reasoning,omitempty"`
+	// These are only read too. A message that was stored under Go's own field names would lose them silently.
+	GoToolCalls  []struct{ ID, Name, Arguments string } `json:"ToolCalls,omitempty"`
+	GoToolCallID string                                 `json:"ToolCallID,omitempty"`
 }
 
 type partJSON struct {
@@ -109,7 +112,10 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 		Name:       read.Name,
 		Reasoning:  cmp.Or(read.Reasoning, read.ShortReasoning),
 		ToolCalls:  read.ToolCalls,
-		ToolCallID: read.ToolCallID,
+		ToolCallID: cmp.Or(read.ToolCallID, read.GoToolCallID),
+	}
+	for _, call := range read.GoToolCalls {
+		message.ToolCalls = append(message.ToolCalls, ToolCall(call))
 	}
 	if err := message.readContent(read.Content); err != nil {
 		return err
