@@ -48,6 +48,7 @@ type dialogue struct {
 	conversation *chat.Conversation
 	printer      *Printer
 	enableVision func(context.Context) error
+	forgotten    []chat.Message // the turns that no longer fit the context
 
 	// These wait for the next message.
 	images    []chat.Image
@@ -89,7 +90,7 @@ func (d *dialogue) handle(ctx context.Context, message string) bool {
 
 // reply reports whether the conversation has kept the message that was answered.
 func (d *dialogue) reply(ctx context.Context, events iter.Seq2[chat.Event, error]) bool {
-	_, err := d.printer.Reply(events)
+	_, err := d.printer.Reply(d.keepingForgotten(events))
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:

@@ -112,6 +112,7 @@ func (d *dialogue) retry(ctx context.Context, _ string) error {
 
 func (d *dialogue) clear(context.Context, string) error {
 	d.conversation.Clear()
+	d.forgotten = nil
 	d.dropAttachments()
 	d.printer.Note("Forgot every turn.")
 	return nil
@@ -172,7 +173,7 @@ func (d *dialogue) think(_ context.Context, choice string) error {
 }
 
 func (d *dialogue) save(_ context.Context, typed string) error {
-	messages := d.conversation.Messages()
+	messages := d.wholeConversation()
 	if err := saveConversation(typedPath(typed), messages); err != nil {
 		return err
 	}
@@ -186,6 +187,7 @@ func (d *dialogue) load(_ context.Context, typed string) error {
 		return err
 	}
 	d.conversation.SetMessages(messages)
+	d.forgotten = nil
 	d.printer.Note(
 		"Loaded %s in place of the conversation so far.",
 		english.Plural(len(messages), "message", ""),

@@ -56,6 +56,27 @@ func TestSaveAndLoad(t *testing.T) {
 	}
 }
 
+func TestSaveKeepsTheTurnsThatTheContextHasLost(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "chat.json")
+	savedQuestions := func(lines ...string) (questions string) {
+		_, notes := converse(t, append(lines, "/save "+path)...)
+		require.Contains(t, notes, "The context is full")
+		saved, err := loadConversation(path)
+		require.NoError(t, err)
+		require.Equal(t, chat.System("s"), saved[0])
+		for _, message := range saved {
+			if message.Role == chat.RoleUser {
+				questions += message.Content
+			}
+		}
+		return questions
+	}
+	assert.Equal(t, "abcdef", savedQuestions("a", "b", "c", "d", "e", "f"))
+	assert.Equal(t, "abcdef", savedQuestions("/load "+path, "/retry"))
+	assert.Equal(t, "abcdefg", savedQuestions("/load "+path, "g"))
+	assert.Equal(t, "h", savedQuestions("/load "+path, "g", "/clear", "h"))
+}
+
 // This is as the chat page exports it, and every later release must load it.
 func TestVersion1Loads(t *testing.T) {
 	messages, _ := converse(t, "/load testdata/conversation-v1.json")
