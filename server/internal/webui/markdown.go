@@ -1,12 +1,10 @@
 package webui
 
 import (
-	"bytes"
 	"context"
 	"html"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
@@ -17,18 +15,10 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-const (
-	// MaxMarkdownBytes is the longest text that is read as Markdown. A longer one is shown as it is.
-	MaxMarkdownBytes = 256 << 10
-	// The parser's time grows with the square of a line's nesting, and a table's size with its rows times its
-	// columns. No real text has so many of the signs that make them in one line.
-	maxSignsInLine = 400
-)
-
 // Markdown returns HTML for a model's text. Whatever the text says, the result runs and loads nothing: HTML
 // stays text, and an image becomes a link. Once ctx has ended, code is no longer highlighted.
 func Markdown(ctx context.Context, text string) string {
-	if len(text) > MaxMarkdownBytes || hasCrowdedLine(text) {
+	if isCostly(text) {
 		return asPlainText(text)
 	}
 	converter := goldmark.New(
@@ -45,27 +35,15 @@ func Markdown(ctx context.Context, text string) string {
 			renderer.WithNodeRenderers(util.Prioritized(safeNodes{ctx}, 0)),
 		),
 	)
-	var out bytes.Buffer
+	const shortTextRoom = 4096
+	out := boundedBuffer{limit: maxGrowth*len(text) + shortTextRoom}
 	if err := converter.Convert([]byte(text), &out); err != nil {
 		return asPlainText(text)
 	}
-	return out.String()
+	return out.written.String()
 }
 
 func asPlainText(text string) string { return `<p class="plain">` + html.EscapeString(text) + "</p>" }
-
-func hasCrowdedLine(text string) bool {
-	for line := range strings.Lines(text) {
-		signs := 0
-		for _, sign := range []string{"|", ">", "[", "- ", "+ ", "* ", ". "} {
-			signs = max(signs, strings.Count(line, sign))
-		}
-		if signs > maxSignsInLine {
-			return true
-		}
-	}
-	return false
-}
 
 // goldmark would drop HTML from the text. A parser that does not know it leaves it as words.
 func parserWithoutHTML() parser.Parser {

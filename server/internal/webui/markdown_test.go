@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
+
+	"prism/internal/propertytest"
 )
 
 func TestMarkdown(t *testing.T) {
@@ -31,6 +33,27 @@ func TestMarkdown(t *testing.T) {
 	}
 }
 
+func TestCostlyTextsStayPlain(t *testing.T) {
+	repeat := strings.Repeat
+	for name, text := range map[string]string{
+		"cells that are filled in": repeat("|a", 390) + "\n" + repeat("|-", 390) + "\n" + repeat("a\n", 1e5),
+		"one address many times":   "[a]: http://a/" + repeat("b", 1e5) + "\n\n" + repeat("[a]\n\n", 2e4),
+		"open code spans":          repeat("\\``\n", 6e4),
+		"open emphasis":            repeat("_a\n", 4e4) + repeat("a*\n", 4e4),
+		"lists within lists":       repeat("-\t", 1e5) + "a",
+		"lists that stay open":     repeat("- ", 390) + "a" + repeat("\n", 2e5),
+	} {
+		assert.True(t, Markdown(t.Context(), text) == asPlainText(text), name)
+	}
+}
+
+func TestLongRepliesAreNotCostly(t *testing.T) {
+	code := "```python\n" + strings.Repeat("            my_list[i] = a * b | c\n", 1000) + "```\n\n"
+	table := "| a | b |\n|---|---|\n" + strings.Repeat("| `x` | **y** |\n", 500) + "\n"
+	prose := strings.Repeat("1. **Some** `words`, and [a link](https://example.com).\n\n", 2000)
+	assert.False(t, isCostly(code+table+prose))
+}
+
 func TestCodeIsWholeWhenTimeIsUp(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -46,7 +69,7 @@ func TestNoTextMakesMarkupThatRunsOrLoads(t *testing.T) {
 		`( (class|title|target|rel|align|start|data-language)="[^"<>]*"| href="(https?|mailto):[^"<>]*")*>$`
 	tags := regexp.MustCompile(`<[^>]*>?`)
 	allowed := regexp.MustCompile(harmless)
-	rapid.Check(t, func(t *rapid.T) {
+	propertytest.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 30).Draw(t, "pieces"), "")
 		for _, tag := range tags.FindAllString(Markdown(context.Background(), text), -1) {
 			assert.Regexp(t, allowed, tag)
