@@ -23,8 +23,8 @@ type PromptCache struct {
 	Logger *slog.Logger
 }
 
-// Prepare makes the folder, if there is to be one, and says what would keep it from being used. [Open] does so
-// too.
+// Prepare makes the folder, if there is to be one, and says what would keep it from being used. [Open] does
+// so too.
 func (c PromptCache) Prepare() error {
 	switch {
 	case c.Bytes < 0:

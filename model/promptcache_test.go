@@ -193,3 +193,16 @@ func TestTheLeastRecentlyUsedPrefixesMakeRoom(t *testing.T) {
 		assert.FileExists(t, bystander)
 	})
 }
+
+func TestAPrefixOnDiskServesOnlyItsOwnImage(t *testing.T) {
+	options := Options{PromptCache: PromptCache{Folder: t.TempDir()}}
+	reused := func(images ...string) int {
+		m := openSeeing(t, options)
+		defer func() { _ = m.Close() }()
+		usage, _ := answer(t, newSession(t, m, SessionOptions{}), asking(t, randomTokens(2, 70), images...))
+		return usage.CachedTokens
+	}
+	assert.Zero(t, reused("a.png", "b.png"))
+	assert.Greater(t, reused("a.png", "b.png"), 64)
+	assert.Zero(t, reused("a.png", "b-resized.png"), "the same tokens, and other pixels")
+}

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// minSharedContext is the context that no model goes below to make room for others. They take turns instead.
+	// minSharedContext is the context that no model goes below to make room for others. They take turns
+	// instead.
 	minSharedContext = 32768
 	// The weights may take one part in weightMargin more than their header suggests.
 	weightMargin = 128

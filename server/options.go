@@ -47,8 +47,8 @@ type Options struct {
 	// MaxTokens, Stop and TemplateArgs.
 	Defaults chat.Options
 
-	// Load configures the models that the server opens itself, from Sources. Its MemoryBytes is the budget for
-	// all of them together.
+	// Load configures the models that the server opens itself, from Sources. Its MemoryBytes is the budget
+	// for all of them together.
 	Load model.Options
 	// Vision configures their projectors.
 	Vision model.VisionOptions

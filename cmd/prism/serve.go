@@ -80,10 +80,13 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 	c.reply.register(cmd)
 	c.vision.register(cmd)
 	c.model.registerGeneration(cmd)
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return completeModel(cmd, nil, typed) // every argument is a model
-	}
+	cmd.ValidArgsFunction = completeModels
 	root.AddCommand(cmd)
+}
+
+// completeModels completes every argument as a model.
+func completeModels(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return completeModel(cmd, nil, typed)
 }
 
 // checkFlagsSuit refuses the flags that mean nothing with that many models.

@@ -22,8 +22,9 @@ const folderMode = 0o700
 
 // A Disk keeps a pool's prefixes in a folder, a file for each, so that they outlast the pool.
 //
-// The folder is the only truth, and others may change it at any time: a file appears whole, never changes, and
-// may vanish. Its modification time is when it was last of use. So processes share a folder without a lock.
+// The folder is the only truth, and others may change it at any time: a file appears whole, never changes,
+// and may vanish. Its modification time is when it was last of use. So processes share a folder without a
+// lock.
 type Disk struct {
 	DiskOptions
 	pool *Pool

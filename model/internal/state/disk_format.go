@@ -19,8 +19,8 @@ import (
 //   - a summary, in JSON;
 //   - a saved sequence of the prefix's length, whose final row is zeros if the prefix has none.
 //
-// Its name is a digest of its key, which is nowhere else in the file, and one of its summary. The first covers
-// the version, so a release never meets a file of another. Such files go when their room is needed.
+// Its name is a digest of its key, which is nowhere else in the file, and one of its summary. The first
+// covers the version, so a release never meets a file of another. Such files go when their room is needed.
 const (
 	prefixMagic   = "prismpre"
 	prefixVersion = 1

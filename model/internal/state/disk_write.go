@@ -17,8 +17,8 @@ const (
 	// A file holds a whole prefix. So that a conversation does not write all of itself again at every turn, a
 	// prefix is written only if one part in growthRatio of it is new to the folder.
 	growthRatio = 8
-	// At Close, the last lastPrefixes of each conversation are written however little is new. One ends with the
-	// reply, and the other before it, for a client that does not send the reply back as it was.
+	// At Close, the last lastPrefixes of each conversation are written however little is new. One ends with
+	// the reply, and the other before it, for a client that does not send the reply back as it was.
 	lastPrefixes = 2
 	// pieceBytes is how much is copied at a time under the pool's lock.
 	pieceBytes = 1 << 20
