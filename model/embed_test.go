@@ -221,6 +221,10 @@ func TestUnusableBertFilesAreRefusedByName(t *testing.T) {
 			d.remove("cls.output.weight")
 			delete(d.metadata, "bert.pooling_type")
 		},
+		"lacks the pooler": func(d *draftFile) {
+			d.remove("cls.weight")
+			d.remove("cls.bias")
+		},
 		"3 labels":          func(d *draftFile) { d.set("cls.output.weight", []int{berttest.Width, 3}, 1) },
 		"causal":            func(d *draftFile) { d.metadata["bert.attention.causal"] = true },
 		"position_embd":     func(d *draftFile) { d.metadata["bert.context_length"] = uint32(512) },

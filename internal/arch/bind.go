@@ -25,6 +25,10 @@ func Bind(file *gguf.File, c *Config) (*Binding, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, pools := b.Weight(NoLayer, Pooler); !pools && c.IsEncoder() && c.Retrieval.Pooling == PoolRank {
+		return nil, Unsupported("it lacks the pooler that a reranker's scores need, which llama.cpp's " +
+			"converter drops; name the original model, and prism converts it")
+	}
 	// A tensor that nothing reads means arithmetic that prism would silently leave out.
 	for _, t := range file.Tensors {
 		_, bound := b.byName[t.Name]

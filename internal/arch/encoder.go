@@ -150,6 +150,7 @@ func (t *table) encoder() {
 	}
 	t.layer = NoLayer
 	if c.Retrieval.Pooling == PoolRank {
+		// Bind refuses a file without it, with more to say than that it is missing.
 		t.add(Pooler, Matrix, Usually, "cls.weight", width, width)
 		t.add(Pooler, Bias, Usually, "cls.bias", width)
 	}

@@ -15,7 +15,7 @@ type textEncoder struct {
 	positions, types *vector
 	norm             biasedNorm
 	layers           []encoderLayer
-	pooler           *linear // or nil
+	pooler           *linear // only in a reranker
 }
 
 type encoderLayer struct {
