@@ -55,12 +55,12 @@ func checkExtents(sorted []extent, fileSize int64) error {
 	if len(sorted) == 0 {
 		return nil
 	}
-	if last := sorted[len(sorted)-1]; last.Size() > last.room {
-		wholeSize := last.Offset + last.Size()
+	if last := sorted[len(sorted)-1]; last.storedSize() > last.room {
+		wholeSize := last.Offset + last.storedSize()
 		return fmt.Errorf("%w: it has %d of %d bytes; download it again", ErrTruncated, fileSize, wholeSize)
 	}
 	for _, e := range sorted {
-		if e.Size() > e.room {
+		if e.storedSize() > e.room {
 			return fmt.Errorf("tensor %q overlaps the next tensor", e.Name)
 		}
 	}

@@ -192,6 +192,10 @@ func (r *headerReader) tensor() Tensor {
 		t.Shape[i] = int(r.uint64())
 	}
 	t.Type = Type(r.uint32())
+	if t.Type == i2sType {
+		t.Type = PQ2_0
+		t.fromI2S = true
+	}
 	offset := r.uint64()
 	if offset > maxOffset {
 		r.fail("tensor %.80q has the impossible offset %d", t.Name, offset)

@@ -10,6 +10,8 @@ type Tensor struct {
 	Shape []int
 	// Offset is where the data begins, from the start of the file or of its first part. Write ignores it.
 	Offset int64
+
+	fromI2S bool // the file has it as I2_S
 }
 
 // Columns returns the number of weights in a row.

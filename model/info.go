@@ -222,6 +222,7 @@ func (i *Info) readAdvice(file *gguf.File) error {
 	keys := &arch.Keys{Metadata: file.Metadata}
 	i.Name = arch.Optional(keys, "general.name", "")
 	i.ChatTemplate = arch.Optional(keys, "tokenizer.chat_template", "")
+	i.repairTemplate()
 	i.ToolTemplate = arch.Optional(keys, "tokenizer.chat_template.tool_use", "")
 	return cmp.Or(keys.Err, i.readSampling(file))
 }

@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/text/unicode/norm"
+
+	"prism/gguf"
 )
 
 // bytePairs is byte-level BPE: a pre-tokenizer cuts text into pieces, and a list of merges joins the bytes
@@ -12,10 +14,18 @@ import (
 type bytePairs struct{}
 
 func readBytePairs(r *keyReader, v *vocabulary) scheme {
-	v.pre = cmp.Or(read(r, "pre", ""), "default")
+	v.pre = cmp.Or(read(r, "pre", ""), unnamedPre(r.metadata))
 	v.merges = read[[]string](r, "merges", nil)
 	v.addBOS = pretokenizers[v.pre].addBOS
 	return bytePairs{}
+}
+
+// unnamedPre returns the pre-tokenizer of a file that names none. Microsoft's BitNet is one, and has Llama 3's.
+func unnamedPre(metadata gguf.Metadata) string {
+	if metadata["general.architecture"] == "bitnet-b1.58" {
+		return "llama-bpe"
+	}
+	return "default"
 }
 
 func (bytePairs) appendToken(dst []byte, spelled string) []byte { return appendBytes(dst, spelled) }

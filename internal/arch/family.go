@@ -25,6 +25,7 @@ const (
 
 	Qwen3MoE  = "qwen3moe"
 	Qwen35MoE = "qwen35moe"
+	BitNet    = "bitnet-b1.58"
 )
 
 // Family lists how an architecture departs from the plain transformer.
@@ -36,6 +37,8 @@ type Family struct {
 	Hybrid        bool // some layers are Gated DeltaNet
 	Experts       bool // every feed-forward branch is a mixture of experts
 	SharedExpert  bool // with one more, which every token uses
+	SubNorms      bool // each branch is normalised again before its last matrix
+	SquaredReLU   bool // gates the feed-forward branch, in place of SiLU
 	Rotatable     bool // its matrices may expect Hadamard-transformed inputs
 
 	feedForwardNorm string // the name of the norm before the feed-forward branch
@@ -49,6 +52,7 @@ var families = map[string]Family{
 		HeadNorms: true, Gated: true, Hybrid: true, Rotatable: true,
 		feedForwardNorm: "post_attention_norm",
 	},
+	BitNet:   {SubNorms: true, SquaredReLU: true, feedForwardNorm: "ffn_norm"},
 	Qwen3MoE: {HeadNorms: true, Experts: true, Rotatable: true, feedForwardNorm: "ffn_norm"},
 	Qwen35MoE: {
 		HeadNorms: true, Gated: true, Hybrid: true, Experts: true, SharedExpert: true, Rotatable: true,

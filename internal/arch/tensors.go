@@ -35,6 +35,7 @@ const (
 	AttentionOutput
 	QueryNorm
 	KeyNorm
+	AttentionSubNorm
 
 	DeltaQKV
 	DeltaGate
@@ -51,6 +52,7 @@ const (
 	FeedForwardGate
 	FeedForwardUp
 	FeedForwardDown
+	FeedForwardSubNorm
 
 	// A mixture of experts; see experts.go.
 	Router
@@ -154,6 +156,9 @@ func (t *table) attention() {
 		t.norm(QueryNorm, "attn_q_norm", c.HeadSize)
 		t.norm(KeyNorm, "attn_k_norm", c.HeadSize)
 	}
+	if t.family.SubNorms {
+		t.norm(AttentionSubNorm, "attn_sub_norm", c.Heads*c.HeadSize)
+	}
 }
 
 func (t *table) deltaNet() {
@@ -180,6 +185,9 @@ func (t *table) feedForward() {
 	t.linears(linear{role: FeedForwardGate, name: "ffn_gate", in: c.Width, out: c.FeedForward},
 		linear{role: FeedForwardUp, name: "ffn_up", in: c.Width, out: c.FeedForward},
 		linear{role: FeedForwardDown, name: "ffn_down", in: c.FeedForward, out: c.Width})
+	if t.family.SubNorms {
+		t.norm(FeedForwardSubNorm, "ffn_sub_norm", c.FeedForward)
+	}
 }
 
 // table collects the rows of [Tensors].

@@ -20,6 +20,7 @@ var architectures = map[string]string{
 	"BertForMaskedLM":                    arch.Bert,
 	bertReranker:                         arch.Bert,
 	"Qwen3Model":                         arch.Qwen3,
+	"BitNetForCausalLM":                  arch.BitNet,
 	"LlamaForCausalLM":                   arch.Llama,
 	"MistralForCausalLM":                 arch.Llama,
 	"Qwen2ForCausalLM":                   arch.Qwen2,
@@ -43,6 +44,8 @@ type config struct {
 
 	experts arch.Experts
 	expertSettings
+
+	Quantization *quantization `json:"quantization_config"`
 
 	Layers      int      `json:"num_hidden_layers"`
 	Width       int      `json:"hidden_size"`
@@ -106,7 +109,7 @@ func parseConfig(text []byte) (*config, error) {
 	var outer struct {
 		Classes      [1]string       `json:"architectures"`
 		Text         json.RawMessage `json:"text_config"`
-		Quantization any             `json:"quantization_config"`
+		Quantization *quantization   `json:"quantization_config"`
 	}
 	if err := json.Unmarshal(text, &outer); err != nil {
 		return nil, err
@@ -120,11 +123,10 @@ func parseConfig(text []byte) (*config, error) {
 	}
 	if c.architecture == "" {
 		return nil, fmt.Errorf("architecture %.80q is not supported; "+
-			"prism converts BERT, Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
+			"prism converts BERT, BitNet, Llama, Mistral, Qwen2, Qwen3 and Qwen3.5 models", outer.Classes[0])
 	}
-	if outer.Quantization != nil {
-		return nil, errors.New("the weights are already quantized (quantization_config); " +
-			"convert the original model")
+	if err := checkQuantization(c.architecture, outer.Quantization); err != nil {
+		return nil, err
 	}
 	// A model with vision nests the language model's settings, but may leave some, such as tying, outside.
 	if outer.Text != nil {
@@ -206,8 +208,11 @@ func (c *config) check() error {
 }
 
 func activationOf(architecture string) string {
-	if architecture == arch.Bert {
+	switch architecture {
+	case arch.Bert:
 		return "gelu"
+	case arch.BitNet:
+		return "relu2"
 	}
 	return "silu"
 }

@@ -34,11 +34,11 @@ func tokens() []int32 {
 }
 
 // logitError is the relative RMS distance from transformers' logits, at the worst position.
-func logitError(t *testing.T, name string) (worst float64) {
+func logitError(t *testing.T, name, logits string) (worst float64) {
 	dir := filepath.Join("testdata", name)
 	out := filepath.Join(t.TempDir(), "model.gguf")
 	require.NoError(t, convert.Convert(t.Context(), dir, out, gguf.F16, convert.Options{}))
-	data, err := os.ReadFile(filepath.Join(dir, "logits.f32"))
+	data, err := os.ReadFile(filepath.Join(dir, logits))
 	require.NoError(t, err)
 	want := make([]float32, len(data)/4)
 	gguf.Decode(gguf.F32, want, data)
@@ -59,7 +59,14 @@ func logitError(t *testing.T, name string) (worst float64) {
 }
 
 func TestLogitsMatchTransformers(t *testing.T) {
-	for _, name := range []string{"llama3", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe"} {
-		t.Run(name, func(t *testing.T) { assert.Less(t, logitError(t, name), 1e-4) })
+	for _, name := range []string{"llama3", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe", "bitnet"} {
+		t.Run(name, func(t *testing.T) { assert.Less(t, logitError(t, name, "logits.f32"), 1e-4) })
 	}
+}
+
+// Transformers rounds each matrix's input to bytes, which Exact never does.
+func TestBitNetIsCloseToTransformersWithItsRounding(t *testing.T) {
+	distance := logitError(t, "bitnet", "rounded.f32")
+	t.Log(distance)
+	assert.Less(t, distance, 0.08)
 }

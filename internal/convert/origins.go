@@ -34,6 +34,7 @@ var origins = []origin{
 	{arch.AttentionOutput, "self_attn.o_proj"},
 	{arch.QueryNorm, "self_attn.q_norm"},
 	{arch.KeyNorm, "self_attn.k_norm"},
+	{arch.AttentionSubNorm, "self_attn.attn_sub_norm"},
 
 	{arch.DeltaQKV, "linear_attn.in_proj_qkv"},
 	{arch.DeltaGate, "linear_attn.in_proj_z"},
@@ -49,6 +50,7 @@ var origins = []origin{
 	{arch.FeedForwardGate, "mlp.gate_proj"},
 	{arch.FeedForwardUp, "mlp.up_proj"},
 	{arch.FeedForwardDown, "mlp.down_proj"},
+	{arch.FeedForwardSubNorm, "mlp.ffn_sub_norm"},
 
 	{arch.Router, "mlp.gate"},
 	{arch.SharedRouter, "mlp.shared_expert_gate"},

@@ -29,7 +29,7 @@ type step struct {
 }
 
 // planTensors takes from weights every tensor that the architecture calls for, and fails if any is left.
-// Only matrices get the type kind.
+// Only matrices get the type kind, and ternary ones stay so.
 func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, error) {
 	if model.architecture == arch.Bert {
 		return planBert(model, weights, kind)
@@ -54,8 +54,12 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 		if err != nil {
 			return nil, err
 		}
+		stored := storedType(t, kind)
+		if model.isPacked(t) {
+			stored = storedType(t, gguf.PQ2_0)
+		}
 		steps = append(steps, step{
-			tensor: gguf.Tensor{Name: t.Name, Type: storedType(t, kind), Shape: t.Shape},
+			tensor: gguf.Tensor{Name: t.Name, Type: stored, Shape: t.Shape},
 			source: from,
 			change: changeFor(described, t),
 		})
@@ -67,6 +71,8 @@ func planTensors(model *config, weights *checkpoint, kind gguf.Type) ([]step, er
 func (c *checkpoint) takeFor(model *config, t arch.Tensor) (source, error) {
 	name := sourceName(t)
 	switch {
+	case model.isPacked(t):
+		return c.takePacked(model, t)
 	case t.HoldsExperts():
 		return c.takeExperts(t)
 	case model.experts.Count > 0 && !t.IsRouter(): // the shared expert has the roles of a dense branch

@@ -133,7 +133,12 @@ func (s step) readRows(raw []byte, first int) error {
 
 const maxHalf = 65504
 
-var largest = map[gguf.Type]float32{gguf.F32: math.MaxFloat32, gguf.F16: maxHalf, gguf.Q8_0: 127 * maxHalf}
+var largest = map[gguf.Type]float32{
+	gguf.F32:   math.MaxFloat32,
+	gguf.F16:   maxHalf,
+	gguf.Q8_0:  127 * maxHalf,
+	gguf.PQ2_0: maxHalf,
+}
 
 // outOfRange finds a weight that would be infinite or NaN in the output.
 func outOfRange(weights []float32, kind gguf.Type) (float32, bool) {

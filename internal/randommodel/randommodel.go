@@ -103,6 +103,8 @@ func (s Shape) storedType(t arch.Tensor, weights gguf.Type) gguf.Type {
 		return gguf.BF16
 	case values != matrixValues, t.IsRouter():
 		return gguf.F32
+	case s.FloatEmbedding && t.Role == arch.Embedding:
+		return gguf.F16
 	case s.MixesTypes && s.getsMoreBits(t):
 		return gguf.Q6_K
 	}

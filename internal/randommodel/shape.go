@@ -23,6 +23,7 @@ type Shape struct {
 	MTP                        bool         // a block for multi-token prediction follows the layers
 	Experts                    arch.Experts // in the architectures that have them
 	MixesTypes                 bool         // the most sensitive matrices are Q6_K, as in Q4_K_M
+	FloatEmbedding             bool         // the embedding is F16, whatever the other matrices are
 }
 
 // attentionInterval is how many layers a hybrid model has for each that attends.
@@ -46,6 +47,11 @@ var published = map[string]Shape{
 		Heads: 24, KVHeads: 4, HeadSize: 256, Vocabulary: 248320, Context: 262144,
 		KeyHeads: 16, ValueHeads: 48,
 	},
+	"bitnet": {
+		Architecture: arch.BitNet, Layers: 30, Width: 2560, FeedForward: 6912,
+		Heads: 20, KVHeads: 5, HeadSize: 128, Vocabulary: 128256, Context: 4096, Tied: true,
+		FloatEmbedding: true,
+	},
 	"35b-a3b": {
 		Architecture: arch.Qwen35MoE, Layers: 40, Width: 2048,
 		Heads: 16, KVHeads: 2, HeadSize: 256, Vocabulary: 248320, Context: 262144,
@@ -55,7 +61,7 @@ var published = map[string]Shape{
 }
 
 // Sizes lists the names that [Published] knows.
-const Sizes = "1.7b, 4b, 8b, 27b or 35b-a3b"
+const Sizes = "1.7b, 4b, 8b, 27b, 35b-a3b or bitnet"
 
 // ParsePublished is [Published] for the name of a type, or for Q4_K_M.
 func ParsePublished(size, weights string) (Shape, gguf.Type, error) {
@@ -72,8 +78,8 @@ func ParsePublished(size, weights string) (Shape, gguf.Type, error) {
 	return shape, kind, err
 }
 
-// Published returns the shape of a Bonsai model by its size, or that of Qwen3.5-35B-A3B. As in Bonsai 2, a
-// hybrid is rotated when packed as PQ2_0 or PTQ1_0.
+// Published returns the shape of a Bonsai model by its size, or that of Qwen3.5-35B-A3B or BitNet b1.58 2B-4T.
+// As in Bonsai 2, a hybrid is rotated when packed as PQ2_0 or PTQ1_0.
 func Published(size string, weights gguf.Type) (Shape, error) {
 	shape, ok := published[strings.ToLower(size)]
 	if !ok {

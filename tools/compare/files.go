@@ -91,7 +91,7 @@ func writeLegacy(w io.Writer, size string) error {
 }
 
 // writeBitNet writes ik_llama.cpp's IQ2_BN, whose row is a float32 scale and then two bits for each weight.
-// The embedding stays Q1_0.
+// The embedding stays Q1_0, or F16 in BitNet's own shape.
 func writeBitNet(w io.Writer, size string) error {
 	const bitNet gguf.Type = 135
 	file, err := openRandom(size, gguf.Q1_0, gguf.Q1_0)

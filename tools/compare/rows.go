@@ -94,6 +94,7 @@ func allRows(expertLayers int) []row {
 		{shape: "8b", weights: "Q1_0", isa: "avx2"},
 		{shape: "8b", weights: "PQ2_0", depth: 4096},
 		{shape: "8b", weights: "PQ2_0", depth: 16384},
+		{shape: "bitnet", weights: "PQ2_0"},
 		{shape: "1.7b", weights: "PQ2_0"},
 		{shape: "1.7b", weights: "Q1_0"},
 		{shape: "1.7b", weights: "PQ2_0", depth: 4096},

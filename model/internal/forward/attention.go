@@ -52,9 +52,7 @@ func (a *attention) mix(p *Pass, normed prism.Rows, slot int, onlyRead bool) pri
 
 	queriesAndGates = queriesAndGates.Heads(a.queryWidth / c.Heads)
 	queries := queriesAndGates.Columns(0, size)
-	if a.queryNorm.values != nil {
-		p.runner.RMSNorm(queries, queries, a.queryNorm.values, c.Epsilon)
-	}
+	p.normIfPresent(queries, a.queryNorm)
 	p.runner.RoPE(queries, p.angles, a.pairing)
 
 	a.store(p, keys, values, slot)
@@ -74,9 +72,7 @@ func (p *Pass) keyRows() prism.Rows { return p.rows(p.config.KVHeads * p.config.
 func (a *attention) store(p *Pass, keys, values prism.Rows, slot int) {
 	keys = keys.Heads(p.config.HeadSize)
 	values = values.Heads(p.config.HeadSize)
-	if a.keyNorm.values != nil {
-		p.runner.RMSNorm(keys, keys, a.keyNorm.values, p.config.Epsilon)
-	}
+	p.normIfPresent(keys, a.keyNorm)
 	p.runner.RoPE(keys, p.angles, a.pairing)
 	p.runner.StoreKV(p.stack.Layout.Cache, slot, p.placeRows(false), keys, values)
 }

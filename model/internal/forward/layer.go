@@ -10,6 +10,7 @@ import (
 type layer struct {
 	mixerNorm *vector
 	mixer     mixer
+	mixedNorm *vector // without values in architectures that have none
 	mixerOut  *linear
 
 	feedForwardNorm *vector
@@ -27,6 +28,7 @@ type mixer interface {
 func (b *binder) bindLayer() layer {
 	l := layer{
 		mixerNorm:       b.vector(arch.MixerNorm),
+		mixedNorm:       b.vector(arch.AttentionSubNorm),
 		feedForwardNorm: b.vector(arch.FeedForwardNorm),
 		feedForward:     b.bindFeedForward(),
 	}
@@ -48,7 +50,15 @@ func (l *layer) run(p *Pass, slot int, last bool) {
 	if last {
 		mixed = p.dropUnreadRows(mixed)
 	}
+	p.normIfPresent(mixed, l.mixedNorm)
 	p.projectAdd(mixed, l.mixerOut)
 
 	l.feedForward.add(p, p.beginBranch(l.feedForwardNorm))
+}
+
+// normIfPresent normalises rows in place, if the architecture has that norm.
+func (p *Pass) normIfPresent(rows prism.Rows, norm *vector) {
+	if norm.values != nil {
+		p.runner.RMSNorm(rows, rows, norm.values, p.config.Epsilon)
+	}
 }

@@ -1,0 +1,82 @@
+package gguf
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+)
+
+// I2_S, BitNet's type, has no blocks. A tensor is a ternary code for each weight, then one float32 scale and
+// some spare bytes. It is read as PQ2_0, which has the same codes in another order, so nothing else need know it.
+const (
+	i2sType      Type = 36
+	i2sRunBytes       = 32 // the codes of 128 weights, as many as in a block of PQ2_0
+	i2sTailBytes      = 32
+)
+
+// storedSize returns the room that the data takes in its file.
+func (t Tensor) storedSize() int64 {
+	if t.fromI2S {
+		return int64(t.Weights()/4) + i2sTailBytes
+	}
+	return t.Size()
+}
+
+// An i2sReader reads a tensor of I2_S as blocks of PQ2_0.
+type i2sReader struct {
+	source io.ReaderAt
+	tensor Tensor
+}
+
+func (r i2sReader) ReadAt(p []byte, offset int64) (int, error) {
+	scale, err := r.readScale()
+	if err != nil {
+		return 0, err
+	}
+	blockBytes := int64(PQ2_0.BlockBytes())
+	first := offset / blockBytes
+	end := (offset + int64(len(p)) + blockBytes - 1) / blockBytes
+	runs := make([]byte, (end-first)*i2sRunBytes)
+	if _, err := r.source.ReadAt(runs, r.tensor.Offset+first*i2sRunBytes); err != nil {
+		return 0, err
+	}
+	blocks := make([]byte, 0, (end-first)*blockBytes)
+	for ; len(runs) > 0; runs = runs[i2sRunBytes:] {
+		blocks = binary.LittleEndian.AppendUint16(blocks, scale)
+		blocks = appendReordered(blocks, runs)
+	}
+	return copy(p, blocks[offset%blockBytes:]), nil
+}
+
+// readScale returns the scale as a half. That is exact for one that came from bfloat16.
+func (r i2sReader) readScale() (uint16, error) {
+	var stored [4]byte
+	if _, err := r.source.ReadAt(stored[:], r.tensor.Offset+r.tensor.storedSize()-i2sTailBytes); err != nil {
+		return 0, err
+	}
+	scale := math.Float32frombits(binary.LittleEndian.Uint32(stored[:]))
+	if !FitsHalf(scale) {
+		return 0, fmt.Errorf("its I2_S scale %g is out of range", scale)
+	}
+	return FloatToHalf(scale), nil
+}
+
+// FitsHalf reports whether a scale keeps 11 bits of precision when a block stores it.
+func FitsHalf(scale float32) bool {
+	const smallest, largest = 0x1p-14, 65504
+	size := math.Abs(float64(scale))
+	return size == 0 || (size >= smallest && size <= largest)
+}
+
+// appendReordered appends the codes of one run. Its byte i holds weights i, i+32, i+64 and i+96, highest bits
+// first.
+func appendReordered(block, run []byte) []byte {
+	for shift := 6; shift >= 0; shift -= 2 {
+		for i := 0; i < i2sRunBytes; i += 4 {
+			codes := binary.LittleEndian.Uint32(run[i:]) >> shift & 0x03030303
+			block = append(block, byte(codes|codes>>6|codes>>12|codes>>18))
+		}
+	}
+	return block
+}
