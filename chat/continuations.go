@@ -66,6 +66,9 @@ func (r *Request) Score(ctx context.Context, texts ...string) ([]Score, error) {
 		if err != nil {
 			return nil, err
 		}
+		if len(tokens) == 0 { // Some vocabularies lack a few control characters.
+			return nil, invalid("the vocabulary has no token for text %d to score", i)
+		}
 		if err := session.Restore(prompt); err != nil {
 			return nil, err
 		}

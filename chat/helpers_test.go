@@ -142,6 +142,18 @@ func TestScoresAreTheProbabilitiesOfGeneration(t *testing.T) {
 	}
 }
 
+func TestATextWithoutTokensCannotBeScored(t *testing.T) {
+	const key = "tokenizer.ggml.tokens"
+	reciter := chattest.Reciter{Steps: chattest.Pieces("hello")}
+	tokens, isList := reciter.File(t).Metadata[key].([]string)
+	require.True(t, isList)
+	tokens[4] = "unused"
+	reciter.Metadata = map[string]any{key: tokens}
+	question := []chat.Message{chat.User("a")}
+	_, err := assistantOf(t, reciter.Load(t)).Score(t.Context(), question, chat.Options{}, "\x04")
+	assert.ErrorIs(t, err, chat.ErrInvalid)
+}
+
 func TestMessagesStoredUnderGosFieldNamesAreReadWhole(t *testing.T) {
 	const text = `[
 		{"Role": "assistant", "Content": "a", "Name": "", "Reasoning": "b",
