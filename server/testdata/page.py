@@ -144,6 +144,27 @@ def test_a_reload_a_second_tab_and_a_lost_connection_lose_nothing(browser: Brows
     expect(page.locator("article")).to_have_count(6)
 
 
+def test_a_send_that_waits_for_the_model_leaves_other_drafts_alone(browser: Browser) -> None:
+    page = open_page(browser, SCRIPTED)
+    exchange(page, "hello")
+    page.locator("#text").fill("not for sending")
+    page.evaluate("location.hash = ''")
+    expect(page.locator("article")).to_have_count(0)
+    loading = {"error": {"code": "model_loading", "message": ""}}
+    page.route("**/v1/models", lambda route: route.fulfill(status=503, json=loading))
+    page.reload()
+    send(page, "table")
+    page.locator("#conversations a").click()
+    expect(page.locator("#text")).to_have_value("not for sending")
+
+    # Both the page and the send are asking for the models, and each then asks about the only one.
+    page.unroute("**/v1/models")
+    while page.evaluate("performance.getEntries().filter((entry) => /props/.test(entry.name)).length") < 2:
+        page.wait_for_timeout(100)
+    exchange(page, "hello")
+    expect(page.locator("article.user .body")).to_have_text(["hello", "hello"])
+
+
 def test_stopping_waiting_and_reloading_during_a_reply(browser: Browser) -> None:
     page = open_page(browser, SCRIPTED)
     send(page, "forever")

@@ -103,9 +103,13 @@ function startAnswer(...args) {
 }
 
 async function send() {
+  const id = currentID();
   // The list is missing if the server was down or the key was withheld when the page loaded.
   await loadModels();
-  if (!composer.isEmpty()) startAnswer(branch.at(-1)?.id ?? null, { role: "user", ...composer.draft() }, true);
+  await refresh(); // The conversation may have been opened only just now.
+  // The wait can be long, and by now the composer may hold another conversation's draft.
+  if (id !== currentID() || composer.isEmpty()) return;
+  startAnswer(branch.at(-1)?.id ?? null, { role: "user", ...composer.draft() }, true);
 }
 
 const messageActions = {
