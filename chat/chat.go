@@ -73,7 +73,7 @@ func (a *Assistant) WithoutReuse() *Assistant {
 }
 
 // Context returns the most tokens that a prompt and its reply can have together.
-func (a *Assistant) Context() int { return a.sessions.Context }
+func (a *Assistant) Context() int { return a.model.FitContext(a.sessions.Context) }
 
 // Reply streams the answer to a list of messages. The last element is a [Done] or an error.
 func (a *Assistant) Reply(ctx context.Context, messages []Message, o Options) iter.Seq2[Event, error] {

@@ -86,7 +86,7 @@ type generation struct {
 // open checks the request and computes its prompt.
 func (g *generation) open() error {
 	r := g.request
-	invalidRequest := g.model.checkRequest(r, g.promptStart(r), g.options.Context)
+	invalidRequest := g.model.checkRequest(r, g.promptStart(r), g.Context())
 	if err := cmp.Or(g.requireHead(), invalidRequest); err != nil {
 		return err
 	}
@@ -97,6 +97,9 @@ func (g *generation) open() error {
 		return err
 	}
 	length := g.history.Len()
+	if err := g.checkRoom(length + 1); err != nil { // the prompt's images may have shortened the context
+		return err
+	}
 	// The same prompt may come again, and is nearly free if a snapshot lies at or just before its end.
 	if len(g.snapshotsAt) == 0 || slices.Max(g.snapshotsAt) <= length-state.RecentTokens {
 		g.snapshotsAt = append(g.snapshotsAt, length)
@@ -138,6 +141,7 @@ func (g *generation) startSampling() error {
 // would keep other requests waiting for memory that is hardly ever used.
 func (g *generation) lookAhead() {
 	length := g.history.Len()
+	g.limit = min(g.limit, max(g.Context(), length+1)) // another request's image may have shortened it
 	g.room = min(g.limit, length+prism.PageTokens)
 	g.history.Tokens = slices.Grow(g.history.Tokens, g.room-length)
 }

@@ -107,6 +107,9 @@ func (t *transaction) place(
 		if err != nil {
 			return placedPrompt{}, err
 		}
+		if err := t.checkRoom(h.Len() + length + more); err != nil { // loading may have shortened the context
+			return placedPrompt{}, err
+		}
 		placed.images = indicesOf(v.placeholder, prompt)
 		for i, at := range placed.images {
 			h = h.WithTokens(prompt[next:at]...).WithImage(v.describe(images[i], v.grid(images[i])))

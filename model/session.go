@@ -154,8 +154,8 @@ func (s *Session) newState() *state.Sequence {
 
 func (s *Session) identity() state.Identity { return s.state.Key.Identity }
 
-// Context returns the most tokens that the session can hold.
-func (s *Session) Context() int { return s.options.Context }
+// Context returns the most tokens that the session can hold; see also [Model.FitContext].
+func (s *Session) Context() int { return s.model.FitContext(s.options.Context) }
 
 // Len returns the number of tokens in the session. A call in progress does not count until it commits.
 func (s *Session) Len() int { return len(s.committedTokens()) }
@@ -291,8 +291,8 @@ func (s *Session) checkTokens(tokens []int32) error {
 }
 
 func (s *Session) checkRoom(length int) error {
-	if length > s.options.Context {
-		return &ContextError{Needed: length, Context: s.options.Context}
+	if context := s.Context(); length > context {
+		return &ContextError{Needed: length, Context: context}
 	}
 	return nil
 }

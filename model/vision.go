@@ -46,7 +46,7 @@ type vision struct {
 
 	// turn is held to load the weights or to encode. One image at a time is as fast, and bounds the memory.
 	turn     chan struct{}
-	withheld bool // the pool of states has given up the memory
+	withheld atomic.Int64 // the bytes that the pool of states has given up
 	arena    prism.Arena
 	loaded   atomic.Pointer[forward.Projector]
 	encoded  encodedImages
@@ -212,24 +212,44 @@ func (t *transaction) loadProjector(v *vision) error {
 // withholdMemory keeps the model within the memory that it planned with, by shrinking the pool of states.
 func (t *transaction) withholdMemory(v *vision) error {
 	m := t.model
-	if v.withheld || m.options.StateBytes != 0 {
+	if v.withheld.Load() > 0 || m.options.StateBytes != 0 {
 		return nil
 	}
 	needed := v.file.Size + int64(forward.EncodingBytes(&v.config, v.maxTokens, m.options.Exact))
 	bytes := needed + int64(v.encoded.limit)
+	// There must be room to read an image too, or the first one would leave the model of no use to anybody.
+	reading := m.stack.Layout.SequenceBytes(min(2*v.maxTokens, m.info.Context))
+	stateBytes := needed + reading
+	refusal := &MemoryError{
+		What:      "the vision projector",
+		Needed:    bytes + reading,
+		Available: m.info.StateBytes,
+		// The cache's share grows with the memory.
+		Total: m.fixedBytes() + stateBytes + min(stateBytes/(encodedShare-1), maxEncodedBytes),
+	}
+	if refusal.Needed > refusal.Available {
+		return refusal
+	}
 	err := m.states.Withhold(t.ctx, bytes)
 	if short, ok := errors.AsType[*state.ShortError](err); ok {
-		// There must be room to read an image too, and the cache's share grows with the memory.
-		stateBytes := needed + m.stack.Layout.SequenceBytes(2*v.maxTokens)
-		return &MemoryError{
-			What:      "the vision projector",
-			Needed:    short.Needed,
-			Available: short.Available,
-			Total:     m.fixedBytes() + stateBytes + min(stateBytes/(encodedShare-1), maxEncodedBytes),
-		}
+		refusal.Needed = short.Needed
+		refusal.Available = short.Available
+		return refusal
 	}
-	v.withheld = err == nil
+	if err == nil {
+		v.withheld.Store(bytes)
+	}
 	return err
+}
+
+// FitContext returns as much of a session's context as can still be filled. That is all of it, until the
+// first image makes the projector take its memory.
+func (m *Model) FitContext(tokens int) int {
+	v := m.vision.Load()
+	if v == nil || v.withheld.Load() == 0 {
+		return tokens
+	}
+	return m.stack.Layout.TokensWithin(m.info.StateBytes-v.withheld.Load(), tokens)
 }
 
 // close accepts a model's lack of a projector.

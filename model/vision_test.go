@@ -315,3 +315,36 @@ func TestTheProjectorTakesItsMemoryAtTheFirstImage(t *testing.T) {
 	roomy := openSeeing(t, Options{MemoryBytes: short.Total})
 	answer(t, newSession(t, roomy, SessionOptions{}), asking(t, nil, "a.png"))
 }
+
+func TestTheProjectorShortensTheContextAndNeverTakesAllOfIt(t *testing.T) {
+	path := changed(
+		t,
+		seeingModel,
+		func(d *draftFile) { d.metadata["qwen35.context_length"] = uint32(1 << 20) },
+	)
+	within := func(memory int64) *Session {
+		m := open(t, path, Options{MemoryBytes: memory})
+		require.NoError(t, m.SetProjector(projectorPath, VisionOptions{MaxTokens: 128}))
+		return newSession(t, m, SessionOptions{})
+	}
+	info, err := Inspect(path, Options{})
+	require.NoError(t, err)
+	picture := asking(t, nil, "a.png")
+	var short *MemoryError
+	least := info.WeightBytes + info.WorkBytes + contextBytes(t, path, 128)
+	require.ErrorAs(t, collect(t.Context(), within(least), picture).err, &short)
+
+	// The projector alone would fit here.
+	s := within(short.Total - 128*info.TokenBytes)
+	whole := s.Context()
+	require.ErrorAs(t, collect(t.Context(), s, picture).err, new(*MemoryError))
+	assert.Equal(t, whole, s.Context())
+
+	s = within(short.Total)
+	generate(t, s, picture)
+	require.Equal(t, 256, s.Context())
+	assert.Equal(t, FinishContext, generate(t, s, seeded(randomTokens(1, 250), 0, 1)).Finish)
+	var full *ContextError
+	require.ErrorAs(t, collect(t.Context(), s, seeded(randomTokens(1, 300), 1, 1)).err, &full)
+	assert.Equal(t, 256, full.Context)
+}

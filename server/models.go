@@ -206,7 +206,7 @@ func (e *entry) describe() wire.Model {
 	if e.stay == nil || e.stay.served == nil || e.stay.ending {
 		return e.description
 	}
-	description := e.stay.served.description
+	description := e.stay.served.describe()
 	description.Expires = e.stay.expires
 	return description
 }

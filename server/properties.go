@@ -34,7 +34,7 @@ func (s *Server) properties(x *exchange) error {
 		properties["total_slots"] = s.options.Parallel
 		properties["modalities"] = map[string]bool{"vision": served.model.SeesImages(), "audio": false}
 		properties["default_generation_settings"] = map[string]any{
-			"n_ctx":  served.description.Context,
+			"n_ctx":  served.describe().Context,
 			"params": describeDefaults(served.model, s.options.Defaults),
 		}
 		return x.writer.Send(properties)

@@ -103,6 +103,13 @@ func newServedModel(name string, m *model.Model, sessions model.SessionOptions) 
 	}, nil
 }
 
+// describe has the context as it is now, since the first image can shorten it.
+func (m *servedModel) describe() wire.Model {
+	description := m.description
+	description.Context = m.model.FitContext(description.Context)
+	return description
+}
+
 // newAssistant also returns the context that is served. A model that embeds or reranks has only that.
 func newAssistant(m *model.Model, sessions model.SessionOptions) (*chat.Assistant, int, error) {
 	if m.Info().Purpose != model.ForText {
