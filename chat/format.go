@@ -149,8 +149,8 @@ func (r rendering) endsWith(marker string) bool {
 	return strings.HasSuffix(strings.TrimSpace(r.masked), marker)
 }
 
-// reasoning tells the sampler about the reasoning block. It is nil where the vocabulary has no tokens for one,
-// unless there is a budget to keep.
+// reasoning tells the sampler about the reasoning block. It is nil where the vocabulary has no tokens for
+// one, unless there is a budget to keep.
 func (f *format) reasoning(start parse.Phase, budget int) *sample.Reasoning {
 	reasoning := &sample.Reasoning{
 		Open:    start == parse.InReasoning,

@@ -29,7 +29,8 @@ func TestMessagesSurviveJSONInOpenAIsForm(t *testing.T) {
 			{"type": "text", "text": "Where"}, {"type": "image_url", "image_url": {"url": "` + url + `"}},
 			{"type": "text", "text": "?"}]},
 		{"role": "assistant", "content": "", "reasoning_content": "Look.", "tool_calls": [
-			{"id": "1", "type": "function", "function": {"name": "find", "arguments": "{\"b\": 1, \"a\": 2}"}}]},
+			{"id": "1", "type": "function",
+				"function": {"name": "find", "arguments": "{\"b\": 1, \"a\": 2}"}}]},
 		{"role": "tool", "content": "Oslo", "name": "find", "tool_call_id": "1"}]`
 	var messages []chat.Message
 	require.NoError(t, json.Unmarshal([]byte(text), &messages))

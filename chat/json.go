@@ -88,7 +88,7 @@ func (m Message) contentJSON() ([]byte, error) {
 	return json.Marshal(parts)
 }
 
-// dataURL is the inverse of ParseImage. An image that could not be read has no bytes, and so stays unreadable.
+// dataURL is the inverse of ParseImage. An image that could not be read has no bytes, and stays unreadable.
 func (i Image) dataURL() string {
 	var data []byte
 	if i.Picture != nil {

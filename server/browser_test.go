@@ -45,7 +45,7 @@ func TestThePageInChromium(t *testing.T) {
 	)
 }
 
-// A pacedWriter streams at the rate of a real model, so that an endless reply lasts long enough to be stopped.
+// A pacedWriter streams at the rate of a real model, so that an endless reply lasts until it is stopped.
 type pacedWriter struct{ http.ResponseWriter }
 
 func (w pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -14,7 +14,7 @@ import (
 // highlightingTime is how long one request may spend on the colours of code.
 const highlightingTime = 2 * time.Second
 
-// addPageRoutes adds the chat page. Its files need no key, since the page has to load in order to ask for one.
+// addPageRoutes adds the chat page. Its files need no key, since the page has to load to ask for one.
 func (s *Server) addPageRoutes() {
 	for _, r := range []route{
 		{method: http.MethodGet, pattern: "/{$}", handle: pageFile, keyless: true},

@@ -62,10 +62,12 @@ func TestCodeIsWholeWhenTimeIsUp(t *testing.T) {
 
 func TestNoTextMakesMarkupThatRunsOrLoads(t *testing.T) {
 	pieces := []string{
-		"<", ">", "\"", "'", "&", "&#106;", "\\", "\n", "\n\n", " ", "`", "```", "```html\n", "|", "|-|\n", "*",
-		"[", "]", "![", "](", ")", "]: ", "img src=x onerror=f", "script", "javascript:", "https://a.b/", "a@b.c",
+		"<", ">", "\"", "'", "&", "&#106;", "\\", "\n", "\n\n", " ", "`", "```", "```html\n", "|",
+		"|-|\n", "*", "[", "]", "![", "](", ")", "]: ", "img src=x onerror=f", "script",
+		"javascript:", "https://a.b/", "a@b.c",
 	}
-	const harmless = `^</?(p|br|hr|h\d|em|strong|del|blockquote|ul|ol|li|table|thead|tbody|tr|th|td|pre|code|span|a)` +
+	const harmless = `^</?(p|br|hr|h\d|em|strong|del|blockquote|ul|ol|li|` +
+		`table|thead|tbody|tr|th|td|pre|code|span|a)` +
 		`( (class|title|target|rel|align|start|data-language)="[^"<>]*"| href="(https?|mailto):[^"<>]*")*>$`
 	tags := regexp.MustCompile(`<[^>]*>?`)
 	allowed := regexp.MustCompile(harmless)

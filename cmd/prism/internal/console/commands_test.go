@@ -12,7 +12,9 @@ import (
 )
 
 func TestAMistypedCommandNeverReachesTheModel(t *testing.T) {
-	for _, line := range []string{"/sav x.json", "/Save", " /clear all", "/think maybe", "/load", "/", "/read-file\ta"} {
+	for _, line := range []string{
+		"/sav x.json", "/Save", " /clear all", "/think maybe", "/load", "/", "/read-file\ta",
+	} {
 		messages, notes := converse(t, line)
 		assert.Equal(t, []chat.Message{chat.System("s")}, messages, line)
 		assert.Contains(t, notes, "Error: ", line)
