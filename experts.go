@@ -6,7 +6,7 @@ import (
 	"prism/internal/abi"
 )
 
-// Routing says which expert multiplies each row of an output. An expert's rows lie together, experts in order.
+// Routing says which expert multiplies each row of an output. The rows are sorted by expert.
 type Routing struct {
 	// Counts has the number of rows for each expert.
 	Counts []int32
@@ -68,8 +68,8 @@ func (k *Runner) checkSources(sources []int32, count int, input Rows) {
 	}
 }
 
-// Blend adds weighted rows of input to each row of output, in order. weights has a row for each row of output,
-// and sources names a row of input for each weight. output may not overlap the others.
+// Blend adds weighted rows of input to each row of output, in order. weights has a row for each row of
+// output, and sources names a row of input for each weight. output may not overlap the others.
 func (k *Runner) Blend(output, input, weights Rows, sources []int32) {
 	plain := output.heads == 1 && input.hasShape(input.count, output.width)
 	if !plain || !weights.hasShape(output.count, weights.width) {

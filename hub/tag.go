@@ -59,7 +59,7 @@ var tagPatterns = []*regexp.Regexp{
 	// From the first quantized type on. A later type is that of a piece, as in PQ2_0-MTP-Q8_0.
 	regexp.MustCompile(`(?i)(?:^|[-._])((?:I|T|P|PT)?Q\d_.*|B?FP?(?:16|32)[-._]mtp.*)$`),
 	// A looser type must be the last one, since Q2.5 or BF16 may also be part of the model's name.
-	regexp.MustCompile(`(?i)^(?:.*[-._])?((?:I|T|P|PT)?Q\d.*|B?FP?(?:16|32))$`),
+	regexp.MustCompile(`(?i)^(?:.*[-._])?((?:I|T|P|PT)?Q\d.*|I2_S|B?FP?(?:16|32))$`),
 }
 
 // tagOf returns a file's name from its quantization on. Where only its folder names one, it is the folder's

@@ -28,7 +28,10 @@ type draftCase struct {
 
 // draftCases drafts for each kind of model with itself, with a damaged copy and with a ruined one.
 func draftCases(t *testing.T) []draftCase {
-	cases := []draftCase{{name: "mtp", path: mtpModel, maxRight: 0.3}}
+	cases := []draftCase{
+		{name: "mtp", path: mtpModel, maxRight: 0.3},
+		{name: "mtp with experts", path: hybridExpertModel, maxRight: 0.3},
+	}
 	for kind, path := range map[string]string{"dense": denseModel, "hybrid": hybridModel} {
 		width := open(t, path, Options{}).Info().Width
 		mixed := changed(t, path, tensor("blk.1.attn_norm.weight", 0.7, width))

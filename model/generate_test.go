@@ -112,8 +112,7 @@ func TestSpeculationChangesNoToken(t *testing.T) {
 }
 
 func TestSteadyDecodingAllocatesNothing(t *testing.T) {
-	eachKind(t, func(t *testing.T, m *Model) {
-		s := newSession(t, m, SessionOptions{Adapters: []ScaledAdapter{{openAdapter(t, m), 1}}})
+	check := func(t *testing.T, s *Session) {
 		next, stop := iter.Pull2(s.Generate(t.Context(), repetitive(400)))
 		defer stop()
 		tenTokens := func() {
@@ -125,5 +124,11 @@ func TestSteadyDecodingAllocatesNothing(t *testing.T) {
 		}
 		// All that remains is a page's record every 64 tokens.
 		assert.Zero(t, testing.AllocsPerRun(30, tenTokens))
+	}
+	eachKind(t, func(t *testing.T, m *Model) {
+		check(t, newSession(t, m, SessionOptions{Adapters: []ScaledAdapter{{openAdapter(t, m), 1}}}))
+	})
+	t.Run("experts", func(t *testing.T) {
+		check(t, newSession(t, open(t, expertModel, Options{}), SessionOptions{}))
 	})
 }

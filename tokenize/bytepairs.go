@@ -20,7 +20,7 @@ func readBytePairs(r *keyReader, v *vocabulary) scheme {
 	return bytePairs{}
 }
 
-// unnamedPre returns the pre-tokenizer of a file that names none. Microsoft's BitNet is one, and has Llama 3's.
+// unnamedPre returns the pre-tokenizer of a file that names none. Microsoft's BitNet has Llama 3's.
 func unnamedPre(metadata gguf.Metadata) string {
 	if metadata["general.architecture"] == "bitnet-b1.58" {
 		return "llama-bpe"

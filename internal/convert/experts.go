@@ -52,8 +52,8 @@ func (c *config) settleExperts() error {
 	return checkSizes(sizes)
 }
 
-// takeExperts returns the matrices of all experts as one. Transformers stores either a tensor for each, or one
-// for all in which an expert's gate rows are followed by its up rows.
+// takeExperts returns the matrices of all experts as one. Transformers stores either a tensor for each, or
+// one for all in which an expert's gate rows are followed by its up rows.
 func (c *checkpoint) takeExperts(t arch.Tensor) (source, error) {
 	columns, rows, count := t.Shape[0], t.Shape[1], t.Shape[2]
 	prefix := fmt.Sprintf("model.layers.%d.mlp.experts.", t.Layer)

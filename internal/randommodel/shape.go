@@ -78,7 +78,7 @@ func ParsePublished(size, weights string) (Shape, gguf.Type, error) {
 	return shape, kind, err
 }
 
-// Published returns the shape of a Bonsai model by its size, or that of Qwen3.5-35B-A3B or BitNet b1.58 2B-4T.
+// Published returns the shape of a Bonsai model by its size, or that of Qwen3.5-35B-A3B or BitNet b1.58.
 // As in Bonsai 2, a hybrid is rotated when packed as PQ2_0 or PTQ1_0.
 func Published(size string, weights gguf.Type) (Shape, error) {
 	shape, ok := published[strings.ToLower(size)]

@@ -5,8 +5,9 @@ import (
 	"prism/internal/arch"
 )
 
-// experts is a feed-forward branch in which each token uses a few of many small ones. A step has a row for each
-// token and expert that it chose, sorted by expert, so that an expert's weights are read once for all its tokens.
+// experts is a feed-forward branch in which each token uses a few of many small ones. A step has a row for
+// each token and expert that it chose, sorted by expert, so that an expert's weights are read once for all
+// its tokens.
 type experts struct {
 	arch.Experts
 	router *linear

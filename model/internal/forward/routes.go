@@ -7,8 +7,8 @@ import (
 	"prism"
 )
 
-// routes says which experts a step's tokens chose in one layer, and where their rows are. A token's choices and
-// weights depend on its own scores alone, so it gets the same bits in any step.
+// routes says which experts a step's tokens chose in one layer, and where their rows are. A token's choices
+// and weights depend on its own scores alone, so it gets the same bits in any step.
 type routes struct {
 	prism.Routing
 	// places has, for each token, the row of each of its terms. Those of a shared expert follow all others.
