@@ -10,8 +10,8 @@ import (
 type Routing struct {
 	// Counts has the number of rows for each expert.
 	Counts []int32
-	// Sources has the row of the input that each row of the output is made from. If it is nil, that is the row
-	// with the same number.
+	// Sources has the row of the input that each row of the output is made from. If it is nil, that is the
+	// row with the same number.
 	Sources []int32
 }
 

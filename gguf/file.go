@@ -27,8 +27,8 @@ type File struct {
 	// Metadata of a split model is that of its first part, without the keys that describe the split.
 	Metadata Metadata
 	// Tensors is in the order of the file's directory. Each has a supported type, 1 to 4 positive dimensions,
-	// rows of whole blocks, a unique name, and data of its own inside the file. BitNet's I2_S is reported, and
-	// read, as PQ2_0.
+	// rows of whole blocks, a unique name, and data of its own inside the file. BitNet's I2_S is reported,
+	// and read, as PQ2_0.
 	Tensors []Tensor
 	// Size is the length of the file, all parts together.
 	Size int64

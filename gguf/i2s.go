@@ -10,10 +10,11 @@ import (
 // I2_S, BitNet's type, has no blocks. A tensor is a ternary code for each weight, then one float32 scale and
 // some spare bytes. It is read as PQ2_0, which has the same codes in another order, so nothing else need
 // know it.
+const i2sType Type = 36
+
 const (
-	i2sType      Type = 36
-	i2sRunBytes       = 32 // the codes of 128 weights, as many as in a block of PQ2_0
-	i2sTailBytes      = 32
+	i2sRunBytes  = 32 // the codes of 128 weights, as many as in a block of PQ2_0
+	i2sTailBytes = 32
 )
 
 // storedSize returns the room that the data takes in its file.

@@ -21,6 +21,7 @@ func TestChoose(t *testing.T) {
 		{"Ternary-Bonsai-8B", ternary, "q2_0-mtp", "Q2_0-mtp"},
 		{"Ternary-Bonsai-8B", ternary, "Ternary-Bonsai-8B-F16.gguf", "F16"},
 		{"Ternary-Bonsai-8B", ternary, "", "PQ2_0"},
+		{"bitnet", "i2_s F16", "I2_S", "i2_s"},
 		{"Ternary-Bonsai-8B", ternary + " PTQ1_0 Q1_0", "", "PTQ1_0"},
 		{"Ternary-Bonsai-8B", ternary, "Q8_0", ""},
 		{"Ternary-Bonsai-8B", ternary, "Q4_1", ""},
