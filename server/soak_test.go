@@ -123,6 +123,14 @@ func TestSoak(t *testing.T) {
 	})
 }
 
+// holdsNoModel is false while a model is still loading or unloading too.
+func (s *testServer) holdsNoModel() bool {
+	c := s.catalog.Load()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.matching(func(e *entry) bool { return e.stay != nil })) == 0
+}
+
 func TestSoakOfTwoModels(t *testing.T) {
 	var jobs []job
 	for _, source := range testSources() {
@@ -143,7 +151,7 @@ func TestSoakOfTwoModels(t *testing.T) {
 				KeepLoaded: time.Millisecond,
 			})
 			s.soak(t, jobs, 100, func() {
-				require.Eventually(t, func() bool { return s.loaded() == nil }, time.Minute, time.Millisecond)
+				require.Eventually(t, s.holdsNoModel, time.Minute, time.Millisecond)
 			})
 		})
 	}
