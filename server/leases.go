@@ -39,7 +39,7 @@ type waiter struct {
 }
 
 // acquire loads the model if need be, and keeps it in memory until release is called. keep, if not nil, takes
-// the place of Options.KeepLoaded afterwards, and 0 then means no time at all.
+// the place of Options.KeepLoaded until the model is unloaded, and 0 then means no time at all.
 func (e *entry) acquire(ctx context.Context, keep *time.Duration) (_ *servedModel, release func(), _ error) {
 	c := e.catalog
 	if c.given {
@@ -49,7 +49,9 @@ func (e *entry) acquire(ctx context.Context, keep *time.Duration) (_ *servedMode
 	if err != nil {
 		return nil, nil, err
 	}
-	keepFor := *cmp.Or(keep, &c.options.KeepLoaded)
+	if keep != nil {
+		c.change(func() { st.keep = *keep })
+	}
 	select {
 	case <-st.ready:
 		err = st.err
@@ -57,12 +59,10 @@ func (e *entry) acquire(ctx context.Context, keep *time.Duration) (_ *servedMode
 		err = ctx.Err() // The loading goes on, since a client that gave up waiting often tries again.
 	}
 	if err != nil {
-		c.release(e, st, keepFor, false)
+		c.release(e, st, false)
 		return nil, nil, err
 	}
-	return st.served, sync.OnceFunc(
-		func() { c.release(e, st, keepFor, st.served.model.Health() != nil) },
-	), nil
+	return st.served, sync.OnceFunc(func() { c.release(e, st, st.served.model.Health() != nil) }), nil
 }
 
 // lease waits until the model is in memory or on its way there.
@@ -89,11 +89,10 @@ func (c *catalog) lease(ctx context.Context, e *entry) (*stay, error) {
 	return st, nil
 }
 
-func (c *catalog) release(e *entry, st *stay, keep time.Duration, broken bool) {
+func (c *catalog) release(e *entry, st *stay, broken bool) {
 	c.change(func() {
 		st.leases--
 		st.used = time.Now()
-		st.keep = keep
 		st.broken = st.broken || broken
 		c.planEnd(e, st)
 	})
@@ -186,7 +185,7 @@ func (st *stay) worth() int {
 
 func (c *catalog) load(e *entry) {
 	ctx, stop := context.WithCancel(context.Background())
-	st := &stay{stopLoading: stop, ready: make(chan struct{}), used: time.Now()}
+	st := &stay{stopLoading: stop, ready: make(chan struct{}), used: time.Now(), keep: c.options.KeepLoaded}
 	e.stay = st
 	go func() {
 		served, err := e.open(ctx)

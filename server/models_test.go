@@ -135,8 +135,9 @@ func TestAModelWaitsForTheRoomOfOneInUse(t *testing.T) {
 func TestAnIdleModelUnloadsWhenItsTimeIsUp(t *testing.T) {
 	s := startSeveral(t, testSources(), Options{KeepLoaded: time.Millisecond})
 	s.post("/api/generate", object{"model": "hybrid", "keep_alive": -1, "stream": false}, 200)
+	s.post(chatPath, briefly("hybrid"), 200) // which says nothing of the time, and so leaves it
 	s.post(chatPath, briefly("dense"), 200)
-	require.Eventually(t, func() bool { return len(s.loaded()) == 1 }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return len(s.loaded()) <= 1 }, time.Minute, time.Millisecond)
 	assert.Equal(t, []string{"hybrid"}, s.loaded())
 	s.post("/api/generate", object{"model": "hybrid", "keep_alive": 0, "stream": false}, 200)
 	require.Eventually(t, func() bool { return len(s.loaded()) == 0 }, time.Minute, time.Millisecond)
