@@ -23,11 +23,13 @@ type OperationTime struct {
 	Calls int
 	Time  time.Duration
 	// BusyPercent is how busy the least even of the calls' parallel sections keeps threads of equal speed,
-	// by counting its units of work. It is 0 if every section was too small to be worth sharing among them all.
+	// by counting its units of work. It is 0 if every section was too small to be worth sharing among them
+	// all.
 	BusyPercent int
 }
 
-// unmeasured asks the kernels to measure a call's balance, and is what they leave if there was none to measure.
+// unmeasured asks the kernels to measure a call's balance, and is what they leave if there was none to
+// measure.
 const unmeasured = 101
 
 // profileKey tells products apart by their matrices, since each shape splits among threads in its own way.

@@ -33,8 +33,9 @@ func CachedProjector(name string, options Options) string {
 	return s.cachedProjector(ref.selector)
 }
 
-// ResolveProjector is like [Resolve] for the model's vision projector. It prefers Q8_0, which is the smallest,
-// and downloads from the commit that the cached model is at. For a model in safetensors, it converts one.
+// ResolveProjector is like [Resolve] for the model's vision projector. It prefers Q8_0, which is the
+// smallest, and downloads from the commit that the cached model is at. For a model in safetensors, it
+// converts one.
 func ResolveProjector(ctx context.Context, name string, options Options) (string, error) {
 	if path := CachedProjector(name, options); path != "" {
 		return path, nil

@@ -16,7 +16,6 @@ import (
 // stdinPath names standard input wherever a command takes a text file.
 const stdinPath = "-"
 
-
 // readText returns a text file, or standard input for "-", without its byte-order mark.
 // Line endings stay as written.
 func readText(ctx context.Context, path string) (string, error) {
