@@ -72,7 +72,23 @@ linters:
           list-mode: lax
           files: ["${config-path}/model/internal/draft/*.go", "!$test"]
           deny: *others
-          allow: [prism$, prism/model/internal/forward$, prism/model/internal/state$]
+          allow:
+            - prism$
+            - prism/gguf$
+            - prism/tokenize$
+            - prism/model/internal/forward$
+            - prism/model/internal/state$
+            - prism/internal/arch$
+        imaging:
+          list-mode: lax
+          files: ["${config-path}/model/internal/imaging/*.go", "!$test"]
+          deny: *others
+          allow: [prism$, prism/model/internal/forward$, prism/model/internal/schedule$]
+        textbatch:
+          list-mode: lax
+          files: ["${config-path}/model/internal/textbatch/*.go", "!$test"]
+          deny: *others
+          allow: [prism$, prism/model/internal/forward$]
         model:
           list-mode: lax
           files: ["${config-path}/model/*.go", "!$test"]

@@ -142,6 +142,32 @@ func (k *Runner) Attend(cache Cache, layer int, sequences []Sequence, output, qu
 	k.run(abi.OpAttend, abi.Lend(&k.lent, &k.args.attend))
 }
 
+// AttendWithin replaces each head of queries by softmax(q·k/√size)·v over all the rows of its own text. The
+// texts lie end to end and have the given lengths. It needs no cache, and computes in float32.
+func (k *Runner) AttendWithin(queries, keys, values Rows, lengths []int) {
+	if keys.shape() != queries.shape() || values.shape() != queries.shape() {
+		k.refuse("AttendWithin of %s to keys %s and values %s", queries.shape(), keys.shape(), values.shape())
+	}
+	first := 0
+	for _, length := range lengths {
+		if !holds(queries, first, length) {
+			k.refuse("AttendWithin of %d rows from %d of %s", length, first, queries.shape())
+		}
+		first += length
+	}
+	if !k.begin() {
+		return
+	}
+	defer k.end()
+	k.args.within = abi.AttendWithin{
+		Queries: k.rows(queries),
+		Keys:    k.rows(keys),
+		Values:  k.rows(values),
+		Lengths: abi.LendList(&k.lent, lengths),
+	}
+	k.run(abi.OpAttendWithin, abi.Lend(&k.lent, &k.args.within))
+}
+
 // checkCache refuses whatever would lead a kernel outside the rows or the pages.
 func (k *Runner) checkCache(cache Cache, layer int, sequences []Sequence, rows Rows) {
 	if cache != k.lastCache { // asking for the size is a call into C

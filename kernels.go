@@ -171,6 +171,27 @@ func (k *Runner) RMSNorm(output, input Rows, weight []float32, epsilon float32) 
 	k.run(abi.OpNorm, abi.Lend(&k.lent, &k.args.norm))
 }
 
+// LayerNorm writes weight ⊙ (x − mean(x)) / √(variance(x) + epsilon) + bias for each head x of input. output
+// may be input.
+func (k *Runner) LayerNorm(output, input Rows, weight, bias []float32, epsilon float32) {
+	if output.shape() != input.shape() || len(weight) != input.width || len(bias) != input.width {
+		k.refuse("LayerNorm of %s into %s with %d weights and %d biases",
+			input.shape(), output.shape(), len(weight), len(bias))
+	}
+	if !k.begin() {
+		return
+	}
+	defer k.end()
+	k.args.layerNorm = abi.LayerNorm{
+		Output:  k.rows(output),
+		Input:   k.rows(input),
+		Weight:  abi.LendSlice(&k.lent, weight),
+		Bias:    abi.LendSlice(&k.lent, bias),
+		Epsilon: float64(epsilon),
+	}
+	k.run(abi.OpLayerNorm, abi.Lend(&k.lent, &k.args.layerNorm))
+}
+
 // Pairing says which two values of a head RoPE turns together.
 type Pairing int
 
@@ -224,6 +245,28 @@ func (k *Runner) gate(output, input, gate Rows, activation abi.Activation) {
 		Activation: activation,
 	}
 	k.run(abi.OpGate, abi.Lend(&k.lent, &k.args.gate))
+}
+
+// GELUForm says which of the two formulas for GELU a model was trained with.
+type GELUForm int
+
+// The forms of GELU.
+const (
+	GELUErf  GELUForm = iota // ½x·(1 + erf(x/√2))
+	GELUTanh                 // ½x·(1 + tanh(√(2/π)·(x + 0.044715x³)))
+)
+
+// GELU writes the activation of each value of input. output may be input.
+func (k *Runner) GELU(output, input Rows, form GELUForm) {
+	if output.shape() != input.shape() {
+		k.refuse("GELU of %s into %s", input.shape(), output.shape())
+	}
+	if !k.begin() {
+		return
+	}
+	defer k.end()
+	k.args.gelu = abi.GELU{Output: k.rows(output), Input: k.rows(input), ByTanh: abi.Flag(form == GELUTanh)}
+	k.run(abi.OpGELU, abi.Lend(&k.lent, &k.args.gelu))
 }
 
 // Finite reports whether rows hold no NaN or infinity; it is false after an error too. Every operation

@@ -144,9 +144,9 @@ func TestThreadsThatShareAStepGiveTheSameBits(t *testing.T) {
 	for _, text := range letterTexts(20) {
 		require.NoError(t, b.addText(t.Context(), []int32{clsToken}, text, []int32{sepToken}))
 	}
-	alone, err := m.encode(t.Context(), m.encoders.alone, b.texts)
+	alone, err := m.encoders.Alone.Encode(t.Context(), m.open, b.texts)
 	require.NoError(t, err)
-	together, err := m.encode(t.Context(), m.encoders.together, b.texts)
+	together, err := m.encoders.Together.Encode(t.Context(), m.open, b.texts)
 	require.NoError(t, err)
 	assert.Equal(t, alone, together)
 }

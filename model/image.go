@@ -8,6 +8,7 @@ import (
 
 	"prism/internal/arch"
 	"prism/internal/picture"
+	"prism/model/internal/imaging"
 	"prism/model/internal/state"
 )
 
@@ -131,6 +132,30 @@ func (p *placedPrompt) positions(lengths []int) []int {
 		}
 	}
 	return result
+}
+
+// admitImages returns how many of some rows, from a position of the history on, the next step can take: a
+// step reads from one image at most. If that image is not at hand, it is encoded and the answer is 0, since
+// the state may have changed meanwhile and must be prepared again.
+func (t *transaction) admitImages(position, rows int) (int, error) {
+	ahead := t.history.ImagesFrom(position)
+	if len(ahead) == 0 {
+		return rows, nil
+	}
+	image := ahead[0]
+	if image.Start > position { // the text comes first, since other calls may be waiting for it
+		return min(rows, image.Start-position), nil
+	}
+	if t.image.Name != image.Key {
+		number := len(t.history.Images) - len(ahead) + 1
+		encoded, err := t.imageRows(image, number)
+		t.image = imaging.Encoded{Name: image.Key, Rows: encoded}
+		return 0, cmp.Or(t.interrupted(), err)
+	}
+	if len(ahead) > 1 {
+		return min(rows, ahead[1].Start-position), nil
+	}
+	return rows, nil
 }
 
 // Prompt returns the session's tokens as a request would give them, with a placeholder for each image.

@@ -57,7 +57,7 @@ func (t *transaction) towards(input state.History, logits []float32) forward.Seg
 	return forward.Segment{
 		State:    t.state,
 		Input:    input,
-		Image:    t.image.rows,
+		Image:    t.image.Rows,
 		ReadFrom: input.Len() - state.RecentTokens - 1,
 		Logits:   logits,
 	}

@@ -13,6 +13,7 @@ import (
 	"prism/internal/arch"
 	"prism/internal/picture"
 	"prism/model/internal/forward"
+	"prism/model/internal/imaging"
 	"prism/model/internal/state"
 )
 
@@ -49,7 +50,7 @@ type vision struct {
 	withheld atomic.Int64 // the bytes that the pool of states has given up
 	arena    prism.Arena
 	loaded   atomic.Pointer[forward.Projector]
-	encoded  encodedImages
+	encoded  imaging.Cache
 }
 
 // SetProjector lets a qwen35 model see images, with the vision projector in a GGUF file, whose name usually
@@ -108,7 +109,7 @@ func (m *Model) setVision(file *gguf.File, options VisionOptions) error {
 		turn:      make(chan struct{}, 1),
 	}
 	v.placeholder, _ = m.ImagePlaceholder()
-	v.encoded.limit = int(min(maxEncodedBytes, m.info.CacheBytes/encodedShare))
+	v.encoded.Limit = int(min(maxEncodedBytes, m.info.CacheBytes/encodedShare))
 	if !m.vision.CompareAndSwap(nil, v) {
 		return invalid("the model has a projector already")
 	}
@@ -216,7 +217,7 @@ func (t *transaction) withholdMemory(v *vision) error {
 		return nil
 	}
 	needed := v.file.Size + int64(forward.EncodingBytes(&v.config, v.maxTokens, m.options.Exact))
-	bytes := needed + int64(v.encoded.limit)
+	bytes := needed + int64(v.encoded.Limit)
 	// There must be room to read an image too, or the first one would leave the model of no use to anybody.
 	reading := m.stack.Layout.SequenceBytes(min(2*v.maxTokens, m.info.Context))
 	stateBytes := needed + reading
@@ -258,4 +259,116 @@ func (v *vision) close() {
 		v.arena.Close()
 		_ = v.file.Close() // it was only read
 	}
+}
+
+// imageRows finds or encodes the history's image of some number, counted from 1.
+func (t *transaction) imageRows(image state.Image, number int) ([]float32, error) {
+	v, err := t.loadVision()
+	if err != nil {
+		return nil, err
+	}
+	e := &encoder{model: t.model, vision: v, image: image, number: number, progress: make(chan float64, 1)}
+	if !t.options.NoReuse {
+		e.name = t.state.Key.ImageScope(t.history, image)
+		e.shares = true
+	}
+	if rows := e.cached(); rows != nil {
+		return rows, nil
+	}
+	if err := t.model.lifetime.enter(); err != nil {
+		return nil, err
+	}
+	// On a goroutine of its own, the encoder does not keep its turn while a caller dawdles over the progress.
+	go func() {
+		defer t.model.lifetime.leave()
+		defer close(e.progress)
+		e.rows, e.err = e.run(t.ctx)
+	}()
+	for {
+		select {
+		case <-t.ctx.Done():
+			return nil, t.ctx.Err()
+		case share, running := <-e.progress:
+			if !running {
+				return e.rows, e.err
+			}
+			if t.imageProgress != nil {
+				t.outside(func() { t.imageProgress(number, share) })
+			}
+		}
+	}
+}
+
+// An encoder computes the rows of one image.
+type encoder struct {
+	model  *Model
+	vision *vision
+	image  state.Image
+	number int
+	shares bool
+	name   [sha256.Size]byte // in the cache
+
+	progress chan float64 // closed once rows and err are set
+	rows     []float32
+	err      error
+}
+
+func (e *encoder) cached() []float32 {
+	if !e.shares {
+		return nil
+	}
+	return e.vision.encoded.Find(e.name)
+}
+
+func (e *encoder) run(ctx context.Context) ([]float32, error) {
+	v := e.vision
+	if err := v.takeTurn(ctx); err != nil {
+		return nil, err
+	}
+	defer v.endTurn()
+	if rows := e.cached(); rows != nil { // the call that had the turn brought the same image
+		return rows, nil
+	}
+	pixels, err := e.pixels(ctx)
+	if err != nil {
+		return nil, err
+	}
+	encoding, err := v.loaded.Load().NewEncoding(pixels)
+	if err != nil {
+		return nil, err
+	}
+	defer encoding.Close()
+	if err := imaging.RunStages(ctx, e.model.scheduler, encoding, e.progress); err != nil {
+		return nil, err
+	}
+	rows, err := encoding.Result()
+	if err == nil && e.shares {
+		v.encoded.Add(imaging.Encoded{Name: e.name, Rows: rows})
+	}
+	return rows, err
+}
+
+func (e *encoder) pixels(ctx context.Context) (picture.Pixels, error) {
+	file, err := picture.Open(e.image.File)
+	var pixels picture.Pixels
+	if err == nil {
+		pixels, err = file.Decode(ctx)
+	}
+	if err != nil {
+		return pixels, cmp.Or[error](ctx.Err(), &ImageError{Number: e.number, Err: err})
+	}
+	side := e.vision.config.TokenSide()
+	return pixels.Resize(ctx, side*e.image.Columns, side*e.image.Rows)
+}
+
+// EncodeForTiming loads the projector and encodes images, so that a benchmark can time that. The session
+// stays as it was. Unless it has NoReuse, an image that was encoded before is not encoded again.
+func (s *Session) EncodeForTiming(ctx context.Context, images ...*Image) error {
+	return s.transact(ctx, func(t *transaction) error {
+		v, err := t.loadVision()
+		for i := 0; i < len(images) && err == nil; i++ {
+			_, err = t.imageRows(v.describe(images[i], v.grid(images[i])), i+1)
+		}
+		return cmp.Or(t.interrupted(), err)
+	})
 }

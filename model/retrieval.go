@@ -90,24 +90,6 @@ func (m *Model) Embed(ctx context.Context, texts []string, o EmbedOptions) (Embe
 	return result, nil
 }
 
-// textFrame returns the tokens that go before and after a text.
-func (m *Model) textFrame() (before, after []int32) {
-	t := m.tokenizer
-	before = t.WithBOS(nil)
-	if separator, ok := t.Separator(); ok {
-		return before, []int32{separator}
-	}
-	// Qwen3 was trained to pool this token. Early files name another as their end, and do not ask for it.
-	if end, ok := t.Lookup("<|endoftext|>"); ok && m.info.Architecture == arch.Qwen3 {
-		return before, []int32{end}
-	}
-	keys := &arch.Keys{Metadata: m.file.Metadata}
-	if end, ok := t.EOS(); ok && arch.Optional(keys, "tokenizer.ggml.add_eos_token", false) {
-		return before, []int32{end}
-	}
-	return before, nil
-}
-
 // scaleToUnit leaves a vector of zeros as it is.
 func scaleToUnit(vector []float32) {
 	length := math.Sqrt(forward.Dot(vector, vector))
@@ -117,4 +99,88 @@ func scaleToUnit(vector []float32) {
 	for i, value := range vector {
 		vector[i] = float32(float64(value) / length)
 	}
+}
+
+// RerankOptions configures [Model.Rerank].
+type RerankOptions struct {
+	// MaxTokens is the most that the query and one document may have together. It is as in [EmbedOptions].
+	MaxTokens int
+	// Truncate cuts the end off a document that does not fit, which is otherwise a [*TextLengthError]. It
+	// cuts the query only if that needs more than half of the room.
+	Truncate bool
+}
+
+// Ranking is the result of [Model.Rerank].
+type Ranking struct {
+	Documents []Ranked // best first; equals keep their order
+	Tokens    int      // that were read, the query's once for each document
+	Truncated int      // how many pairs of query and document were cut
+}
+
+// Ranked is how well one document answers a query.
+type Ranked struct {
+	Index int     // among the documents, from 0
+	Score float64 // from 0 to 1: the sigmoid of Logit
+	Logit float64 // as the model gives it
+}
+
+// Rerank reads the query together with each document, and sorts the documents by how well they answer it. A
+// score does not depend on the other documents. The spelling of a special token is read as plain text.
+func (m *Model) Rerank(
+	ctx context.Context,
+	query string,
+	documents []string,
+	o RerankOptions,
+) (Ranking, error) {
+	if err := m.info.Require(ForReranking); err != nil {
+		return Ranking{}, err
+	}
+	b := m.newTextBatch(o.MaxTokens, o.Truncate)
+	add, err := b.pairsWith(query)
+	if err != nil {
+		return Ranking{}, err
+	}
+	for _, document := range documents {
+		if err := cmp.Or(context.Cause(ctx), add(document)); err != nil {
+			return Ranking{}, err
+		}
+	}
+	ranked := make([]Ranked, len(documents))
+	err = b.pool(ctx, func(index int, pooled []float32) error {
+		logit := m.classify(pooled)
+		ranked[index] = Ranked{Index: index, Score: 1 / (1 + math.Exp(-logit)), Logit: logit}
+		return nil
+	})
+	if err != nil {
+		return Ranking{}, err
+	}
+	slices.SortStableFunc(ranked, func(a, b Ranked) int { return cmp.Compare(b.Logit, a.Logit) })
+	return Ranking{Documents: ranked, Tokens: b.tokens, Truncated: b.truncated}, nil
+}
+
+// ranksByHead reports whether the model is a reranker that was stored as a plain language model. What it
+// pools is then its logits for "yes" and "no".
+func (m *Model) ranksByHead() bool {
+	return m.info.Purpose == ForReranking && m.info.Retrieval.Labels == 0
+}
+
+func (m *Model) classify(pooled []float32) float64 {
+	if m.ranksByHead() {
+		return float64(pooled[0]) - float64(pooled[1])
+	}
+	return m.weights.Classify(pooled)
+}
+
+// answerLogits returns the logits of "yes" and "no" after the session's tokens.
+func (s *Session) answerLogits(ctx context.Context) ([]float32, error) {
+	yes, hasYes := s.model.tokenizer.Lookup("yes")
+	no, hasNo := s.model.tokenizer.Lookup("no")
+	if !hasYes || !hasNo {
+		return nil, arch.Unsupported(`a reranker needs a classifier, or the tokens "yes" and "no"`)
+	}
+	logits, err := s.Logits(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return []float32{logits[yes], logits[no]}, nil
 }

@@ -11,6 +11,28 @@ import (
 	"prism/sample"
 )
 
+// readAdvice reads what the file says about using the model.
+func (i *Info) readAdvice(file *gguf.File) error {
+	keys := &arch.Keys{Metadata: file.Metadata}
+	i.Name = arch.Optional(keys, "general.name", "")
+	i.ChatTemplate = arch.Optional(keys, "tokenizer.chat_template", "")
+	i.repairTemplate()
+	i.ToolTemplate = arch.Optional(keys, "tokenizer.chat_template.tool_use", "")
+	return cmp.Or(keys.Err, i.readSampling(file))
+}
+
+// bitNetTemplate is the form of chat that BitNet b1.58 2B-4T was trained on.
+const bitNetTemplate = "{% for m in messages %}" +
+	"{{ m.role | capitalize }}: {{ m.content | trim }}<|eot_id|>{% endfor %}" +
+	"{% if add_generation_prompt %}Assistant: {% endif %}"
+
+// repairTemplate replaces the placeholder that Microsoft's converter writes, under which replies never end.
+func (i *Info) repairTemplate() {
+	if i.Architecture == arch.BitNet && strings.Contains(i.ChatTemplate, "BITNETAssistant") {
+		i.ChatTemplate = bitNetTemplate
+	}
+}
+
 // Sampling returns the recommended sampling for replies with or without a reasoning block: the file's own
 // settings, else its publisher's, else llama.cpp's. A file has room for one set only; if that is its
 // publisher's set for the other kind of reply, it does not apply.
