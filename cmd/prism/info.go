@@ -102,18 +102,19 @@ func (d description) addShape(r *report) {
 	}
 	r.add("architecture", "%s", architecture)
 	r.add("parameters", "%s", humanize.Comma(d.Parameters))
-	r.add("shape", "%d layers, width %d, feed-forward %d, vocabulary %d",
-		d.Layers, d.Width, d.FeedForward, d.Vocabulary)
+	r.add("shape", "%s, width %d, feed-forward %d, vocabulary %d",
+		english.Plural(d.Layers, "layer", ""), d.Width, d.FeedForward, d.Vocabulary)
 	if e := d.Experts; e.Count > 0 {
 		r.add("experts", "%d of feed-forward %d in each layer; a token uses %d, and reads %s in all",
 			e.Count, e.FeedForward, e.Used, byteSize(d.DecodeBytes))
 	}
 	recurrent := d.RecurrentLayers()
-	r.add("attention", "%d layers, %d heads and %d KV heads of %d",
-		d.Layers-recurrent, d.Heads, d.KVHeads, d.HeadSize)
+	r.add("attention", "%s, %s and %s of %d", english.Plural(d.Layers-recurrent, "layer", ""),
+		english.Plural(d.Heads, "head", ""), english.Plural(d.KVHeads, "KV head", ""), d.HeadSize)
 	if recurrent > 0 {
-		r.add("recurrent", "%d layers, %d key heads and %d value heads of %d",
-			recurrent, d.DeltaNet.KeyHeads, d.DeltaNet.ValueHeads, d.DeltaNet.HeadSize)
+		r.add("recurrent", "%s, %s and %s of %d", english.Plural(recurrent, "layer", ""),
+			english.Plural(d.DeltaNet.KeyHeads, "key head", ""),
+			english.Plural(d.DeltaNet.ValueHeads, "value head", ""), d.DeltaNet.HeadSize)
 	}
 	rope := fmt.Sprintf("%d dimensions, base %g", d.RoPE.Dimensions, d.RoPE.Base)
 	if d.RoPE.Factor != 1 {

@@ -100,10 +100,11 @@ func (p *Printer) imageProgress(image int, share float64) {
 	p.progress.Count(fmt.Sprint("encoding image ", image), int(100*share), 100)
 }
 
-// Note prints a line that is no part of an answer.
+// Note prints a line that is no part of an answer. On a terminal it is wrapped at words.
 func (p *Printer) Note(format string, args ...any) {
 	p.endLine()
-	_ = p.writeNote(fmt.Sprintf(format, args...) + "\n")
+	wrapper := terminal.Wrapper{Columns: terminal.Columns(p.notes)}
+	_ = p.writeNote(wrapper.Add(fmt.Sprintf(format, args...) + "\n"))
 }
 
 // remark is a Note that Quiet leaves out.
