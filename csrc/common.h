@@ -103,6 +103,7 @@ INLINE void prefetch_range(const void *base, int64_t offset, int64_t bytes) {
 }
 
 // How far ahead a stream of weights is fetched: enough to cover memory's latency at its full rate.
-enum { STREAM_AHEAD = 12 << 10 };
+// Kernels that wait for nothing but memory are fastest with fewer fetches under way.
+enum { STREAM_AHEAD = 12 << 10, SHORT_STREAM_AHEAD = 8 << 10 };
 
 #endif

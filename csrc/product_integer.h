@@ -165,7 +165,7 @@ INLINE void integer_panel(level_format f, const strip *work, const uint8_t *pane
     const uint8_t *panel_end = panel + work->panel_bytes;
     for (const uint8_t *block = panel; block < panel_end; block += block_bytes)
         for (int g = 0; g < groups; g += unrolled_groups) {
-            int64_t fetch = STREAM_AHEAD + g / unrolled_groups * fetch_bytes;
+            int64_t fetch = SHORT_STREAM_AHEAD + g / unrolled_groups * fetch_bytes;
             if (fetch < strip_end - block) prefetch_range(block, fetch, fetch_bytes);
             UNROLLED_FOR (int i = 0; i < unrolled_groups; i++) {
                 integer_group(f, block, g + i, i * f.group / 4, source, x, totals);
@@ -176,7 +176,7 @@ INLINE void integer_panel(level_format f, const strip *work, const uint8_t *pane
 }
 
 INLINE void multiply_integers(level_format f, const strip *work) {
-    prefetch_range(work->weights, 0, MIN(STREAM_AHEAD, work->panels * work->panel_bytes));
+    prefetch_range(work->weights, 0, MIN(SHORT_STREAM_AHEAD, work->panels * work->panel_bytes));
     for (int64_t p = 0; p < work->panels; p++) {
         const uint8_t *panel = work->weights + p * work->panel_bytes;
         panel_totals *totals = (panel_totals *)work->totals + p * work->rounded.tokens;

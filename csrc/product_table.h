@@ -95,8 +95,7 @@ INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int
 INLINE void stream_strip(table_format f, const strip *work, int tokens) {
     const int64_t groups = work->columns / f.group;
     const int64_t strip_bytes = work->panels * work->panel_bytes;
-    // A lone token is fastest with fewer fetches under way.
-    const int64_t distance = tokens == 1 ? STREAM_AHEAD * 3 / 4 : STREAM_AHEAD;
+    const int64_t distance = tokens == 1 ? SHORT_STREAM_AHEAD : STREAM_AHEAD;
     prefetch_range(work->weights, 0, MIN(distance, strip_bytes));
     for (int64_t panel = 0; panel < work->panels; panel++)
         for (int64_t g = 0; g < groups; g++) {
