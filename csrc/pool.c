@@ -153,7 +153,8 @@ static THREAD_RESULT work(void *argument) {
         if (atomic_load(&pool->stopping)) return 0;
         // The worker says that it is inside and then looks whether the job is closed; the caller closes it
         // and then looks who is inside. So at least one of them sees the other.
-        atomic_store(&self->inside, true);
+        // Both exchange rather than store, because qemu lets a load pass an earlier store on ARM.
+        atomic_exchange(&self->inside, true);
         if (atomic_load(&pool->closed) < seen) run_units(pool, self->index);
         atomic_store_explicit(&self->inside, false, memory_order_release);
     }
@@ -176,7 +177,7 @@ static void run_together(prism_pool *pool, const parallel_job *job) {
         atomic_store_explicit(&pool->workers[i].tickets_taken, 0, memory_order_relaxed);
     const uint64_t number = start_job(pool);
     run_units(pool, 0);
-    atomic_store(&pool->closed, number);
+    atomic_exchange(&pool->closed, number);
     for (int64_t i = 1; i < pool->threads; i++)
         for (int64_t attempt = 1; atomic_load(&pool->workers[i].inside); attempt++)
             back_off(attempt);
