@@ -26,6 +26,8 @@ fuzz:
 bench: build
 	go run ./tools/compare -peer '$(PEER)' -fork '$(FORK)' -chart build/speed.svg $(BENCH_FLAGS)
 
+# golangci-lint's cache names files by their full paths, so one shared between clones reports another's files.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/build/golangci-lint
 lint:
 	golangci-lint run
 	CGO_ENABLED=0 golangci-lint run ./internal/abi
