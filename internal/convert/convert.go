@@ -18,7 +18,8 @@ import (
 )
 
 // Version goes up whenever the same folder would convert to other bytes, so that a cache of conversions can
-// tell which of its files are out of date.
+// tell which of its files are out of date. Measurements of the earlier file must still fit the new one: see
+// earlier.go in package quantize.
 const Version = 2
 
 // Names of files in a model folder.

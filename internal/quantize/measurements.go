@@ -123,18 +123,29 @@ func (s *Source) loadMeasurements(ctx context.Context, text *Text, path string) 
 		return nil, err
 	}
 	defer func() { _ = archive.Close() }()
-	source, err := s.hash(ctx)
-	if err != nil {
-		return nil, err
+	refuse := func(cause error) (*Measurements, error) {
+		return nil, fmt.Errorf("%s: %w; delete it or name another file to measure again", path, cause)
 	}
-	m, err := s.readMeasurements(&archive.Reader, source, text.hash())
+	m, err := s.readIndex(&archive.Reader)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; delete it or name another file to measure again", path, err)
+		return refuse(err)
+	}
+	known, err := s.isKnownBy(ctx, m.Source)
+	switch {
+	case err != nil:
+		return nil, err
+	case !known:
+		return refuse(errors.New("it was measured on another model file"))
+	case m.Text != text.hash():
+		return refuse(errors.New("it was measured on other text, or with other --tokens or --held-out"))
+	}
+	if err := s.readTensors(&archive.Reader, m); err != nil {
+		return refuse(err)
 	}
 	return m, nil
 }
 
-func (s *Source) readMeasurements(archive *zip.Reader, source, text string) (*Measurements, error) {
+func (s *Source) readIndex(archive *zip.Reader) (*Measurements, error) {
 	index, err := readMember(archive, indexName, maxIndexBytesPerTensor*len(s.file.Tensors))
 	if err != nil {
 		return nil, err
@@ -143,22 +154,22 @@ func (s *Source) readMeasurements(archive *zip.Reader, source, text string) (*Me
 	if err := json.Unmarshal(index, m); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", indexName, err)
 	}
-	switch {
-	case m.Version != measurementsVersion:
+	if m.Version != measurementsVersion {
 		return nil, errors.New("it was made by another version of prism")
-	case m.Source != source:
-		return nil, errors.New("it was measured on another model file")
-	case m.Text != text:
-		return nil, errors.New("it was measured on other text, or with other --tokens or --held-out")
-	case len(m.Tensors) != len(s.measured()):
-		return nil, errors.New("its tensors are not the model's")
+	}
+	return m, nil
+}
+
+func (s *Source) readTensors(archive *zip.Reader, m *Measurements) error {
+	if len(m.Tensors) != len(s.measured()) {
+		return errors.New("its tensors are not the model's")
 	}
 	for _, t := range s.measured() {
 		if err := s.readTensor(archive, m, t); err != nil {
-			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
+			return fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
 	}
-	return m, nil
+	return nil
 }
 
 // readTensor checks a matrix's losses and loads its metric.

@@ -229,7 +229,8 @@ func FuzzMeasurements(f *testing.F) {
 		require.NoError(t, w.Close())
 		archive, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
 		require.NoError(t, err)
-		if loaded, err := s.readMeasurements(archive, m.Source, m.Text); err == nil && s.hasRates(loaded) {
+		loaded, err := s.readIndex(archive)
+		if err == nil && s.readTensors(archive, loaded) == nil && s.hasRates(loaded) {
 			_, err := s.Search(t.Context(), loaded, Goal{Budget: s.file.Size / 2})
 			require.NoError(t, err)
 		}
