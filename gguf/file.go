@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 )
 
 var (
@@ -41,6 +42,11 @@ type File struct {
 	source  io.ReaderAt
 	closers []io.Closer
 	index   map[string]int // from a name to its position in Tensors
+	i2s     struct {       // see i2sRun
+		once sync.Once
+		run  int
+		err  error
+	}
 }
 
 // An Opener gives the content and length of the file with a name. Content that is an [io.Closer] is closed
@@ -159,7 +165,7 @@ func (f *File) Tensor(name string) (Tensor, bool) {
 // Data returns a reader of the tensor's encoded rows. Reads fail with ErrTruncated if the file has shrunk.
 func (f *File) Data(t Tensor) *io.SectionReader {
 	if t.fromI2S {
-		return io.NewSectionReader(i2sReader{source: f.source, tensor: t}, 0, t.Size())
+		return io.NewSectionReader(i2sReader{file: f, tensor: t}, 0, t.Size())
 	}
 	return io.NewSectionReader(f.source, t.Offset, t.Size())
 }

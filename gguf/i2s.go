@@ -3,8 +3,8 @@ package gguf
 import (
 	"encoding/binary"
 	"fmt"
-	"io"
 	"math"
+	"slices"
 )
 
 // I2_S, BitNet's type, has no blocks. A tensor is a ternary code for each weight, then one float32 scale and
@@ -13,8 +13,8 @@ import (
 const i2sType Type = 36
 
 const (
-	i2sRunBytes  = 32 // the codes of 128 weights, as many as in a block of PQ2_0
-	i2sTailBytes = 32
+	i2sBlockBytes = 32 // the codes of 128 weights, as many as in a block of PQ2_0
+	i2sTailBytes  = 32
 )
 
 // storedSize returns the room that the data takes in its file.
@@ -27,7 +27,7 @@ func (t Tensor) storedSize() int64 {
 
 // An i2sReader reads a tensor of I2_S as blocks of PQ2_0.
 type i2sReader struct {
-	source io.ReaderAt
+	file   *File
 	tensor Tensor
 }
 
@@ -36,17 +36,23 @@ func (r i2sReader) ReadAt(p []byte, offset int64) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	run, err := r.file.i2sRun()
+	if err != nil {
+		return 0, err
+	}
 	blockBytes := int64(PQ2_0.BlockBytes())
 	first := offset / blockBytes
 	end := (offset + int64(len(p)) + blockBytes - 1) / blockBytes
-	runs := make([]byte, (end-first)*i2sRunBytes)
-	if _, err := r.source.ReadAt(runs, r.tensor.Offset+first*i2sRunBytes); err != nil {
+	codes := make([]byte, (end-first)*i2sBlockBytes)
+	if _, err := r.file.source.ReadAt(codes, r.tensor.Offset+first*i2sBlockBytes); err != nil {
 		return 0, err
 	}
 	blocks := make([]byte, 0, (end-first)*blockBytes)
-	for ; len(runs) > 0; runs = runs[i2sRunBytes:] {
+	for block := range slices.Chunk(codes, i2sBlockBytes) {
 		blocks = binary.LittleEndian.AppendUint16(blocks, scale)
-		blocks = appendReordered(blocks, runs)
+		for packed := range slices.Chunk(block, run/4) {
+			blocks = appendReordered(blocks, packed)
+		}
 	}
 	return copy(p, blocks[offset%blockBytes:]), nil
 }
@@ -54,7 +60,8 @@ func (r i2sReader) ReadAt(p []byte, offset int64) (int, error) {
 // readScale returns the scale as a half. That is exact for one that came from bfloat16.
 func (r i2sReader) readScale() (uint16, error) {
 	var stored [4]byte
-	if _, err := r.source.ReadAt(stored[:], r.tensor.Offset+r.tensor.storedSize()-i2sTailBytes); err != nil {
+	tail := r.tensor.Offset + r.tensor.storedSize() - i2sTailBytes
+	if _, err := r.file.source.ReadAt(stored[:], tail); err != nil {
 		return 0, err
 	}
 	scale := math.Float32frombits(binary.LittleEndian.Uint32(stored[:]))
@@ -71,11 +78,11 @@ func FitsHalf(scale float32) bool {
 	return size == 0 || (size >= smallest && size <= largest)
 }
 
-// appendReordered appends the codes of one run. Its byte i holds weights i, i+32, i+64 and i+96, highest bits
-// first.
+// appendReordered appends the codes of one run. Of its n bytes, byte i holds weights i, i+n, i+2n and i+3n,
+// highest bits first.
 func appendReordered(block, run []byte) []byte {
 	for shift := 6; shift >= 0; shift -= 2 {
-		for i := 0; i < i2sRunBytes; i += 4 {
+		for i := 0; i < len(run); i += 4 {
 			codes := binary.LittleEndian.Uint32(run[i:]) >> shift & 0x03030303
 			block = append(block, byte(codes|codes>>6|codes>>12|codes>>18))
 		}
