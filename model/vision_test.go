@@ -15,6 +15,7 @@ import (
 	"prism/internal/arch"
 	"prism/internal/npy"
 	"prism/internal/randommodel"
+	"prism/sample"
 )
 
 const (
@@ -236,9 +237,23 @@ func TestDraftsAfterAnImageChangeNoReply(t *testing.T) {
 		s := newSession(t, m, SessionOptions{})
 		draftAlways(s, 3)
 		usage, _ := answer(t, s, asking(t, randomTokens(2, 3), "a.png"))
-		if m.Info().MTP {
-			assert.Positive(t, usage.DraftedTokens)
-		}
+		assert.Positive(t, usage.DraftedTokens)
+	}
+}
+
+func TestADraftModelGuessesFromTheTextAroundImages(t *testing.T) {
+	m := openSeeing(t, Options{Draft: seeingModel})
+	s := newSession(t, m, SessionOptions{})
+	require.NoError(t, s.DraftForTiming(3, 1)) // the reply takes every guess
+	draftAlways(s, 3)
+	for _, question := range [][]int32{{1, 2, 3}, {1, 2, 4, 5}} {
+		r := asking(t, question, "a.png", "b.png")
+		r.Sampling = &sample.Options{}
+		got := generate(t, s, r).tokens
+
+		text := slices.Concat(r.Prompt[:5], question, got[:1])
+		want := plainReply(t, m, Request{Prompt: text, MaxTokens: 3, IgnoreEnd: true, Sampling: r.Sampling})
+		assert.Equal(t, want.tokens, got[1:4])
 	}
 }
 

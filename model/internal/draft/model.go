@@ -3,7 +3,6 @@ package draft
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"prism/model/internal/forward"
@@ -29,10 +28,11 @@ type Model struct {
 	sequence *state.Sequence
 	context  int
 
-	// The sequence has computed the start of history followed by guessed.
-	history state.History
-	guessed []int32
-	logits  []float32
+	// The sequence has computed the start of text followed by guessed.
+	text      text
+	guessFrom int // the length of the round's whole history
+	guessed   []int32
+	logits    []float32
 }
 
 // NewModel returns a drafter that takes over a sequence, which can reach the length of context.
@@ -43,18 +43,19 @@ func NewModel(stack *forward.Stack, sequence *state.Sequence, context int) *Mode
 // Begin implements [Drafter].
 func (m *Model) Begin(ctx context.Context, r *Round, catchUp float64) (bool, error) {
 	m.sequence.Acquire()
-	length := r.History.Len()
-	known := m.follow(r.History, length-1) // the last token is computed for its logits
-	if length+r.Limit > m.context || slices.ContainsFunc(r.History.Tokens[known:], m.lacks) {
+	m.guessFrom = r.History.Len()
+	known := m.follow(r.History, m.guessFrom-1) // the last token is computed for its logits
+	length := m.text.Len()
+	if length+r.Limit > m.context || m.lacks(r.History.Tokens[m.guessFrom-1]) {
 		return false, nil
 	}
 	if length-known > state.RecentTokens {
 		m.sequence.Seek(length, known) // another request may have computed more
 	}
 	goal := state.Goal{
-		History:     r.History.Prefix(length - 1),
+		History:     m.text.Prefix(length - 1),
 		Length:      length + r.Limit,
-		SnapshotsAt: r.SnapshotsAt,
+		SnapshotsAt: m.text.lengths(r.SnapshotsAt),
 		MaxRows:     batchRows,
 	}
 	for {
@@ -81,14 +82,16 @@ func (m *Model) lacks(token int32) bool {
 	return state.IsRow(token) || int(token) >= m.stack.Weights.Config.Vocabulary
 }
 
-// follow turns to another history, keeps what applies to up to limit of its positions, and returns how many.
+// follow turns to the text of another history. It keeps what applies to up to limit of the history's
+// positions, and returns how much of the text that is.
 func (m *Model) follow(h state.History, limit int) int {
-	common := m.history.Match(h, false)
-	if common == m.history.Len() {
-		common += state.History{Tokens: m.guessed}.Match(state.History{Tokens: h.Tokens[common:]}, false)
+	next := textOf(h, m.lacks)
+	common := m.text.Match(next.History, false)
+	if common == m.text.Len() {
+		common += state.History{Tokens: m.guessed}.Match(state.History{Tokens: next.Tokens[common:]}, false)
 	}
-	m.sequence.Cut(min(common, limit))
-	m.history = h
+	m.sequence.Cut(min(common, next.length(limit)))
+	m.text = next
 	m.guessed = m.guessed[:0]
 	return m.sequence.Len()
 }
@@ -105,11 +108,11 @@ func (m *Model) Predict(r *Round, input state.History, count int) ([]float32, ti
 	if m.logits == nil {
 		m.logits = make([]float32, m.stack.Weights.Config.Vocabulary)
 	}
-	m.guessed = append(m.guessed[:0], input.Tokens[m.history.Len():]...)
-	segment := m.segment(input)
+	m.guessed = append(m.guessed[:0], input.Tokens[m.guessFrom:]...)
+	segment := m.segment(m.text.WithTokens(m.guessed...))
 	segment.Logits = m.logits
 	segment.LogitCount = count
-	took, err := r.StepDrafter(segment, input.Len()-m.sequence.Len())
+	took, err := r.StepDrafter(segment, segment.Input.Len()-m.sequence.Len())
 	return m.logits[:count], took, err
 }
 
@@ -117,14 +120,14 @@ func (m *Model) Predict(r *Round, input state.History, count int) ([]float32, ti
 func (m *Model) End() { m.sequence.Release() }
 
 // Keep forgets all but the first n positions, which a scope with cut points may demand of those that match.
-func (m *Model) Keep(n int) { m.sequence.Cut(n) }
+func (m *Model) Keep(n int) { m.sequence.Cut(m.text.length(n)) }
 
 // Share offers what it has computed of a history to later requests.
 func (m *Model) Share(h state.History) {
 	m.sequence.Acquire()
 	defer m.sequence.Release()
 	m.follow(h, h.Len())
-	m.sequence.Share(h, false)
+	m.sequence.Share(m.text.History, false)
 }
 
 // Close frees the sequence. No round may be in progress.
