@@ -9,7 +9,8 @@ import (
 )
 
 // Revision must rise with every release in which a change to the kernels, the forward pass or the layout of a
-// block changes any bit of any state. Saved state of another revision is then computed again.
+// block changes any bit of any state. Saved state of another revision is then computed again. revision.json
+// has digests of this revision's results, by which a test notices such a change.
 const Revision = 2
 
 // ErrMismatch is wrapped by errors about state that belongs to another identity.
