@@ -2,7 +2,6 @@ package server
 
 import (
 	"bufio"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -45,16 +44,12 @@ func TestAnEchoHasAnEntryForTheTokenThatEndsTheText(t *testing.T) {
 
 func TestSeveralRepliesDifferAndReadTheirPromptOnce(t *testing.T) {
 	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
-		const replies = 6
-		body := say(strings.Repeat("x", 300), "n", replies, "seed", 1, "max_tokens", 8, "ignore_eos", true)
+		const replies, questionTokens = 6, 300
+		question := strings.Repeat("x", questionTokens)
+		body := say(question, "n", replies, "seed", 1, "max_tokens", 8, "ignore_eos", true)
 		got := s.result(chatPath, body, 200)
 		assert.Equal(t, replies*8, got.Usage.Completion)
-		_, metrics := s.call("/metrics", nil)
-		_, count, _ := strings.Cut(metrics, "\nprism_cached_tokens_total ")
-		var cached int
-		_, err := fmt.Sscan(count, &cached)
-		require.NoError(t, err)
-		assert.GreaterOrEqual(t, cached, (replies-1)*(got.Usage.Prompt-replyOpening))
+		assert.GreaterOrEqual(t, s.cachedInMetrics(), (replies-1)*questionTokens)
 
 		body["n"] = 1
 		for i, choice := range got.Choices {

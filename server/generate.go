@@ -59,7 +59,7 @@ func (s *Server) generate(x *exchange, endpoint wire.Endpoint) error {
 	if err := out.begin(served.description); err != nil {
 		return err
 	}
-	return s.runAll(x, &request, prompts, out)
+	return s.runAll(x, served, &request, prompts, out)
 }
 
 // writeCount answers with the length of a prompt, even of one that was refused as too long.
@@ -86,7 +86,9 @@ type choiceJob struct {
 }
 
 // runAll generates the choices of a request side by side. Each takes a place like a request of its own.
-func (s *Server) runAll(x *exchange, r *wire.Request, prompts []*chat.Request, out *output) error {
+func (s *Server) runAll(
+	x *exchange, served *servedModel, r *wire.Request, prompts []*chat.Request, out *output,
+) error {
 	group, ctx := errgroup.WithContext(x.ctx)
 	group.SetLimit(s.options.Parallel) // Other requests get their turns in between.
 	variants := max(r.Variants, 1)
@@ -109,7 +111,15 @@ func (s *Server) runAll(x *exchange, r *wire.Request, prompts []*chat.Request, o
 			if err != nil {
 				return err
 			}
-			s.metrics.countReply(results[choice].Usage)
+			public := results[choice].Usage
+			if !s.trusts(r) {
+				public.CachedTokens = cachedInWholeMessages(
+					served.model.Tokenizer(),
+					j.prompt.Tokens(),
+					public,
+				)
+			}
+			s.metrics.countReply(public)
 			return out.write(choice, results[choice])
 		})
 		if variants > 1 && j.options.Variant == 0 {

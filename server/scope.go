@@ -7,6 +7,7 @@ import (
 	"prism/chat"
 	"prism/model"
 	"prism/server/internal/wire"
+	"prism/tokenize"
 )
 
 // assistantFor returns the assistant that reuses just the state that a request may know of.
@@ -18,9 +19,9 @@ func (s *Server) assistantFor(served *servedModel, key wire.Client, r *wire.Requ
 	if r.CachePrompt != nil && !*r.CachePrompt {
 		return served.assistant.WithoutReuse()
 	}
-	trusted := s.options.SingleUser || r.CacheSalt != ""
+	trusted := s.trusts(r)
 	// A raw prompt may end anywhere. Were chat to reuse it, one could plant the start of a message and
-	// watch the metrics for whether another client's matches.
+	// watch for whether another client's matches.
 	rawApart := !trusted && r.Raw != nil
 	// Both digests have a fixed length, so no two combinations give one name.
 	salt := sha256.Sum256([]byte(r.CacheSalt))
@@ -28,4 +29,20 @@ func (s *Server) assistantFor(served *servedModel, key wire.Client, r *wire.Requ
 		Name:        fmt.Sprintf("%x %x %t %s", key, salt, rawApart, served.scope.Name),
 		AtCutPoints: !trusted || served.scope.AtCutPoints,
 	})
+}
+
+// trusts reports whether all who share state with a request may know its prompt.
+func (s *Server) trusts(r *wire.Request) bool { return s.options.SingleUser || r.CacheSalt != "" }
+
+// cachedInWholeMessages is what strangers may be told of a request's reuse: the part that ends with one of
+// its own messages. An earlier prompt or reply ends where its sender chose. Whoever saw all of the reuse
+// could plant guesses, each a token longer, and learn which of them another client goes on from.
+func cachedInWholeMessages(tokenizer *tokenize.Tokenizer, prompt []int32, u chat.Usage) int {
+	// Counting from the end steps over the images, each of which is one token here and many in the usage.
+	for computed := u.PromptTokens - u.CachedTokens; computed < len(prompt); computed++ {
+		if tokenizer.IsEnd(prompt[len(prompt)-computed-1]) {
+			return u.PromptTokens - computed
+		}
+	}
+	return 0
 }

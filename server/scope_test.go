@@ -55,6 +55,15 @@ func (s *testServer) cached(body object) int {
 	return got.Usage.Details.Cached
 }
 
+func (s *testServer) cachedInMetrics() (tokens int) {
+	s.t.Helper()
+	_, metrics := s.call("/metrics", nil)
+	_, count, _ := strings.Cut(metrics, "\nprism_cached_tokens_total ")
+	_, err := fmt.Sscan(count, &tokens)
+	require.NoError(s.t, err)
+	return tokens
+}
+
 // The ways to ask whether a stored system prompt goes on with some digits.
 var probes = map[string]func(digits string) object{
 	"chat": func(digits string) object { return instructed(beforePIN+digits, "?") },
@@ -129,11 +138,39 @@ func TestAMessageMatchesOnlyWithItsEnd(t *testing.T) {
 	})
 }
 
-// Whether another client's request hits shows in the metrics.
 func TestAPlantedPromptCannotMatchPartOfAMessage(t *testing.T) {
 	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
 		s.cached(object{"prompt": systemHeader + beforePIN + pin[:1]})
 		assert.Zero(t, s.cached(victims["chat"]))
+	})
+}
+
+func TestTheMetricsDoNotShowWhoContinuedAPlantedPrompt(t *testing.T) {
+	raw := func(digits string) object { return object{"prompt": beforePIN + digits} }
+	begunReply := func(digits string) object {
+		messages := []object{{"role": "user", "content": "PIN?"}, {"role": "assistant", "content": digits}}
+		return object{"messages": messages, "continue_final_message": true}
+	}
+	for _, request := range []func(digits string) object{raw, begunReply} {
+		var told, counted []int
+		for _, guess := range []string{"0", pin[:1]} {
+			o := Options{Defaults: chat.Options{MaxTokens: 1, Thinking: chat.ThinkingOff}}
+			s := start(t, chattest.Random(t, "qwen3", chattest.Plain), o)
+			s.cached(request(guess))
+			told = append(told, s.cached(request(pin)))
+			counted = append(counted, s.cachedInMetrics())
+		}
+		assert.Less(t, told[0], told[1], "the right guess is reused")
+		assert.Equal(t, counted[0], counted[1])
+	}
+}
+
+func TestTheMetricsCountAllReuseUnderASalt(t *testing.T) {
+	onEachKind(t, Options{}, func(t *testing.T, s *testServer) {
+		s.cached(object{"prompt": beforePIN, "cache_salt": "ours"})
+		cached := s.cached(object{"prompt": beforePIN + pin, "cache_salt": "ours"})
+		assert.Positive(t, cached)
+		assert.Equal(t, cached, s.cachedInMetrics())
 	})
 }
 
