@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"prism/chat"
+	"prism/internal/chattest"
 )
 
 func TestTheEventsOfAMessage(t *testing.T) {
@@ -40,4 +41,20 @@ func TestAMessageSaysWhyItStopped(t *testing.T) {
 	stopped := s.post(messagesPath, say("sunny", "stop_sequences", []string{"rain", "sun"}), 200)
 	assert.Equal(t, "stop_sequence", stopped.text("stop_reason"))
 	assert.Equal(t, "sun", stopped.text("stop_sequence"))
+}
+
+func TestTheModelReadsWhichToolsASearchFound(t *testing.T) {
+	s := start(t, chattest.Random(t, "qwen3", chattest.Plain), Options{})
+	promptTokens := func(found object) int {
+		call := object{"type": "tool_use", "id": "1", "name": "search", "input": object{}}
+		result := object{"type": "tool_result", "tool_use_id": "1", "content": []object{found}}
+		body := object{"messages": []object{
+			{"role": "user", "content": "?"},
+			{"role": "assistant", "content": []object{call}},
+			{"role": "user", "content": []object{result}},
+		}}
+		return s.post(messagesPath+"/count_tokens", body, 200).number("input_tokens")
+	}
+	want := promptTokens(object{"type": "text", "text": "The tool sky can now be called."})
+	assert.Equal(t, want, promptTokens(object{"type": "tool_reference", "tool_name": "sky"}))
 }

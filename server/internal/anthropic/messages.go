@@ -44,6 +44,8 @@ type block struct {
 	ToolUseID string    `json:"tool_use_id"`
 	Result    wire.JSON `json:"content"`
 	IsError   bool      `json:"is_error"`
+
+	ToolName string `json:"tool_name"`
 }
 
 func (f *fields) setMessages(r *wire.Request) (err error) {
@@ -140,8 +142,11 @@ func (b block) resultParts() ([]wire.Part, error) {
 }
 
 func (b block) part() wire.Part {
-	if b.Type == "text" {
+	switch b.Type {
+	case "text":
 		return wire.Part{Text: b.Text}
+	case "tool_reference": // the result of a search for tools, whose definitions come with the others
+		return wire.Part{Text: "The tool " + b.ToolName + " can now be called."}
 	}
 	var source struct {
 		Type string `json:"type"`
