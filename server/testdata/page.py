@@ -165,6 +165,56 @@ def test_a_send_that_waits_for_the_model_leaves_other_drafts_alone(browser: Brow
     expect(page.locator("article.user .body")).to_have_text(["hello", "hello"])
 
 
+def while_the_next_message_is_stored(page: Page, script: str) -> None:
+    page.evaluate(
+        """() => {
+            const put = IDBObjectStore.prototype.put;
+            IDBObjectStore.prototype.put = function (record) {
+                if (record.role === "user") {
+                    IDBObjectStore.prototype.put = put;
+                    SCRIPT;
+                }
+                return put.call(this, record);
+            };
+        }""".replace("SCRIPT", script)
+    )
+
+
+def test_storing_a_message_clears_nothing_else(browser: Browser) -> None:
+    page = open_page(browser, SCRIPTED)
+    type_more = "const box = document.querySelector('#text'); box.value += 'more'; box.oninput()"
+    while_the_next_message_is_stored(page, type_more)
+    exchange(page, "hello")
+    expect(page.locator("article.user .body")).to_have_text("hello")
+    expect(page.locator("#text")).to_have_value("more")
+
+    first = page.url
+    click(page, "New conversation")
+    expect(page.locator("#text")).to_have_value("")
+    while_the_next_message_is_stored(page, f"location.href = '{first}'")
+    send(page, "table")
+    expect(page.locator("#announcer")).to_contain_text("func main")
+    assert page.url == first
+    expect(page.locator("#text")).to_have_value("more")
+    click(page, "New conversation")
+    expect(page.locator("#text")).to_have_value("")
+
+
+def test_a_second_tab_rests_between_renderings(browser: Browser) -> None:
+    page = open_page(browser, SCRIPTED)
+    exchange(page, "hello")
+    other = page.context.new_page()
+    other.add_init_script("window.setTimeout = () => {}")  # Its first rest never ends.
+    other.goto(page.url)
+    expect(other.locator("article")).to_have_count(2)
+    requested: list[str] = []
+    other.on("request", lambda request: requested.append(request.url))
+    send(page, "forever")
+    expect(last_reply(page)).to_contain_text("and on " * 20 + "and")
+    # Besides that one run, the tab may still have been finishing its loading.
+    assert sum(url.endswith("/markdown") for url in requested) <= 3, requested
+
+
 def test_stopping_waiting_and_reloading_during_a_reply(browser: Browser) -> None:
     page = open_page(browser, SCRIPTED)
     send(page, "forever")

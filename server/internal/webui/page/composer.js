@@ -1,6 +1,6 @@
 // The box in which a message is written. What it holds is saved for each conversation as it changes.
 import { button, element, find, onFilesPicked, readText, showProblem } from "./dom.js";
-import { loadDraft, saveDraftAttachments, saveDraftText } from "./store.js";
+import { draftText, loadDraft, saveDraftAttachments, saveDraftText } from "./store.js";
 
 const maxTextBytes = 4 << 20;
 const maxImageBytes = 20 << 20;
@@ -43,6 +43,17 @@ export function setDraft(content) {
   input.value = content.text;
   saveDraftText(draftID, content.text);
   return setAttachments(content.attachments);
+}
+
+// Takes a message out of the draft that it was sent from, and leaves what has been added since.
+export function removeSent(id, sent) {
+  const rest = (text) => (text.startsWith(sent.text) ? text.slice(sent.text.length) : text);
+  if (id === draftID) {
+    const added = attachments.filter((attachment) => !sent.attachments.includes(attachment));
+    return setDraft({ text: rest(input.value), attachments: added });
+  }
+  saveDraftText(id, rest(draftText(id)));
+  return saveDraftAttachments(id, []);
 }
 
 export async function openDraft(id) {

@@ -4,7 +4,8 @@ import { renderMarkdown } from "./api.js";
 import * as composer from "./composer.js";
 import { ask, find, onFilesPicked, showProblem } from "./dom.js";
 import { chosenModel, contextSize, learnAboutModel, loadModels } from "./models.js";
-import { oneAtATime, Reply } from "./reply.js";
+import { oneAtATime, sparingly } from "./pacing.js";
+import { Reply } from "./reply.js";
 import { openSettings, requestFields, setting, startSettings } from "./settings.js";
 import { setDrawerOpen, showConversations } from "./sidebar.js";
 import { showContext } from "./status.js";
@@ -60,12 +61,14 @@ function titleFor({ text, attachments }) {
 
 // Adds a question, if there is one, and a reply after `parent`. `typed` says that it came from the composer.
 async function answer(parent, question, typed = false) {
+  const origin = currentID();
   const target = conversation ?? { id: store.randomID(), title: titleFor(question), system: setting("system") };
   const earlier = branch.slice(0, branch.findIndex(({ id }) => id === parent) + 1);
   const added = await store.appendMessages(target, parent, [question, Reply.blank].filter(Boolean));
   // Only now is the message safe, and the draft no longer needed.
-  if (typed) await composer.setDraft({ text: "", attachments: [] });
-  if (target.id !== currentID()) {
+  if (typed) await composer.removeSent(origin, question);
+  // A new conversation gets its address, unless the user has gone on to another meanwhile.
+  if (origin !== target.id && origin === currentID()) {
     moveTo(target.id);
     await composer.moveDraft(target.id);
   }
@@ -78,15 +81,23 @@ async function answer(parent, question, typed = false) {
   showProblem(failure?.message ?? "");
   find("#announcer").textContent = failure ? "" : reply.message.text;
   if (!failure) await learnAboutModel();
-  // A message that got no answer goes back where it was typed, to be changed or sent again.
-  if (failure && typed && reply.isEmpty && composer.isEmpty() && currentID() === target.id) {
-    if (parent === null) {
-      moveTo("");
-      await composer.moveDraft("");
-    }
-    await composer.setDraft(question);
-    await store.takeBack(added);
+  if (failure && typed && reply.isEmpty) await returnToComposer(question, added);
+}
+
+// Puts a message that got no answer back where it was typed, to be changed or sent again. It stays in the
+// thread if it would take the place of other text.
+async function returnToComposer(question, records) {
+  const { conversation: id, parent } = records[0];
+  const isFirst = parent === null;
+  if (id !== currentID() || !composer.isEmpty() || (isFirst && store.draftText(""))) return;
+  // Both steps begin before any wait, so that no key press or click can come between them.
+  const steps = [composer.setDraft(question)];
+  if (isFirst) {
+    moveTo("");
+    steps.push(composer.moveDraft(""));
   }
+  await Promise.all(steps);
+  await store.takeBack(records);
 }
 
 // Starts `answer` unless a reply is under way, and reports whether it did.
@@ -106,10 +117,11 @@ async function send() {
   const id = currentID();
   // The list is missing if the server was down or the key was withheld when the page loaded.
   await loadModels();
-  await refresh(); // The conversation may have been opened only just now.
   // The wait can be long, and by now the composer may hold another conversation's draft.
   if (id !== currentID() || composer.isEmpty()) return;
-  startAnswer(branch.at(-1)?.id ?? null, { role: "user", ...composer.draft() }, true);
+  const question = { role: "user", ...composer.draft() }; // What is typed from here on is the next message.
+  await refresh(); // The conversation may have been opened only just now.
+  if (id === currentID()) startAnswer(branch.at(-1)?.id ?? null, question, true);
 }
 
 const messageActions = {
@@ -164,7 +176,7 @@ function handleEscape({ key, target }) {
 addEventListener("unhandledrejection", ({ reason }) => showProblem(reason.message));
 addEventListener("hashchange", openConversation);
 addEventListener("keydown", handleEscape);
-store.onChangeElsewhere(refresh);
+store.onChangeElsewhere(sparingly(refresh)); // A reply in another tab is saved with every token.
 composer.startComposer(send);
 startSettings(async (system) => {
   if (conversation) await store.changeConversation(conversation.id, { system });

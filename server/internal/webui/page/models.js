@@ -1,6 +1,7 @@
 // The choice of model, and what is known about the chosen one.
 import { describeModel, listModels } from "./api.js";
 import { element, find } from "./dom.js";
+import { pause } from "./pacing.js";
 import { changeSetting, setting, showDefaults } from "./settings.js";
 import { showStatus } from "./status.js";
 
@@ -26,7 +27,7 @@ async function listWhenLoaded() {
     } catch (error) {
       if (error.code !== "model_loading") throw error;
       showStatus("The server is loading its model", null);
-      await new Promise((resolve) => setTimeout(resolve, 1000));
+      await pause(1000);
       showStatus("");
     }
   }

@@ -1,33 +1,10 @@
 // Receives one reply into its message, saving it as it grows.
 import { renderMarkdown, streamReply } from "./api.js";
 import { formatCount } from "./dom.js";
+import { oneAtATime, sparingly } from "./pacing.js";
 import { formatRate, showStatus, showWait } from "./status.js";
 import { changeMessage } from "./store.js";
 import { showPartialReply } from "./thread.js";
-
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-
-// Returns a function that asks for `task` to run. One run is under way at a time, and requests meanwhile
-// become one more run.
-export function oneAtATime(task) {
-  let running = null;
-  let wanted = false;
-  async function run() {
-    try {
-      while (wanted) {
-        wanted = false;
-        await task();
-      }
-    } finally {
-      running = null;
-    }
-  }
-  return () => {
-    wanted = true;
-    running ??= run();
-    return running;
-  };
-}
 
 export class Reply {
   #controller = new AbortController();
@@ -58,15 +35,12 @@ export class Reply {
     if (!this.#done) showPartialReply(this.message);
   });
 
-  #render = oneAtATime(async () => {
+  #render = sparingly(async () => {
     if (this.#done) return;
-    const began = performance.now();
     const html = await renderMarkdown([this.message.text]);
     if (this.#done) return;
     this.message.html = html?.[0];
     this.#draw();
-    // Rendering takes the cores that the model is using, so it gets a small share of the time.
-    await pause(Math.min(Math.max(60, 8 * (performance.now() - began)), 1000));
   });
 
   #addPiece({ content = "", reasoning_content: reasoning = "" }) {

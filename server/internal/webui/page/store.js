@@ -110,6 +110,8 @@ export const deleteConversation = (id) =>
 // A draft's text goes to localStorage, which is written at once and so survives a reload at any moment.
 const draftKey = (id) => `prism.draft.${id}`;
 
+export const draftText = (id) => localStorage.getItem(draftKey(id)) ?? "";
+
 export function saveDraftText(id, text) {
   if (text) localStorage.setItem(draftKey(id), text);
   else localStorage.removeItem(draftKey(id));
@@ -120,7 +122,7 @@ export const saveDraftAttachments = (id, attachments) =>
 
 export async function loadDraft(id) {
   const draft = await read(({ drafts }) => drafts.get(id));
-  return { text: localStorage.getItem(draftKey(id)) ?? "", attachments: draft?.attachments ?? [] };
+  return { text: draftText(id), attachments: draft?.attachments ?? [] };
 }
 
 // The messages from the first one to `leaf`, and on through the newest answers to it.
