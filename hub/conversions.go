@@ -32,6 +32,8 @@ func (c conversion) key() string {
 	return path.Join(filepath.Base(filepath.Dir(c.path)), filepath.Base(c.path))
 }
 
+func (c conversion) isProjector() bool { return strings.HasSuffix(c.path, projectorSuffix) }
+
 func (c conversion) isWhole() bool {
 	_, whole := c.architecture()
 	return whole
@@ -142,8 +144,10 @@ func (s *store) makeOnce(ctx context.Context, c conversion, dir string, write co
 	if err := s.updateRecord(func(r *record) { r.Converters[c.key()] = converterVersion }); err != nil {
 		return "", err
 	}
-	ofOtherWeights := func(other conversion) bool { return other.fingerprint != c.fingerprint }
-	return c.path, s.removeConversions(ofOtherWeights)
+	// A projector spares the models: its caller may have the path of one, and is yet to open it.
+	return c.path, s.removeConversions(func(other conversion) bool {
+		return other.fingerprint != c.fingerprint && (other.isProjector() || !c.isProjector())
+	})
 }
 
 // removeConversions needs the store's lock.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -119,7 +118,7 @@ func (s *store) entries() []Entry {
 		}
 		f := cachedFile{path: c.path, info: info}
 		switch {
-		case strings.HasSuffix(c.path, projectorSuffix):
+		case c.isProjector():
 			set.add(filepath.Base(c.path), Auxiliary, "", f)
 		case isGGUF(c.path):
 			set.add(filepath.Base(c.path), Converted, c.path, f)

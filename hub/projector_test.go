@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -86,4 +87,20 @@ func TestAProjectorIsConvertedFromSafetensors(t *testing.T) {
 	require.NoError(t, h.remove(dir))
 	require.NoError(t, h.remove(testRepo))
 	assert.Empty(t, h.contents())
+}
+
+// The first release fetched fewer settings, so a projector's download may make the weights look new.
+func TestAProjectorLeavesTheModelThatWasResolvedBeforeIt(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "model")
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../internal/convert/testdata/qwen35")))
+	h := newHub(t, nil)
+	model := h.resolve(dir)
+	require.NoError(t, writeFile(filepath.Join(dir, "preprocessor_config.json"), []byte("{}")))
+	projector, err := ResolveProjector(t.Context(), dir, h.options)
+	require.NoError(t, err)
+	assert.FileExists(t, model)
+
+	h.resolve(dir)
+	assert.NoFileExists(t, model)
+	assert.Equal(t, projector, CachedProjector(dir, h.options))
 }
