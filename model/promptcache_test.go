@@ -206,3 +206,13 @@ func TestAPrefixOnDiskServesOnlyItsOwnImage(t *testing.T) {
 	assert.Greater(t, reused("a.png", "b.png"), 64)
 	assert.Zero(t, reused("a.png", "b-resized.png"), "the same tokens, and other pixels")
 }
+
+func TestAFilesNameDoesNotFollowFromItsPrompt(t *testing.T) {
+	name := func() string {
+		s := shelf{t: t, path: denseModel, cache: PromptCache{Folder: t.TempDir()}}
+		s.ask(Scope{}, agentRequest())
+		require.Len(t, s.files(), 1)
+		return filepath.Base(s.files()[0])
+	}
+	assert.NotEqual(t, name(), name())
+}

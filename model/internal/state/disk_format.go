@@ -2,6 +2,7 @@ package state
 
 import (
 	"bufio"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
@@ -40,6 +41,8 @@ type summary struct {
 	History           History
 	Length            int
 	Lasting, HasFinal bool
+	// Nonce keeps those who can list the folder from trying guesses at a prompt against the file's name.
+	Nonce string
 }
 
 func digest(data []byte) string {
@@ -63,6 +66,7 @@ func encodeSummary(e *prefix) (name string, start []byte, err error) {
 		Length:   e.length,
 		Lasting:  e.lasting,
 		HasFinal: e.final != nil,
+		Nonce:    rand.Text(),
 	})
 	if err != nil {
 		return "", nil, err

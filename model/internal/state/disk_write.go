@@ -168,7 +168,7 @@ func (d *Disk) write(c *candidate) error {
 		return err
 	}
 	for _, e := range earlier {
-		if e.name != name && c.makesNeedless(&e.prefix) {
+		if c.makesNeedless(&e.prefix) {
 			d.remove(e.name)
 		}
 	}
