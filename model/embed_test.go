@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -182,6 +183,18 @@ func TestTheSpellingOfASpecialTokenStaysText(t *testing.T) {
 	m := open(t, berttest.Embedder(t).Convert(gguf.F16), Options{})
 	vectors := embedAll(t, m, EmbedOptions{}, "a[SEP]b", "a [ sep ] b")
 	assert.Equal(t, vectors[1], vectors[0])
+}
+
+func TestACasedModelMayAskForLowerCase(t *testing.T) {
+	folder := berttest.Embedder(t)
+	tokenizer := filepath.Join(folder.Dir, "tokenizer.json")
+	cased := strings.Replace(string(readFile(t, tokenizer)), `"lowercase":true`, `"lowercase":false`, 1)
+	require.NoError(t, os.WriteFile(tokenizer, []byte(cased), 0o600))
+	for _, lower := range []bool{false, true} {
+		folder.WriteJSON("sentence_bert_config.json", map[string]bool{"do_lower_case": lower})
+		vectors := embedAll(t, open(t, folder.Convert(gguf.F16), Options{}), EmbedOptions{}, "Ab", "ab")
+		assert.Equal(t, lower, slices.Equal(vectors[0], vectors[1]))
+	}
 }
 
 func TestEmbedStopsWhenTold(t *testing.T) {

@@ -120,13 +120,18 @@ func (t *tokenizer) checkWordPiece() error {
 	return nil
 }
 
-func (t *tokenizer) addWordPieceMetadata(metadata gguf.Metadata, tokens []string, types []int32) error {
+func (t *tokenizer) addWordPieceMetadata(
+	metadata gguf.Metadata,
+	model *config,
+	tokens []string,
+	types []int32,
+) error {
 	normalizer := t.Normalizer[0]
 	keys := gguf.Metadata{
 		"model":                    "bert",
 		"pre":                      "default",
 		"token_type":               types,
-		"normalizer.lowercase":     normalizer.Lowercase,
+		"normalizer.lowercase":     normalizer.Lowercase || model.lowerCase,
 		"normalizer.strip_accents": *cmp.Or(normalizer.StripAccents, &normalizer.Lowercase),
 	}
 	first, separator := t.framing()

@@ -40,6 +40,7 @@ type config struct {
 	class        string
 	retrieval    arch.Retrieval
 	needsPooling bool // its list of modules has one that pools
+	lowerCase    bool // texts are put in lower case before the tokenizer sees them
 	bertSettings
 
 	experts arch.Experts

@@ -31,11 +31,16 @@ func (c *config) readRetrieval(dir string) error {
 		return nil
 	}
 	var sentence struct {
-		Length int `json:"max_seq_length"`
+		Length    int  `json:"max_seq_length"`
+		LowerCase bool `json:"do_lower_case"`
 	}
 	if err := optional(readJSON(dir, sentenceFile, &sentence)); err != nil {
 		return err
 	}
+	if sentence.LowerCase && c.architecture != arch.Bert {
+		return fmt.Errorf("%s: do_lower_case is supported only for BERT", sentenceFile)
+	}
+	c.lowerCase = sentence.LowerCase
 	if sentence.Length > 0 && sentence.Length < int(c.Context) {
 		c.retrieval.TextLength = sentence.Length
 	}

@@ -111,7 +111,7 @@ func (t *tokenizer) addMetadata(metadata gguf.Metadata, model *config, stops tok
 		return fmt.Errorf("%s: %w", tokenizerFile, err)
 	}
 	if t.isWordPiece() {
-		return t.addWordPieceMetadata(metadata, tokens, types)
+		return t.addWordPieceMetadata(metadata, model, tokens, types)
 	}
 	merges, err := t.merges()
 	if err != nil {
