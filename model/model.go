@@ -1,5 +1,5 @@
-// Package model runs llama, qwen2, qwen3 and qwen35 models from GGUF files, and bert for [Model.Embed] and
-// [Model.Rerank].
+// Package model runs llama, qwen2, qwen3, qwen35 and BitNet models from GGUF files, Qwen's mixtures of
+// experts, and bert for [Model.Embed] and [Model.Rerank].
 //
 // A [Model] holds weights and is safe for concurrent use. A [Session] holds one sequence. Sessions that are
 // used from different goroutines share forward steps and memory by themselves.

@@ -186,12 +186,8 @@ func (s *Session) Rewind(n int) error {
 			return invalid("cannot rewind a session of %d tokens to %d", s.history.Len(), n)
 		}
 		if ahead := s.history.ImagesFrom(n); len(ahead) > 0 && ahead[0].Start < n {
-			return invalid(
-				"cannot rewind to %d, within the image from %d to %d",
-				n,
-				ahead[0].Start,
-				ahead[0].End(),
-			)
+			image := ahead[0]
+			return invalid("cannot rewind to %d, within the image from %d to %d", n, image.Start, image.End())
 		}
 		s.seek(s.history.Prefix(n), n)
 		return nil

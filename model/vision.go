@@ -159,7 +159,7 @@ func (v *vision) describe(image *Image, grid picture.Grid) state.Image {
 		Columns: grid.Columns,
 		Rows:    grid.Rows,
 		Key:     sha256.Sum256(key),
-		File:    image.file.Data(),
+		File:    image.Bytes(),
 	}
 }
 

@@ -74,8 +74,8 @@ func Open(data []byte) (*File, error) {
 	}, nil
 }
 
-// Data returns the file's bytes.
-func (f *File) Data() []byte { return f.data }
+// Bytes returns the file as it was given.
+func (f *File) Bytes() []byte { return f.data }
 
 // Size returns the width and height of the upright picture.
 func (f *File) Size() (width, height int) {
@@ -124,6 +124,3 @@ func (f *format) unreadable(err error) error {
 	}
 	return fmt.Errorf("the %s image cannot be read: %w", f.name, err)
 }
-
-// Bytes returns the file as it was given.
-func (f *File) Bytes() []byte { return f.data }

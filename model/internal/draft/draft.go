@@ -115,13 +115,8 @@ func (g *Guesser) Propose(ctx context.Context, r *Round) []int32 {
 	g.repeated.guesses = repeat(g.repeated.store[:0], r.History, r.Limit)
 	plan := g.policy.plan(r, g.repeated.guesses, len(g.drafters))
 	for plan.drafter != noDrafter {
-		g.predict(
-			ctx,
-			r,
-			plan.drafter,
-			plan.catchUp,
-			func() bool { return plan.wantsMore(g.predicted.guesses) },
-		)
+		wantsMore := func() bool { return plan.wantsMore(g.predicted.guesses) }
+		g.predict(ctx, r, plan.drafter, plan.catchUp, wantsMore)
 		if len(g.predicted.guesses) > 0 {
 			break
 		}
