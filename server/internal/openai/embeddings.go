@@ -46,15 +46,37 @@ func DecodeEmbeddings(body []byte) (wire.EmbedRequest, error) {
 	return r, nil
 }
 
+// embeddingList is a reply. As structs, its many entries take fewer allocations than maps would.
+type embeddingList struct {
+	Object string       `json:"object"`
+	Model  string       `json:"model"`
+	Data   []embedding  `json:"data"`
+	Usage  readingUsage `json:"usage"`
+}
+
+type embedding struct {
+	Object string `json:"object"`
+	Index  int    `json:"index"`
+	Vector any    `json:"embedding"`
+}
+
+// readingUsage is the usage of a request that generates nothing.
+type readingUsage struct {
+	Prompt int `json:"prompt_tokens"`
+	Total  int `json:"total_tokens"`
+}
+
+func newReadingUsage(tokens int) readingUsage { return readingUsage{Prompt: tokens, Total: tokens} }
+
 func embeddingsReply(m wire.Model, result model.Embeddings, asBase64 bool) any {
-	data := make([]object, len(result.Vectors))
+	data := make([]embedding, len(result.Vectors))
 	for i, vector := range result.Vectors {
-		data[i] = object{"object": "embedding", "index": i, "embedding": vector}
+		data[i] = embedding{Object: "embedding", Index: i, Vector: vector}
 		if asBase64 {
-			data[i]["embedding"] = littleEndian(vector) // encoding/json writes bytes as base64
+			data[i].Vector = littleEndian(vector) // encoding/json writes bytes as base64
 		}
 	}
-	return object{"object": "list", "model": m.Name, "data": data, "usage": readingUsage(result.Tokens)}
+	return embeddingList{Object: "list", Model: m.Name, Data: data, Usage: newReadingUsage(result.Tokens)}
 }
 
 func littleEndian(vector []float32) []byte {
@@ -64,5 +86,3 @@ func littleEndian(vector []float32) []byte {
 	}
 	return data
 }
-
-func readingUsage(tokens int) object { return object{"prompt_tokens": tokens, "total_tokens": tokens} }

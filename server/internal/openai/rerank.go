@@ -52,7 +52,7 @@ func DecodeRerank(body []byte) (wire.RerankRequest, error) {
 			"object":  "list",
 			"model":   m.Name,
 			"results": results,
-			"usage":   readingUsage(ranking.Tokens),
+			"usage":   newReadingUsage(ranking.Tokens),
 		}
 	}
 	return r, err
