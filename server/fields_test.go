@@ -68,6 +68,18 @@ func TestAStopStringNeverBreaksAConstrainedAnswer(t *testing.T) {
 	assert.Equal(t, "It is", got.text())
 }
 
+func TestAnAmbiguousGrammarHoldsForALongReply(t *testing.T) {
+	const length = 2000
+	s := start(t, chattest.Random(t, "qwen3", chattest.Plain), Options{})
+	body := object{
+		"prompt":     "x",
+		"grammar":    `root ::= ([a-z]+ " "?)+`,
+		"logit_bias": map[int32]int{'a': 100},
+		"max_tokens": length,
+	}
+	assert.Equal(t, strings.Repeat("a", length), s.result(completionsPath, body, 200).text())
+}
+
 func TestOtherServersNamesForLimitsAndEnds(t *testing.T) {
 	m := scriptedModel(t)
 	s := start(t, m, Options{})
