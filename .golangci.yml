@@ -29,7 +29,7 @@ linters:
           files:
             - "${config-path}/csrc/*.go"
             - "${config-path}/gguf/*.go"
-            - "${config-path}/internal/{atomicfile,jsonvalue,machine,npy,picture}/*.go"
+            - "${config-path}/internal/{atomicfile,chatjson,jsonvalue,machine,npy,picture}/*.go"
             - "${config-path}/model/internal/schedule/*.go"
             - "!$test"
           deny: &others [{pkg: prism, desc: see the packages in docs/architecture.md}]
@@ -128,6 +128,7 @@ linters:
             - prism/tokenize$
             - prism/chat/internal/
             - prism/internal/arch$
+            - prism/internal/chatjson$
             - prism/internal/jsonvalue$
             - prism/internal/picture$
         protocols:
@@ -140,6 +141,7 @@ linters:
             - prism/sample$
             - prism/tokenize$
             - prism/server/internal/wire$
+            - prism/internal/chatjson$
             - prism/internal/jsonvalue$
         page:
           list-mode: lax

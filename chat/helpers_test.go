@@ -44,7 +44,9 @@ func TestMessagesSurviveJSONInOpenAIsForm(t *testing.T) {
 	assert.JSONEq(t, text, string(again))
 
 	for bad, cause := range map[string]string{
-		`{"content": 1}`:                         "a string or a list",
+		`{"content": 1}`:                         "content",
+		`{"ToolCalls": [{"Name": "find"}]}`:      "tool_calls",
+		`{"function_call": {"name": "find"}}`:    "tool_calls",
 		`{"content": [{"type": "input_audio"}]}`: "input_audio",
 		`{"tool_calls": [{"name": "find"}]}`:     "function.name",
 		`{"content": "` + "\xff" + `"}`:          "UTF-8",
@@ -155,19 +157,14 @@ func TestATextWithoutTokensCannotBeScored(t *testing.T) {
 	assert.ErrorIs(t, err, chat.ErrInvalid)
 }
 
-func TestMessagesStoredUnderGosFieldNamesAreReadWhole(t *testing.T) {
-	const text = `[
-		{"Role": "assistant", "Content": "a", "Name": "", "Reasoning": "b",
-			"ToolCalls": [{"ID": "1", "Name": "f", "Arguments": "{}"}], "ToolCallID": ""},
-		{"Role": "tool", "Content": "c", "Name": "f", "Reasoning": "", "ToolCalls": null, "ToolCallID": "1"}]`
-	var messages []chat.Message
-	require.NoError(t, json.Unmarshal([]byte(text), &messages))
-	call := chat.ToolCall{ID: "1", Name: "f", Arguments: "{}"}
-	asked := chat.Message{
-		Role:      chat.RoleAssistant,
-		Content:   "a",
-		Reasoning: "b",
-		ToolCalls: []chat.ToolCall{call},
-	}
-	assert.Equal(t, []chat.Message{asked, call.Result("c")}, messages)
+func TestMessagesAreReadAsClientsWriteThem(t *testing.T) {
+	text := `{"role": "assistant", "content": [{"type": "thinking", "thinking": "a"},
+		{"type": "text", "text": "b"}, {"type": "image_url", "image_url": "` + chattest.PictureURL(t, 1) + `"}],
+		"tool_calls": [{"id": "1", "function": {"name": "f", "arguments": {"x": 1}}}]}`
+	var message chat.Message
+	require.NoError(t, json.Unmarshal([]byte(text), &message))
+	assert.Equal(t, "a", message.Reasoning)
+	assert.Equal(t, "b", message.Content)
+	assert.NotNil(t, message.Images[0].Picture)
+	assert.Equal(t, []chat.ToolCall{{ID: "1", Name: "f", Arguments: `{"x": 1}`}}, message.ToolCalls)
 }

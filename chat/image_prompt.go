@@ -69,7 +69,7 @@ func isQuestion(messages []Message, index int) bool {
 }
 
 func (m Message) checkImages() error {
-	if m.Role.instructs() {
+	if m.Role.instructs() && len(m.Images) > 0 {
 		return errors.New("a system message cannot hold images")
 	}
 	last := 0

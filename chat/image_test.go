@@ -141,3 +141,12 @@ func TestDamagedPixelsStopOnlyTheirOwnQuestion(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, want.Usage.PromptTokens, got.Usage.PromptTokens)
 }
+
+func TestAPromptWithImagesIsNotScoredWithoutThem(t *testing.T) {
+	question := withImages(chat.RoleUser, "a", chat.ParseImage(chattest.PictureURL(t, 1)))
+	assistant := assistantOf(t, chattest.Seeing(t, chattest.Plain))
+	request, err := assistant.Prepare(t.Context(), []chat.Message{question}, chat.Options{LogProbs: true})
+	require.NoError(t, err)
+	_, err = chat.Collect(request.Run(t.Context(), chat.RunOptions{Echo: true, NoReply: true}))
+	assert.ErrorIs(t, err, chat.ErrInvalid)
+}

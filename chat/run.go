@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"prism/model"
-	"prism/sample"
 )
 
 // RunOptions vary how a prepared request runs.
@@ -83,20 +82,14 @@ func (r *Request) variant(n int) *Request {
 // echo scores the prompt if that is asked for, and then leaves all but its last token in the session.
 func (r *Request) echo(ctx context.Context, session *model.Session) (Echo, error) {
 	tokens := r.Tokens()
-	echo := Echo{Tokens: tokens}
-	if !r.options.LogProbs || len(tokens) == 1 {
-		return echo, nil
+	if !r.options.LogProbs {
+		return Echo{Tokens: tokens}, nil
 	}
-	for output, err := range session.Evaluate(ctx, model.Pass{Tokens: tokens[:len(tokens)-1], Logits: true}) {
-		if err != nil {
-			return Echo{}, err
-		}
-		next := tokens[output.Position+1]
-		logProb, top := sample.LogProbs(output.Logits, next, make([]sample.LogProb, r.options.TopLogProbs))
-		score := Token{LogProb: sample.LogProb{Token: next, LogProb: logProb}, Top: top}
-		echo.Scores = append(echo.Scores, score)
+	if len(r.generation.Images) > 0 {
+		return Echo{}, invalid("a prompt with images cannot be scored")
 	}
-	return echo, nil
+	scores, err := rateFollowers(ctx, session, tokens, r.options.TopLogProbs)
+	return Echo{Tokens: tokens, Scores: scores}, err
 }
 
 // readOn computes the prompt, and ends as a reply does that has no room for a token.

@@ -189,8 +189,8 @@ func callValue(call ToolCall) jinja.Value {
 	return fields
 }
 
-func convertEach[T any](items []T, convert func(T) jinja.Value) []jinja.Value {
-	values := make([]jinja.Value, len(items))
+func convertEach[From, To any](items []From, convert func(From) To) []To {
+	values := make([]To, len(items))
 	for i, item := range items {
 		values[i] = convert(item)
 	}

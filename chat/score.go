@@ -72,7 +72,7 @@ func (r *Request) Score(ctx context.Context, texts ...string) ([]Score, error) {
 		if err := session.Restore(prompt); err != nil {
 			return nil, err
 		}
-		scores[i], err = scoreTokens(ctx, session, logits, tokens)
+		scores[i], err = scoreText(ctx, session, logits, tokens)
 		if err != nil {
 			return nil, err
 		}
@@ -80,29 +80,37 @@ func (r *Request) Score(ctx context.Context, texts ...string) ([]Score, error) {
 	return scores, nil
 }
 
-// scoreTokens rates tokens after what a session holds, for which the logits are given.
-func scoreTokens(
-	ctx context.Context,
-	session *model.Session,
-	logits []float32,
-	tokens []int32,
-) (Score, error) {
-	score := Score{LogProb: logProb(logits, tokens[0]), Tokens: 1}
-	if len(tokens) == 1 {
-		return score, nil
+// scoreText rates a text's tokens after what a session holds, for which the logits are given.
+func scoreText(ctx context.Context, session *model.Session, logits []float32, tokens []int32) (Score, error) {
+	later, err := rateFollowers(ctx, session, tokens, 0)
+	if err != nil {
+		return Score{}, err
 	}
-	// The logits after each token rate the next, so the last needs none.
-	for output, err := range session.Evaluate(ctx, model.Pass{Tokens: tokens[:len(tokens)-1], Logits: true}) {
-		if err != nil {
-			return Score{}, err
-		}
-		score.LogProb += logProb(output.Logits, tokens[score.Tokens])
-		score.Tokens++
+	score := Score{LogProb: float64(rate(logits, tokens[0], 0).LogProb.LogProb), Tokens: len(tokens)}
+	for _, token := range later {
+		score.LogProb += float64(token.LogProb.LogProb)
 	}
 	return score, nil
 }
 
-func logProb(logits []float32, token int32) float64 {
-	value, _ := sample.LogProbs(logits, token, nil)
-	return float64(value)
+// rateFollowers rates each token but the first. It adds all but the last to the session, since the logits
+// after each token rate the next.
+func rateFollowers(
+	ctx context.Context, session *model.Session, tokens []int32, alternatives int,
+) (rated []Token, err error) {
+	if len(tokens) == 1 {
+		return nil, nil
+	}
+	for output, err := range session.Evaluate(ctx, model.Pass{Tokens: tokens[:len(tokens)-1], Logits: true}) {
+		if err != nil {
+			return nil, err
+		}
+		rated = append(rated, rate(output.Logits, tokens[len(rated)+1], alternatives))
+	}
+	return rated, nil
+}
+
+func rate(logits []float32, token int32, alternatives int) Token {
+	logProb, top := sample.LogProbs(logits, token, make([]sample.LogProb, alternatives))
+	return Token{LogProb: sample.LogProb{Token: token, LogProb: logProb}, Top: top}
 }
