@@ -105,7 +105,8 @@ func decodeMessage(data []byte) (*chatjson.Message, error) {
 			return nil, fmt.Errorf("a message's content cannot hold a part of type %.40q", part.Unreadable)
 		}
 	}
-	return &read.Message, read.Check()
+	_, err := read.Check()
+	return &read.Message, err
 }
 
 // MarshalJSON writes the call in OpenAI's form.

@@ -26,19 +26,19 @@ type Message struct {
 	Audio        *struct{}    `json:"audio,omitempty"`
 }
 
-// Check refuses a message of which the model would miss a part.
-func (m *Message) Check() error {
+// Check refuses a message of which the model would miss a part. It names the field as a request has it.
+func (m *Message) Check() (field string, err error) {
 	switch {
 	case m.FunctionCall != nil:
-		return errors.New("messages.function_call is not supported: it must be null; send tool_calls")
+		return "messages.function_call", errors.New("messages.function_call is not supported: send tool_calls")
 	case m.Audio != nil:
-		return errors.New("messages.audio is not supported: it must be null")
+		return "messages.audio", errors.New("messages.audio is not supported")
 	case m.Content.lacksURL:
-		return errors.New("an image_url part has no url")
+		return "messages", errors.New("an image_url part has no url")
 	case slices.ContainsFunc(m.ToolCalls, func(call Call) bool { return call.Type == "custom" }):
-		return errors.New(`tool calls of type "custom" are not supported`)
+		return "messages", errors.New(`tool calls of type "custom" are not supported`)
 	}
-	return nil
+	return "", nil
 }
 
 // Parts returns what the message says: its content, or else its refusal.
