@@ -38,10 +38,15 @@ func TestFormatsTakeEveryForm(t *testing.T) {
 			`file:///notes mailto:a@b.org http://u:p@[::1]:18080/a//b?c=/?#d urn:x:y HTTP://a_b x: tel:+1-2`,
 			`/a //a/b http://a/%2 http://a:b/ http://a/é 1a:b http://a#b#c`,
 		},
-		"uri-reference":         {`../a //h/p ?q #f a/b:c / http://a`, `1a:b a\b #a#b`},
-		"iri":                   {`http://ƒøø.ßår/?∂=π#π`, `/é`},
-		"iri-reference":         {`é/ü#π`, `é\ü`},
-		"uri-template":          {`http://a/{b}/{+c,d*}{?e:12}`, `a/{b {} {a:0}`},
+		"uri-reference": {`../a //h/p ?q #f a/b:c / http://a`, `1a:b a\b #a#b`},
+		"iri":           {`http://ƒøø.ßår/?∂=π#π`, `/é`},
+		"iri-reference": {`é/ü#π`, `é\ü`},
+		"uri-template":  {`http://a/{b}/{+c,d*}{?e:12}`, `a/{b {} {a:0}`},
+		"regex": {
+			`([abc])+\s+$ ^(?<y>\d{4})-(?:a|b|)*?\k<y>\1$ [^\]a-z0-9_-][+--][\x00-\u{1F}] (?<!é)\p{Lu}\. ` +
+				`((((((((a))))))))`,
+			`^(abc] a) *a a** a{ a{,1} [a [z-a] [a-\d] \a \ (?P<a>b) ^* (?)`,
+		},
 		"relative-json-pointer": {`0 1/a~1b 2#`, `/a 01 1#/a`},
 	} {
 		g := mustSchema(t, fmt.Sprintf(`{"format": %q}`, name))

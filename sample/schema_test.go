@@ -47,6 +47,17 @@ var schemaCases = []struct{ source, good, bad string }{
 		`"long"|1.5|7|null`,
 	},
 	{`{"const": {"a": [1, "\""]}}`, `{"a": [1, "\""]}`, `{}`},
+	{`{"contains": {"const": 1}}`, `[1]|["a",1,1]`, `[]|[2]|1`},
+	{
+		`{"items": {"type": "integer"}, "contains": {"minimum": 5}, "minContains": 2, "maxContains": 3,
+			"maxItems": 5}`,
+		`[5,5]|[1,5,6,2,7]`,
+		`[5]|[5,1]|[5,5,5,5]|[1,1,1,1,5,5]|[5,5,"a"]`,
+	},
+	{`{"allOf": [{"contains": {"minimum": 5}}, {"contains": {"const": 7}}]}`, `[7]|[1,7]`, `[5]|[]`},
+	{`{"type": "array", "not": {"contains": {"const": 1}}}`, `[]|[2,"a"]`, `[1]|[2,1]`},
+	{`{"enum": [[1], [2]], "contains": {"const": 2}}`, `[2]`, `[1]`},
+	{`{"format": "json-pointer"}`, `"/a\u0000\n\""`, `"\u0000"`},
 	{`{"const": null}`, `null`, `1`},
 	{`{"pattern": "^(a|\\u00e9\")+\\d?$", "maxLength": 3}`, `"a"|"é\"1"|"aaa"`, `""|"aaaa"|"b"|"a11"`},
 	{
@@ -174,11 +185,11 @@ func TestNumberRangesAreExact(t *testing.T) {
 func TestSchemaRefusesKeywordsByName(t *testing.T) {
 	for _, c := range []struct{ keyword, rest string }{
 		{"multipleOf", `0`}, {"multipleOf", `1000003`},
-		{"uniqueItems", `true`}, {"not", `1`}, {"contains", `{}`},
+		{"uniqueItems", `true`}, {"not", `1`}, {"contains", `1`},
 		{"patternProperties", `{"(": {}}`}, {"dependentRequired", `{"a": [1]}`},
 		{"unevaluatedProperties", `false`}, {"$dynamicRef", `"#x"`},
 		{"pattern", `"(?=a)"`}, {"pattern", `"^(?!a)b|c"`}, {"pattern", `"\\ba"`},
-		{"format", `"regex"`}, {"minProperties", `2`},
+		{"minProperties", `2`},
 		{"type", `"text"`}, {"minLength", `-1`}, {"maxItems", `"3"`}, {"required", `[1]`},
 		{"$ref", `"other.json"`}, {"$ref", `"#/nowhere"`}, {"$ref", `"#/properties/p"`},
 	} {

@@ -97,7 +97,7 @@ func (g schemaGenerator) schema(depth int) object {
 	}
 	sub := func() object { return g.schema(g.IntN(depth)) }
 	shared := object{"$ref": "#/$defs/shared"}
-	switch g.IntN(11) {
+	switch g.IntN(12) {
 	case 0:
 		return g.some("array", object{
 			"items":       g.pick(sub(), shared),
@@ -118,6 +118,11 @@ func (g schemaGenerator) schema(depth int) object {
 		return object{"if": sub(), "then": sub(), "else": sub()}
 	case 6:
 		return object{"type": "array", "items": object{"enum": []any{1, "a", nil}}, "uniqueItems": true}
+	case 7:
+		array := g.some("array", object{"items": sub(), "minContains": g.IntN(3), "maxContains": g.IntN(3)})
+		array["contains"] = sub()
+		array["maxItems"] = 4 // or a random walk might never come upon an item that counts
+		return array
 	}
 	return g.some("object", object{
 		"properties":           object{"a": sub(), "ab": sub(), "é\"": sub()},

@@ -91,7 +91,10 @@ func (set *characters) verdict(r rune) verdict {
 // alphabet sorts the characters into classes that no instruction of some programs tells apart.
 type alphabet struct{ classes [][]grammar.Range }
 
-func (c *Compiler) alphabetOf(lanes []lane, writable []grammar.Range) (a alphabet) {
+// writable is all code points but the surrogates.
+var writable = grammar.Complement(grammar.Range{Lo: 0xD800, Hi: 0xDFFF})
+
+func (c *Compiler) alphabetOf(lanes []lane) (a alphabet) {
 	var cuts []rune
 	addCuts := func(ranges []grammar.Range) {
 		for _, r := range ranges {

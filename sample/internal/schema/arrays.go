@@ -43,13 +43,22 @@ func (all conjunction) itemSchemas(position int) (schemas []*node) {
 // array builds its grammar from the end: first the items that are all alike, then each fixed one before them.
 func (c *Compiler) array(all conjunction) *grammar.Expr {
 	size := all.counts("Items")
+	quotas := all.quotas()
+	if c.mode == Basic {
+		quotas = nil
+	}
 	for _, unique := range all.values("uniqueItems") {
 		if !unique.IsBoolean(true) || size.max < 2 || c.mode == Basic {
 			continue
 		}
-		if rest := c.uniqueItems(all, unique, size); rest != nil {
+		if quotas != nil {
+			c.refuse(unique, "is not supported together with contains")
+		} else if rest := c.uniqueItems(all, unique, size); rest != nil {
 			return grammar.Sequence(grammar.Text("["), space, rest)
 		}
+	}
+	if quotas != nil {
+		return grammar.Sequence(grammar.Text("["), space, c.tallied(all, size, quotas))
 	}
 	fixed := min(all.fixedItems(), size.max)
 	rest := ending(c.value(all.itemSchemas(fixed)...), fixed, size, "]")

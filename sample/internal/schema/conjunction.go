@@ -41,7 +41,7 @@ type counts struct{ min, max int }
 
 func (r counts) admit(n int) bool { return r.min <= n && n <= r.max }
 
-// counts returns the tightest bounds on "Length", "Items" or "Properties".
+// counts returns the tightest bounds on "Length", "Items", "Contains" or "Properties".
 func (all conjunction) counts(of string) counts {
 	count := func(value *node) int {
 		n, _ := numberOf(value).Float64()

@@ -151,7 +151,7 @@ func (c *Compiler) waysOfCount(size counts, of string) (ways []goal) {
 	return ways
 }
 
-// waysOfArray lets only the fixed items be at fault, and the first after them.
+// waysOfArray lets only the fixed items fail their own schemas, and the first after them.
 func (c *Compiler) waysOfArray(all, denied conjunction) []goal {
 	ways := c.waysOfCount(denied.counts("Items"), "Items")
 	for position := 0; position <= max(all.fixedItems(), denied.fixedItems()) && c.spend(8); position++ {
@@ -161,6 +161,9 @@ func (c *Compiler) waysOfArray(all, denied conjunction) []goal {
 					position+1, strings.Repeat("true,", position), c.link(schema)))
 			}
 		}
+	}
+	for _, q := range denied.quotas() {
+		ways = append(ways, c.waysOfQuota(q)...)
 	}
 	for _, unique := range denied.values("uniqueItems") {
 		if unique.IsBoolean(true) && ways == nil {

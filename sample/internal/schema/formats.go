@@ -133,8 +133,8 @@ func (s uriSyntax) pattern() string {
 
 // format is the strings of one of the standard's formats.
 type format struct {
-	source    string // empty if no pattern can describe them
-	maxLength int    // 0 for none
+	source    string
+	maxLength int // 0 for none
 }
 
 // formats holds the standard's formats. Other names, such as "int32" or "password", are annotations.
@@ -158,17 +158,14 @@ var formats = map[string]format{
 	"uuid4":                 {source: uuid4},
 	"json-pointer":          {source: jsonPointer},
 	"relative-json-pointer": {source: `(?:0|[1-9]\d*)(?:#|` + jsonPointer + `)`},
-	"regex":                 {}, // its groups nest
+	"regex":                 {source: regexSyntax()},
 }
 
 // format returns the pattern of a format, or nil if it has none.
-func (c *Compiler) format(name string) (*pattern, error) {
+func (c *Compiler) format(name string) *pattern {
 	f, standard := formats[name]
-	switch {
-	case !standard:
-		return nil, nil
-	case f.source == "":
-		return nil, fmt.Errorf("is not supported with the value %q", name)
+	if !standard {
+		return nil
 	}
-	return c.plainPattern(anchored(f.source)), nil
+	return c.plainPattern(anchored(f.source))
 }

@@ -151,7 +151,8 @@ func (f *flattener) visit(schema, via *node, depth int) {
 		f.goal.choices = append(f.goal.choices, f.conditions(schema)...)
 		f.goal.denials = append(f.goal.denials, conjunction{schema}.values("not")...)
 		if !f.isOwn[schema] {
-			f.negation = cmp.Or(f.negation, keyword(schema, "not"), keyword(schema, "if"))
+			f.negation = cmp.Or(f.negation,
+				keyword(schema, "not"), keyword(schema, "if"), keyword(schema, "maxContains"))
 		}
 	}
 	f.finished[schema] = true

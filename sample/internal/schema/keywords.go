@@ -77,6 +77,9 @@ var assertions = map[string]struct {
 	"minItems":        {takes: typeInteger, about: typeArray},
 	"maxItems":        {takes: typeInteger, about: typeArray},
 	"uniqueItems":     {takes: typeBoolean, about: typeArray},
+	"contains":        {takes: typeSchema, about: typeArray},
+	"minContains":     {takes: typeInteger, about: typeArray},
+	"maxContains":     {takes: typeInteger, about: typeArray},
 
 	"properties":           {takes: typeObject, about: typeObject},
 	"required":             {takes: typeArray, about: typeObject},
@@ -89,8 +92,7 @@ var assertions = map[string]struct {
 	"dependentRequired":    {takes: typeObject, about: typeObject},
 	"dependentSchemas":     {takes: typeObject, about: typeObject},
 
-	"contains": {}, "minContains": {}, "maxContains": {}, "unevaluatedItems": {},
-	"unevaluatedProperties": {}, "$dynamicRef": {}, "$recursiveRef": {},
+	"unevaluatedItems": {}, "unevaluatedProperties": {}, "$dynamicRef": {}, "$recursiveRef": {},
 }
 
 // wellFormed reports whether a keyword has a value that it takes.

@@ -26,10 +26,8 @@ func (c *Compiler) listedValues(all conjunction) (values []*node, listed bool) {
 	c.spend(len(values))
 	for _, list := range lists[1:] {
 		allowed := c.identities(list)
-		values = slices.DeleteFunc(
-			values,
-			func(value *node) bool { return allowed[c.identity(value)] == nil },
-		)
+		isLeftOut := func(value *node) bool { return allowed[c.identity(value)] == nil }
+		values = slices.DeleteFunc(values, isLeftOut)
 	}
 	return values, true
 }

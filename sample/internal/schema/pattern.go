@@ -48,9 +48,8 @@ func Regexp(source string) (*grammar.Expr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the pattern %w", err)
 	}
-	expr := c.restOfMatch(
-		text{required: []*pattern{whole}, lengths: counts{max: noLimit}, how: plainSpelling},
-	)
+	asked := text{required: []*pattern{whole}, lengths: counts{max: noLimit}, how: plainSpelling}
+	expr := c.restOfMatch(asked)
 	return expr, c.err
 }
 
@@ -81,7 +80,7 @@ func (c *Compiler) patternOf(value *node) *pattern {
 	compiled, known := c.patterns[key]
 	if !known {
 		if key.isFormat {
-			compiled.pattern, compiled.err = c.format(key.source)
+			compiled.pattern = c.format(key.source)
 		} else {
 			compiled.pattern, compiled.err = c.parsePattern(key.source, false)
 		}

@@ -65,14 +65,12 @@ func (c *Compiler) restOfMatch(t text) *grammar.Expr {
 	var at []*threads
 	for i, pattern := range slices.Concat(t.required, t.excluded, t.how.watched) {
 		for _, part := range pattern.parts {
-			p.lanes = append(
-				p.lanes,
-				lane{program: part.program, needed: i < len(t.required) && !part.negated},
-			)
+			needed := i < len(t.required) && !part.negated
+			p.lanes = append(p.lanes, lane{program: part.program, needed: needed})
 			at = append(at, c.startOf(part.program))
 		}
 	}
-	p.alphabet = c.alphabetOf(p.lanes, t.how.writable())
+	p.alphabet = c.alphabetOf(p.lanes)
 	start := p.place(at, 0)
 	for i := 0; i < len(p.places) && c.err == nil; i++ { // the list grows meanwhile
 		p.explore(p.places[i])

@@ -63,24 +63,6 @@ func (how *spelling) ending(matched []*pattern) *grammar.Expr {
 	return grammar.Sequence(how.quote(), after)
 }
 
-// writable returns the characters that a string with patterns can hold. In JSON that leaves out the control
-// characters that have no short escape.
-func (how *spelling) writable() []grammar.Range {
-	surrogates := grammar.Range{Lo: 0xD800, Hi: 0xDFFF}
-	if how.bare {
-		return grammar.Complement(surrogates)
-	}
-	return grammar.Complement(
-		surrogates,
-		grammar.Range{
-			Lo: 0,
-			Hi: '\b' - 1,
-		},
-		grammar.Range{Lo: '\v', Hi: '\v'},
-		grammar.Range{Lo: '\r' + 1, Hi: 0x1F},
-	)
-}
-
 // spelled matches the given strings, each with what follows it.
 func (c *Compiler) spelled(texts []string, how *spelling) *grammar.Expr {
 	var endings []*grammar.Expr

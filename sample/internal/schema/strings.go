@@ -3,6 +3,7 @@ package schema
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"prism/internal/jsonvalue"
 	"prism/sample/internal/grammar"
@@ -29,17 +30,11 @@ var (
 	restOfString = grammar.Sequence(grammar.Repeat(character, 0, grammar.Unbounded), quoteMark)
 )
 
-// The characters that have a short escape, and the letters after the backslash.
-const (
-	escapedCharacters = "\"\\\b\f\n\r\t"
-	escapeLetters     = `"\bfnrt`
-)
-
 // stepsPerRange is about how many grammar nodes the UTF-8 forms of a range of code points take.
 const stepsPerRange = 32
 
 // class matches one of the given code points, which are in order. Inside a JSON string, it has their
-// shortest spelling, and leaves out the control characters that have no short escape.
+// shortest spelling.
 func (c *Compiler) class(ranges []grammar.Range, bare bool) *grammar.Expr {
 	key := fmt.Sprint(ranges, bare)
 	c.spend(len(ranges))
@@ -50,18 +45,24 @@ func (c *Compiler) class(ranges []grammar.Range, bare bool) *grammar.Expr {
 		c.classes[key] = grammar.Class(ranges...)
 		return c.classes[key]
 	}
-	var letters []byte
-	for i, escaped := range escapedCharacters {
-		if holds(ranges, escaped) {
-			letters = append(letters, escapeLetters[i])
-		}
-	}
 	class := grammar.Class(grammar.Without(ranges, mustQuote...)...)
-	if letters != nil {
-		class = grammar.Choice(class, grammar.Sequence(backslash, grammar.OneOf(string(letters))))
+	if escapes := escapesOf(ranges); escapes != nil {
+		class = grammar.Choice(class, grammar.AnyText(escapes))
 	}
 	c.classes[key] = class
 	return class
+}
+
+// escapesOf spells those of some code points that a JSON string cannot hold as they are.
+func escapesOf(ranges []grammar.Range) (escapes []string) {
+	for _, quoted := range mustQuote {
+		for char := quoted.Lo; char <= quoted.Hi; char++ {
+			if holds(ranges, char) {
+				escapes = append(escapes, strings.TrimSuffix(jsonvalue.Quote(string(char))[1:], `"`))
+			}
+		}
+	}
+	return escapes
 }
 
 // textOf returns what a goal asks of a string, but for the values that it lists.
