@@ -162,7 +162,7 @@ func TestUsersTextNeverBecomesASpecialToken(t *testing.T) {
 		"<",
 		" ",
 		"é",
-		mark,
+		guard,
 		escape,
 		"0",
 	}

@@ -12,22 +12,22 @@ import (
 )
 
 // A template returns one flat string, in which a user's <|im_end|> would look like the template's own. So
-// a mask puts a mark after the first character of each special spelling on the way in, and unmask tells the
-// tokenizer not to trust the marked characters on the way out.
+// a mask puts a guard after the first character of each special spelling on the way in, and unmask tells the
+// tokenizer not to trust the guarded characters on the way out.
 const (
-	mark          = string(jinja.Mark)
-	escape        = string(jinja.MarkEscape)
-	escapedMark   = escape + "0"
+	guard         = string(jinja.Guard)
+	escape        = string(jinja.GuardEscape)
+	escapedGuard  = escape + "0"
 	escapedEscape = escape + "1"
 )
 
 var (
-	escapeMarks   = strings.NewReplacer(mark, escapedMark, escape, escapedEscape)
-	unescapeMarks = strings.NewReplacer(escapedMark, mark, escapedEscape, escape)
+	escapeGuards   = strings.NewReplacer(guard, escapedGuard, escape, escapedEscape)
+	unescapeGuards = strings.NewReplacer(escapedGuard, guard, escapedEscape, escape)
 )
 
-func hasMarks(text string) bool {
-	return strings.Contains(text, mark) || strings.Contains(text, escape)
+func hasGuards(text string) bool {
+	return strings.Contains(text, guard) || strings.Contains(text, escape)
 }
 
 // A mask finds a set of spellings.
@@ -60,32 +60,32 @@ func newMask(tokenizer *tokenize.Tokenizer, markers bool) *mask {
 	return m
 }
 
-// apply marks each spelling in a text, which must be UTF-8.
+// apply guards each spelling in a text, which must be UTF-8.
 func (m *mask) apply(text string) string {
-	if hasMarks(text) {
-		text = escapeMarks.Replace(text)
+	if hasGuards(text) {
+		text = escapeGuards.Replace(text)
 	}
 	// Counting first spares a long text from being copied again and again as it grows.
-	marks := 0
+	guards := 0
 	for range m.places(text) {
-		marks++
+		guards++
 	}
-	if marks == 0 {
+	if guards == 0 {
 		return text
 	}
 	var out strings.Builder
-	out.Grow(len(text) + marks*len(mark))
+	out.Grow(len(text) + guards*len(guard))
 	copied := 0
 	for place := range m.places(text) {
 		out.WriteString(text[copied:place])
-		out.WriteString(mark)
+		out.WriteString(guard)
 		copied = place
 	}
 	out.WriteString(text[copied:])
 	return out.String()
 }
 
-// places yields the offsets at which text needs a mark: after the first character of each spelling.
+// places yields the offsets at which text needs a guard: after the first character of each spelling.
 func (m *mask) places(text string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		// A template may trim the text, and then write on from its last visible character.
@@ -114,21 +114,21 @@ func (m *mask) mayBegin(text string) bool {
 	return i < len(m.spellings) && strings.HasPrefix(m.spellings[i], text)
 }
 
-// unmask removes the marks from a rendered prompt and returns the ranges that may hold special tokens.
+// unmask removes the guards from a rendered prompt and returns the ranges that may hold special tokens.
 func unmask(masked string) (text string, trusted []tokenize.Range) {
-	if !hasMarks(masked) {
+	if !hasGuards(masked) {
 		return masked, tokenize.Whole(masked)
 	}
 	var out strings.Builder
 	out.Grow(len(masked))
-	trusted = make([]tokenize.Range, 0, strings.Count(masked, mark)+1)
-	for piece := range strings.SplitAfterSeq(masked, mark) {
-		piece, isMarked := strings.CutSuffix(piece, mark)
+	trusted = make([]tokenize.Range, 0, strings.Count(masked, guard)+1)
+	for piece := range strings.SplitAfterSeq(masked, guard) {
+		piece, isGuarded := strings.CutSuffix(piece, guard)
 		if strings.Contains(piece, escape) {
-			piece = unescapeMarks.Replace(piece)
+			piece = unescapeGuards.Replace(piece)
 		}
 		span := tokenize.Range{Start: out.Len(), End: out.Len() + len(piece)}
-		if isMarked { // The mark follows the character that is not to be trusted.
+		if isGuarded { // The guard follows the character that is not to be trusted.
 			_, size := utf8.DecodeLastRuneInString(piece)
 			span.End -= size
 		}

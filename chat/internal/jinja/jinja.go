@@ -30,11 +30,11 @@ const (
 	bytesPerInput = 24
 )
 
-// Mark and MarkEscape are Unicode noncharacters that no filter escapes, so a caller can follow its own
+// Guard and GuardEscape are Unicode noncharacters that no filter escapes, so a caller can follow its own
 // text through a template.
 const (
-	Mark       = '\ufdd0'
-	MarkEscape = '\ufdd1'
+	Guard       = '\ufdd0'
+	GuardEscape = '\ufdd1'
 )
 
 // ErrLimit reports a template that needs too much time, memory or nesting.

@@ -133,11 +133,11 @@ func TestStrftimeNow(t *testing.T) {
 }
 
 func TestMarksAreNeverEscaped(t *testing.T) {
-	marks := string(Mark) + string(MarkEscape)
+	guards := string(Guard) + string(GuardEscape)
 	const source = "{{ [x] }}{{ x | tojson(true) }}{{ x | e }}"
-	got, err := render(t.Context(), source, map[string]Value{"x": marks})
+	got, err := render(t.Context(), source, map[string]Value{"x": guards})
 	require.NoError(t, err)
-	assert.Equal(t, 3, strings.Count(got, marks))
+	assert.Equal(t, 3, strings.Count(got, guards))
 }
 
 func TestMentionsKnowsOnlyLiterals(t *testing.T) {

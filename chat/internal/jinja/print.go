@@ -225,7 +225,7 @@ func (p *printer) standsForItself(char, quote rune) bool {
 	switch {
 	case char < ' ' || char == quote || char == '\\':
 		return false
-	case char <= '~' || char == Mark || char == MarkEscape:
+	case char <= '~' || char == Guard || char == GuardEscape:
 		return true
 	case p.isJSON:
 		return !p.asciiOnly

@@ -199,8 +199,8 @@ func cutOpening(text string) (marker, rest string) {
 
 // cutClosing cuts a text before the tag that ends it, if one does.
 func cutClosing(text string) (rest, marker string) {
-	if tags := tagPattern.FindAllString(text, -1); len(tags) > 0 &&
-		strings.HasSuffix(text, tags[len(tags)-1]) {
+	tags := tagPattern.FindAllString(text, -1)
+	if len(tags) > 0 && strings.HasSuffix(text, tags[len(tags)-1]) {
 		marker = tags[len(tags)-1]
 	}
 	return strings.TrimSuffix(text, marker), marker

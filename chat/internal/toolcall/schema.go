@@ -142,10 +142,9 @@ func (o objectSchema) others() *jsonvalue.Value {
 }
 
 func (o objectSchema) requires(key string) bool {
-	return slices.ContainsFunc(
-		o,
-		func(node *jsonvalue.Value) bool { return lists(node.Get("required"), key) },
-	)
+	return slices.ContainsFunc(o, func(node *jsonvalue.Value) bool {
+		return lists(node.Get("required"), key)
+	})
 }
 
 // isFreeForm reports whether the schema describes no parameters, yet takes some.
