@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"prism/internal/jsonvalue"
 	"prism/sample"
 )
 
@@ -27,7 +30,7 @@ func Decode[T any](ctx context.Context, a *Assistant, messages []Message, o Opti
 	if err != nil {
 		return value, err
 	}
-	o.Grammar, err = sample.JSONSchema(schema)
+	o.Grammar, err = sample.JSONSchema([]byte(schema))
 	if err != nil {
 		return value, invalid("the schema of %T: %w", value, err)
 	}
@@ -44,18 +47,37 @@ func Decode[T any](ctx context.Context, a *Assistant, messages []Message, o Opti
 	return value, nil
 }
 
-func schemaOf[T any]() (json.RawMessage, error) {
-	schema, err := jsonschema.For[T](nil)
-	if err != nil {
-		return nil, invalid("%w", err)
-	}
-	return json.Marshal(schema)
+// typeSchemas are tighter than the library's, which would let the model write what cannot be decoded.
+var typeSchemas = map[reflect.Type]*jsonschema.Schema{
+	// Go reads only capitals, and no leap second.
+	reflect.TypeFor[time.Time](): {Type: "string", Format: "date-time", Pattern: `T..:..:[0-5][^z]*$`},
 }
 
-func withSchema(messages []Message, schema json.RawMessage) []Message {
+func schemaOf[T any]() (string, error) {
+	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: typeSchemas})
+	if err != nil {
+		return "", invalid("%w", err)
+	}
+	return jsonForModel(schema)
+}
+
+// jsonForModel writes a value as templates do. encoding/json alone would show the model \u0026 for &.
+func jsonForModel(value any) (string, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return "", err
+	}
+	parsed, err := jsonvalue.Parse(data)
+	if err != nil {
+		return "", err
+	}
+	return parsed.String(), nil
+}
+
+func withSchema(messages []Message, schema string) []Message {
 	messages = slices.Clone(messages)
 	if len(messages) > 0 {
-		messages[len(messages)-1].Content += "\n\nAnswer in JSON that fits this schema: " + string(schema)
+		messages[len(messages)-1].Content += "\n\nAnswer in JSON that fits this schema: " + schema
 	}
 	return messages
 }

@@ -29,6 +29,9 @@ func NewFunction[In, Out any](
 	if err != nil {
 		return Function{}, err
 	}
+	if json.Unmarshal([]byte("{}"), new(In)) != nil { // The arguments of a call are always an object.
+		return Function{}, invalid("the function %.40q must take a struct or a map, not %T", name, *new(In))
+	}
 	call := func(ctx context.Context, arguments string) (string, error) {
 		var in In
 		if err := json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &in); err != nil {
@@ -38,10 +41,9 @@ func NewFunction[In, Out any](
 		if text, isText := any(out).(string); isText || err != nil {
 			return text, err
 		}
-		encoded, err := json.Marshal(out)
-		return string(encoded), err
+		return jsonForModel(out)
 	}
-	tool := Tool{Name: name, Description: description, Parameters: parameters, Strict: true}
+	tool := Tool{Name: name, Description: description, Parameters: []byte(parameters), Strict: true}
 	return Function{Tool: tool, Call: call}, nil
 }
 

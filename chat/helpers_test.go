@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -167,4 +168,28 @@ func TestMessagesAreReadAsClientsWriteThem(t *testing.T) {
 	assert.Equal(t, "b", message.Content)
 	assert.NotNil(t, message.Images[0].Picture)
 	assert.Equal(t, []chat.ToolCall{{ID: "1", Name: "f", Arguments: `{"x": 1}`}}, message.ToolCalls)
+}
+
+func TestADecodedTimeIsOneThatGoReads(t *testing.T) {
+	assistant := assistantOf(t, chattest.Random(t, "qwen3", chattest.Plain))
+	for seed := range uint64(4) {
+		o := chat.Options{Thinking: chat.ThinkingOff, Sampling: func(o *sample.Options) { o.Seed = &seed }}
+		_, err := chat.Decode[time.Time](t.Context(), assistant, []chat.Message{chat.User("When?")}, o)
+		assert.NoError(t, err)
+	}
+}
+
+func TestNewFunction(t *testing.T) {
+	find, err := chat.NewFunction("find", "", func(context.Context, struct{}) ([]string, error) {
+		return []string{"/a?b&c", "<d>"}, nil
+	})
+	require.NoError(t, err)
+	result, err := find.Call(t.Context(), "")
+	require.NoError(t, err)
+	assert.Equal(t, `["/a?b&c", "<d>"]`, result)
+
+	_, err = chat.NewFunction("echo", "", func(_ context.Context, text string) (string, error) {
+		return text, nil
+	})
+	assert.ErrorContains(t, err, "must take a struct")
 }
