@@ -32,10 +32,19 @@ type format struct {
 	efforts         []Effort // the values of reasoning_effort that work, in rising order
 }
 
-// CheckTemplate returns the error that a chat template has whatever it is given, if any.
+// CheckTemplate refuses a chat template that does not compile, or that leaves a user's message out.
 func CheckTemplate(source string) error {
-	_, err := jinja.Compile(source)
-	return err
+	compiled, err := jinja.Compile(source)
+	if err != nil {
+		return err
+	}
+	question := script{messages: []Message{User(probeQuestion)}, settings: map[string]jinja.Value{}}
+	// A failure proves nothing here, since a model would give the template more variables.
+	text, err := compiled.Render(context.Background(), question.variables())
+	if err == nil && !strings.Contains(text, probeQuestion) {
+		return errors.New("it leaves out the user's message; a template must show the content of messages")
+	}
+	return nil
 }
 
 func newFormat(info model.Info, tokenizer *tokenize.Tokenizer) (*format, error) {

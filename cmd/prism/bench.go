@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -73,12 +74,8 @@ func init() {
 	flags.StringVar(&c.shape, "shape", "",
 		"time random weights in the shape of a published model, by its `SIZE`: "+randommodel.Sizes)
 	flags.IntVar(&c.layers, "layers", 0, "keep only the first `N` layers of the shape")
-	flags.StringVar(
-		&c.weights,
-		"type",
-		"pq2_0",
-		"tensor `TYPE` of the random weights, such as q1_0 or q4_k_m",
-	)
+	flags.StringVar(&c.weights, "type", "pq2_0",
+		"tensor `TYPE` of the random weights, such as q1_0 or q4_k_m")
 	flags.BoolVar(&c.mtp, "mtp", false, "also time drafting with the MTP block, which --shape then has")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	c.model.register(cmd)
@@ -206,7 +203,7 @@ func (c *benchCommand) open(ctx context.Context, args []string) (m *model.Model,
 	name = fmt.Sprintf("%s %s, random weights", c.shape, strings.ToUpper(c.weights))
 	if c.layers > 0 {
 		shape.Layers = c.layers
-		name += fmt.Sprintf(", %d layers", c.layers)
+		name += ", " + english.Plural(c.layers, "layer", "")
 	}
 	shape.Sees = c.options.ImageTokens > 0
 	if c.mtp && !arch.FamilyOf(shape.Architecture).Hybrid {
@@ -261,20 +258,11 @@ func (b benchReport) print(first bool) error {
 			b.DecodeBytes/1e9, 100*b.DecodeBytes/b.ReadBytes, b.ReadBytes/1e9)
 	}
 	if rounds := b.Rounds; rounds != nil {
-		r.add(
-			"drafting",
-			"a round of %d drafts takes %.2f times a plain step (%.1f against %.1f ms)",
-			rounds.Drafts,
-			rounds.RoundSeconds/rounds.StepSeconds,
-			1000*rounds.RoundSeconds,
-			1000*rounds.StepSeconds,
-		)
-		r.add(
-			"",
-			"projected: %.2f times the tokens/s, if %.0f%% of drafts are right",
-			rounds.SpeedUp,
-			100*rounds.Acceptance,
-		)
+		r.add("drafting", "a round of %s takes %.2f times a plain step (%.1f against %.1f ms)",
+			english.Plural(rounds.Drafts, "draft", ""), rounds.RoundSeconds/rounds.StepSeconds,
+			1000*rounds.RoundSeconds, 1000*rounds.StepSeconds)
+		r.add("", "projected: %.2f times the tokens/s, if %.0f%% of drafts are right",
+			rounds.SpeedUp, 100*rounds.Acceptance)
 	}
 	if err := r.print(); err != nil {
 		return err

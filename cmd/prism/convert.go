@@ -31,8 +31,8 @@ A vision encoder is written beside the model, as OUT.mmproj.gguf.`,
 		},
 	}
 	cmd.Flags().StringVarP(&out, "output", "o", "", "the GGUF `file` to write")
-	cmd.Flags().
-		StringVar(&typeName, "type", "", "the matrices' `type`: f16 or q8_0 (default: q8_0; f16 for BERT)")
+	cmd.Flags().StringVar(&typeName, "type", "",
+		"the matrices' `type`: f16 or q8_0 (default: q8_0; f16 for BERT)")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
 	return cmd
 }

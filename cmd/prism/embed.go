@@ -16,7 +16,6 @@ import (
 
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
-	"prism/internal/atomicfile"
 	"prism/internal/npy"
 	"prism/model"
 )
@@ -73,11 +72,7 @@ func (c *embedCommand) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	write := func(w io.Writer) error { return c.write(ctx, w, m, texts) }
-	if c.output == "" || c.output == stdinPath {
-		return write(os.Stdout)
-	}
-	return atomicfile.Write(c.output, write)
+	return writeOutput(cmp.Or(c.output, "-"), func(w io.Writer) error { return c.write(ctx, w, m, texts) })
 }
 
 // readLines keeps the blank lines before the last text, so that vectors have the numbers of their lines.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -38,12 +39,30 @@ func arguments(minCount, maxCount int) cobra.PositionalArgs {
 	}
 }
 
-// refuseRepeats runs before every command. Of a flag that holds one value the parser keeps only the last,
-// so two different ones are an error. A flag that may be repeated is a list, such as a StringArray.
-func refuseRepeats(cmd *cobra.Command, _ []string) error {
+// refuseMisreadings runs before every command. It finds what the parser has taken otherwise than it was meant.
+func refuseMisreadings(cmd *cobra.Command, args []string) error {
 	if cmd.DisableFlagParsing { // the shell is asking for completions of an unfinished line
 		return nil
 	}
+	return cmp.Or(refuseDetachedValues(cmd, args), refuseRepeats(cmd))
+}
+
+// refuseDetachedValues catches `--think false`, which would turn thinking on and make "false" the prompt.
+func refuseDetachedValues(cmd *cobra.Command, args []string) error {
+	meanings := map[string]bool{"true": true, "on": true, "false": false, "off": false}
+	for i, word := range os.Args[1:] {
+		flag := os.Args[i]
+		on, isValue := meanings[word]
+		if isValue && slices.Contains(args, word) && (flag == "--think" || flag == "--speculate") {
+			return usageError(cmd, fmt.Errorf("write %s=%t in place of %[1]s %[3]s", flag, on, word))
+		}
+	}
+	return nil
+}
+
+// refuseRepeats catches two different values for a flag that holds one, of which the parser keeps only the
+// last. A flag that may be repeated is a list, such as a StringArray.
+func refuseRepeats(cmd *cobra.Command) error {
 	given := map[*pflag.Flag]string{}
 	// ParseAll only reads the line again. It sets nothing.
 	return cmd.Flags().ParseAll(os.Args[1:], func(flag *pflag.Flag, value string) error {

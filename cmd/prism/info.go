@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -47,6 +48,9 @@ type description struct {
 }
 
 func (c *infoCommand) run(ctx context.Context, name string) error {
+	if c.model.session.Context < 0 {
+		return errors.New("-c must not be negative")
+	}
 	options, clearBar := hubProgress()
 	source, err := hub.Inspect(ctx, name, options)
 	clearBar()

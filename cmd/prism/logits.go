@@ -13,7 +13,6 @@ import (
 	"prism/cmd/prism/internal/terminal"
 	"prism/gguf"
 	"prism/hub"
-	"prism/internal/atomicfile"
 	"prism/internal/npy"
 	"prism/model"
 )
@@ -36,7 +35,8 @@ func init() {
 	}
 	cmd.Flags().StringVar(&c.tokens, "tokens", "",
 		"`FILE` of token ids, separated by whitespace or as a JSON array; - is standard input")
-	cmd.Flags().StringVarP(&c.output, "output", "o", "", "NumPy `FILE` to write: positions × vocabulary")
+	cmd.Flags().StringVarP(&c.output, "output", "o", "",
+		"NumPy `FILE` to write: positions × vocabulary; - is standard output")
 	cmd.Flags().BoolVar(&c.mtp, "mtp", false,
 		"write the MTP block's logits instead: row i has seen token i+1 and guesses the next")
 	_ = cmd.MarkFlagRequired("tokens")
@@ -59,12 +59,9 @@ func (c *logitsCommand) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	inputs := slices.Concat(gguf.PartNames(path), c.model.adapters.paths, c.images, []string{c.tokens})
-	inputs = append(
-		inputs,
-		c.model.draft,
-		cmp.Or(c.vision.projector, hub.CachedProjector(name, hub.Options{})),
-	)
+	projector := cmp.Or(c.vision.projector, hub.CachedProjector(name, hub.Options{}))
+	inputs := slices.Concat(gguf.PartNames(path), c.model.adapters.paths, c.images)
+	inputs = append(inputs, c.tokens, c.model.draft, projector)
 	if err := protectInputs(c.output, inputs); err != nil {
 		return err
 	}
@@ -98,7 +95,7 @@ func (c *logitsCommand) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(c.output, func(w io.Writer) error {
+	return writeOutput(c.output, func(w io.Writer) error {
 		matrix, err := npy.NewWriter(w, positions, m.Info().Vocabulary)
 		if err != nil {
 			return err
@@ -137,7 +134,7 @@ func (c *logitsCommand) writeMTP(
 	if len(tokens) == 1 {
 		return fmt.Errorf("--mtp needs at least two tokens, and %s holds one", fileName(c.tokens))
 	}
-	return atomicfile.Write(c.output, func(w io.Writer) error {
+	return writeOutput(c.output, func(w io.Writer) error {
 		matrix, err := npy.NewWriter(w, len(tokens)-1, size)
 		if err != nil {
 			return err
@@ -161,17 +158,6 @@ func writeMTPLogits(ctx context.Context, matrix *npy.Writer, session *model.Sess
 			return err
 		}
 		progress.Count("computing logits", i, len(tokens))
-	}
-	return nil
-}
-
-// protectInputs refuses an output path that is one of the inputs.
-func protectInputs(output string, inputs []string) error {
-	target, _ := os.Stat(output)
-	for _, input := range inputs {
-		if source, _ := os.Stat(input); os.SameFile(source, target) {
-			return fmt.Errorf("%s is also an input; choose another output file", output)
-		}
 	}
 	return nil
 }

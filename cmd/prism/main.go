@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,10 @@ import (
 // exitInterrupted is the status that shells give a command stopped by Ctrl-C.
 const exitInterrupted = 130
 
+// signalEcho is how long signals count as one. The timeout command sends its signal twice, and the second
+// must not end the process before it has removed its temporary files.
+const signalEcho = 200 * time.Millisecond
+
 var root = &cobra.Command{
 	Use:   "prism",
 	Short: "Run GGUF language models on the CPU",
@@ -27,14 +32,17 @@ var root = &cobra.Command{
 
 MODEL is a GGUF file, a Hugging Face owner/repo[:tag], or the short name of a
 published Bonsai model such as bonsai-1.7b.`,
-	PersistentPreRunE: refuseRepeats,
+	PersistentPreRunE: refuseMisreadings,
 	SilenceErrors:     true,
 	SilenceUsage:      true,
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process without waiting
+	context.AfterFunc(ctx, func() {
+		time.Sleep(signalEcho)
+		stop() // From now on, a signal ends the process without waiting.
+	})
 	root.SetFlagErrorFunc(usageError)
 	root.SetGlobalNormalizationFunc(resolveAlias)
 	cmd, err := root.ExecuteContextC(ctx)

@@ -60,13 +60,8 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 // registerSession adds the flags that shape a session, but for its length.
 func (f *modelFlags) registerSession(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.IntVarP(
-		&f.session.BatchSize,
-		"batch",
-		"b",
-		0,
-		"most tokens in one step (default 256; 512 with experts)",
-	)
+	flags.IntVarP(&f.session.BatchSize, "batch", "b", 0,
+		"most tokens in one step (default 256; 512 with experts)")
 	addChoice(cmd, &f.session.Chunkwise, "gdn", "how recurrent layers read a prompt",
 		map[string]bool{"recurrent": false, "chunkwise": true})
 	f.adapters.register(flags)

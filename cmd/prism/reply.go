@@ -39,7 +39,8 @@ func (f *replyFlags) register(cmd *cobra.Command) {
 		"most tokens in a reply; -1 is as many as the context holds")
 	flags.BoolVar(&f.think, "think", false,
 		"reason before answering, or not with --think=false (default: as the model's template does)")
-	flags.StringVar(&f.effort, "reasoning-effort", "", "`LEVEL`: none, minimal, low, medium, high or xhigh")
+	flags.StringVar(&f.effort, "reasoning-effort", "",
+		"`LEVEL`: none, minimal, low, medium, high, xhigh or max")
 	flags.IntVar(&f.budget, "reasoning-budget", unlimited,
 		"end the reasoning after this many tokens; 0 turns it off, -1 is no limit")
 
@@ -60,21 +61,12 @@ func (f *replyFlags) register(cmd *cobra.Command) {
 	flags.Var(optionalInt(&s.PenaltyWindow), "repeat-last-n", "how many tokens are recent; 0 is none, -1 all")
 	flags.Var(optionalFloat(&s.DRYMultiplier), "dry-multiplier",
 		"penalise a token that would continue a repeat (DRY); 0 is off, 0.8 usual")
-	flags.Var(
-		optionalFloat(&s.DRYBase),
-		"dry-base",
-		"how fast DRY's penalty grows with a repeat (default 1.75)",
-	)
-	flags.Var(
-		optionalInt(&s.DRYAllowedLength),
-		"dry-allowed-length",
-		"how many tokens may repeat freely (default 2)",
-	)
-	flags.Var(
-		optionalInt(&s.DRYWindow),
-		"dry-penalty-last-n",
-		"how many tokens DRY searches; 0 is none, -1 all",
-	)
+	flags.Var(optionalFloat(&s.DRYBase), "dry-base",
+		"how fast DRY's penalty grows with a repeat (default 1.75)")
+	flags.Var(optionalInt(&s.DRYAllowedLength), "dry-allowed-length",
+		"how many tokens may repeat freely (default 2)")
+	flags.Var(optionalInt(&s.DRYWindow), "dry-penalty-last-n",
+		"how many tokens DRY searches; 0 is none, -1 all")
 	flags.StringArrayVar(&f.breakers, "dry-sequence-breaker", nil,
 		"`TEXT` that ends a repeat, in place of \\n : \" and *; may be repeated; none leaves none")
 	flags.StringArrayVarP(&f.biases, "logit-bias", "l", nil,
@@ -86,6 +78,9 @@ func (f *replyFlags) register(cmd *cobra.Command) {
 func (f *replyFlags) options() (chat.Options, error) {
 	if f.maxTokens < untilContextFull || f.budget < unlimited {
 		return chat.Options{}, errors.New("-n and --reasoning-budget take a count, or -1 for no limit")
+	}
+	if base := f.sampling.DRYBase; base != nil && *base < 1 { // which the overrides would pass over
+		return chat.Options{}, errors.New("--dry-base must be at least 1")
 	}
 	biases, err := parseBiases(f.biases)
 	if err != nil {

@@ -53,9 +53,12 @@ output; reasoning, progress and timings go to standard error.`,
   prism run bonsai-8b "What is the capital of France?"
   prism run bonsai-27b --image photo.jpg "What is this?"
   git diff | prism run bonsai-8b "Describe this change."`,
-		Args: arguments(1, 2),
+		Args: arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return c.run(cmd.Context(), args[0], strings.Join(args[1:], " "))
+			if len(args) > 2 {
+				return usageError(cmd, errors.New("PROMPT is one argument, so put its words in quotes"))
+			}
+			return c.run(cmd.Context(), args[0], strings.Join(args[1:], ""))
 		},
 	}
 	flags := cmd.Flags()
@@ -97,8 +100,11 @@ func (c *runCommand) run(ctx context.Context, name, question string) error {
 		return err
 	}
 	prompt := console.Prompt{
-		System: console.Join(
-			c.systems...), Images: images, Document: document, Question: question, Raw: c.raw,
+		System:   console.Join(c.systems...),
+		Images:   images,
+		Document: document,
+		Question: question,
+		Raw:      c.raw,
 	}
 	if prompt.Empty() && !c.mayChat() {
 		return errors.New("the prompt is empty; give it after MODEL, or pipe it in")
@@ -144,6 +150,8 @@ func (c *runCommand) checkFlags(question string) error {
 		return errors.New("the schema or grammar is empty")
 	case hasSchema && c.reply.wantsNoReply():
 		return errors.New("-n 0 leaves no room for JSON")
+	case hasSchema && c.ignoreEnd:
+		return errors.New("JSON has an end, which --ignore-eos would forbid")
 	case c.raw && console.Join(c.systems...) != "":
 		return errors.New("--system needs the chat template, which --raw leaves out")
 	case c.raw && len(c.images) > 0:
@@ -210,6 +218,9 @@ func (c *runCommand) readDocument(ctx context.Context) (string, error) {
 		}
 	}
 	texts, err := readTexts(ctx, paths...)
+	if errors.Is(err, console.ErrImage) {
+		return "", fmt.Errorf("%w; use --image", err)
+	}
 	if err != nil {
 		return "", err
 	}

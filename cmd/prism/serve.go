@@ -48,7 +48,7 @@ Ctrl-C or SIGTERM lets requests in progress finish; a second one does not.`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkFlagsSuit(cmd, len(args) == 1); err != nil {
-				return err
+				return usageError(cmd, err)
 			}
 			return c.run(cmd.Context(), args)
 		},
@@ -93,19 +93,13 @@ func completeModels(cmd *cobra.Command, _ []string, typed string) ([]string, cob
 func checkFlagsSuit(cmd *cobra.Command, single bool) error {
 	if single {
 		if cmd.Flags().Changed("keep-alive") {
-			return usageError(
-				cmd,
-				errors.New("--keep-alive is for several models; a single one stays loaded"),
-			)
+			return errors.New("--keep-alive is for several models; a single one stays loaded")
 		}
 		return nil
 	}
 	for _, name := range []string{"alias", "lora", "lora-scale", "mmproj", "draft", "chat-template-file"} {
 		if cmd.Flags().Changed(name) {
-			return usageError(
-				cmd,
-				fmt.Errorf("--%s belongs to one model, so it needs exactly one MODEL", name),
-			)
+			return fmt.Errorf("--%s belongs to one model, so it needs exactly one MODEL", name)
 		}
 	}
 	return nil

@@ -108,7 +108,17 @@ func sharedLength(a, b []int32) int {
 	return shared
 }
 
-func sameImages(a, b []*model.Image) bool { return slices.EqualFunc(a, b, (*model.Image).Equal) }
+// startAlike reports whether one list of images begins with the other.
+func startAlike(a, b []*model.Image) bool {
+	count := min(len(a), len(b))
+	return slices.EqualFunc(a[:count], b[:count], (*model.Image).Equal)
+}
+
+// isEmptyFile recognises a file that was only made to reserve a name, as mktemp does.
+func isEmptyFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() == 0
+}
 
 // useCache loads the cache file, and brings it up to the plan unless that would lose a document's state.
 // Later sessions find the state in the model's prefix cache.
@@ -124,7 +134,8 @@ func (r *Runner) useCache(ctx context.Context, plan cachePlan) error {
 	r.Printer.endLine()
 	_, beyondContext := errors.AsType[*model.ContextError](err)
 	isAnothers := beyondContext || errors.Is(err, model.ErrNoProjector) // it cannot be this prompt's
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !isAnothers {
+	isNew := errors.Is(err, fs.ErrNotExist) || isEmptyFile(r.CacheFile)
+	if err != nil && !isNew && !isAnothers {
 		return err
 	}
 	saved, savedImages, err := session.Prompt()
@@ -137,10 +148,7 @@ func (r *Runner) useCache(ctx context.Context, plan cachePlan) error {
 	}
 
 	shared := 0
-	if count := min(len(savedImages), len(plan.images)); sameImages(
-		savedImages[:count],
-		plan.images[:count],
-	) {
+	if startAlike(savedImages, plan.images) {
 		shared = sharedLength(saved, plan.tokens)
 	}
 	losesNothing := shared == len(saved) && !isAnothers

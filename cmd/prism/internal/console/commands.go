@@ -37,12 +37,7 @@ func commands() []command {
 		{"/retry", "", "answer your last message again", (*dialogue).retry},
 		{"/clear", "", "forget every turn", (*dialogue).clear},
 		{"/help", "", "show this list", (*dialogue).help},
-		{
-			"/exit",
-			"",
-			"leave, as Ctrl-D does",
-			func(*dialogue, context.Context, string) error { return errLeave },
-		},
+		{"/exit", "", "leave, as Ctrl-D does", (*dialogue).exit},
 	}
 }
 
@@ -92,6 +87,8 @@ func (d *dialogue) help(context.Context, string) error {
 	return nil
 }
 
+func (*dialogue) exit(context.Context, string) error { return errLeave }
+
 func (d *dialogue) undo(context.Context, string) error {
 	switch {
 	case d.hasAttachments():
@@ -121,6 +118,9 @@ func (d *dialogue) clear(context.Context, string) error {
 func (d *dialogue) read(_ context.Context, typed string) error {
 	path := typedPath(typed)
 	text, err := ReadText(path)
+	if errors.Is(err, ErrImage) {
+		return fmt.Errorf("%w; use /image", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -182,16 +182,15 @@ func (d *dialogue) save(_ context.Context, typed string) error {
 }
 
 func (d *dialogue) load(_ context.Context, typed string) error {
-	messages, err := loadConversation(typedPath(typed))
+	saved, err := loadConversation(typedPath(typed))
 	if err != nil {
 		return err
 	}
+	messages := saved.Messages
 	d.conversation.SetMessages(messages)
 	d.forgotten = nil
-	d.printer.Note(
-		"Loaded %s in place of the conversation so far.",
-		english.Plural(len(messages), "message", ""),
-	)
+	count := english.Plural(len(messages), "message", "")
+	d.printer.Note("Loaded %s in place of the conversation so far.", count)
 	if len(messages) > 0 {
 		d.printer.Note("The last begins: %.200s", messages[len(messages)-1].Content)
 	}

@@ -65,8 +65,8 @@ func TestSaveKeepsTheTurnsThatTheContextHasLost(t *testing.T) {
 		require.Contains(t, notes, "The context is full")
 		saved, err := loadConversation(path)
 		require.NoError(t, err)
-		require.Equal(t, chat.System("s"), saved[0])
-		for _, message := range saved {
+		require.Equal(t, chat.System("s"), saved.Messages[0])
+		for _, message := range saved.Messages {
 			if message.Role == chat.RoleUser {
 				questions += message.Content
 			}
@@ -84,4 +84,22 @@ func TestVersion1Loads(t *testing.T) {
 	messages, _ := converse(t, "/load testdata/conversation-v1.json")
 	reply := chat.Message{Role: chat.RoleAssistant, Content: "Hi **there**", Reasoning: "Greet back."}
 	assert.Equal(t, []chat.Message{chat.System("Be brief."), chat.User("hello"), reply}, messages)
+}
+
+func TestSavingOverAConversationKeepsItsTitle(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "chat.json")
+	const text = `{"format": "prism-conversation", "version": 1, "title": "Tea", "messages": []}`
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	converse(t, "/load "+path, "a", "/save "+path)
+	saved, err := loadConversation(path)
+	require.NoError(t, err)
+	assert.Equal(t, "Tea", saved.Title)
+	assert.Len(t, saved.Messages, 2)
+}
+
+func TestReadingAnImagePointsToImage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "photo.JPG")
+	require.NoError(t, os.WriteFile(path, []byte("\xff\xd8\xff"), 0o600))
+	_, notes := converse(t, "/read "+path)
+	assert.Contains(t, notes, "use /image")
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,28 +36,31 @@ type savedConversation struct {
 }
 
 // saveConversation replaces only a file that is empty or a saved conversation, since a name is soon mistyped.
+// Such a file keeps its title, which the terminal has no way to set.
 func saveConversation(path string, messages []chat.Message) error {
+	title := strings.TrimSuffix(filepath.Base(path), ".json")
 	existing, err := os.Stat(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if err == nil && existing.Size() > 0 {
-		if _, err := loadConversation(path); err != nil {
+		replaced, err := loadConversation(path)
+		if err != nil {
 			return fmt.Errorf("%w; it is left as it is, so choose another name", err)
 		}
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		title = cmp.Or(replaced.Title, title)
 	}
 	text, err := json.MarshalIndent(savedConversation{
 		savedHeader: savedHeader{Format: savedFormat, Version: savedVersion},
-		Title:       strings.TrimSuffix(filepath.Base(path), ".json"),
+		Title:       title,
 		Messages:    append([]chat.Message{}, messages...), // a list even if it is empty
 	}, "", "  ")
 	if err != nil {
 		return err
 	}
 	if len(text) >= MaxTextBytes {
-		return fmt.Errorf(
-			"the conversation takes over %s, which could not be loaded",
-			humanize.IBytes(MaxTextBytes),
-		)
+		return fmt.Errorf("the conversation takes over %s, which could not be loaded",
+			humanize.IBytes(MaxTextBytes))
 	}
 	return atomicfile.WritePrivate(path, func(w io.Writer) error {
 		_, err := w.Write(append(text, '\n'))
@@ -64,7 +68,7 @@ func saveConversation(path string, messages []chat.Message) error {
 	})
 }
 
-func loadConversation(path string) ([]chat.Message, error) {
+func loadConversation(path string) (*savedConversation, error) {
 	text, err := ReadText(path)
 	if err != nil {
 		return nil, err
@@ -78,15 +82,11 @@ func loadConversation(path string) ([]chat.Message, error) {
 		return nil, fmt.Errorf("%s is not a saved conversation", path)
 	}
 	if saved.Version != savedVersion {
-		return nil, fmt.Errorf(
-			"%s has version %d, and this prism reads %d",
-			path,
-			saved.Version,
-			savedVersion,
-		)
+		return nil, fmt.Errorf("%s has version %d, and this prism reads %d",
+			path, saved.Version, savedVersion)
 	}
 	if err := json.Unmarshal([]byte(text), &saved); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return saved.Messages, nil
+	return &saved, nil
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding"
@@ -14,6 +17,9 @@ import (
 
 // MaxTextBytes bounds a text file.
 const MaxTextBytes = 64 << 20
+
+// ErrImage is wrapped by the error for an image where text was wanted, so that callers can say what to use.
+var ErrImage = errors.New("it is an image, not text")
 
 // ReadText returns the text of a file, as [DecodeText] does.
 func ReadText(path string) (string, error) {
@@ -30,10 +36,17 @@ func DecodeText(file io.Reader, name string) (string, error) {
 	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, decoder), MaxTextBytes+1))
 	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8) && namesImage(name):
+		return "", fmt.Errorf("%s: %w", name, ErrImage)
 	case errors.Is(err, encoding.ErrInvalidUTF8):
 		return "", fmt.Errorf("%s is not UTF-8 text at byte %d; save it as UTF-8", name, len(data))
 	case len(data) > MaxTextBytes:
 		return "", fmt.Errorf("%s is larger than %s", name, humanize.IBytes(MaxTextBytes))
 	}
 	return string(data), err
+}
+
+func namesImage(path string) bool {
+	endings := []string{".png", ".jpg", ".jpeg", ".webp", ".gif"}
+	return slices.Contains(endings, strings.ToLower(filepath.Ext(path)))
 }
