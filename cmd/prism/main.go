@@ -21,10 +21,6 @@ import (
 // exitInterrupted is the status that shells give a command stopped by Ctrl-C.
 const exitInterrupted = 130
 
-// signalEcho is how long signals count as one. The timeout command sends its signal twice, and the second
-// must not end the process before it has removed its temporary files.
-const signalEcho = 200 * time.Millisecond
-
 var root = &cobra.Command{
 	Use:   "prism",
 	Short: "Run GGUF language models on the CPU",
@@ -39,10 +35,7 @@ published Bonsai model such as bonsai-1.7b.`,
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() {
-		time.Sleep(signalEcho)
-		stop() // From now on, a signal ends the process without waiting.
-	})
+	afterEcho(ctx, stop) // From then on, a signal ends the process without waiting.
 	root.SetFlagErrorFunc(usageError)
 	root.SetGlobalNormalizationFunc(resolveAlias)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -55,4 +48,13 @@ func main() {
 		fmt.Fprintln(os.Stderr, "prism:", terminal.Line(err.Error()+memoryAdvice(cmd, err)))
 		os.Exit(1)
 	}
+}
+
+// signalEcho is how long signals count as one. The timeout command sends its signal twice, and the second
+// must not end the process before it has tidied up.
+const signalEcho = 200 * time.Millisecond
+
+// afterEcho calls f once a signal has ended ctx and can no longer be repeated by accident.
+func afterEcho(ctx context.Context, f func()) {
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, f) })
 }

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"context"
 	"math"
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
@@ -42,6 +46,19 @@ func TestScripts(t *testing.T) {
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			return nil
 		},
+	})
+}
+
+func TestASignalThatArrivesTwiceCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, signal := context.WithCancel(t.Context())
+		var fatal atomic.Bool // whether another signal would end the process
+		afterEcho(ctx, func() { fatal.Store(true) })
+		signal()
+		time.Sleep(signalEcho / 2)
+		require.False(t, fatal.Load())
+		time.Sleep(signalEcho)
+		require.True(t, fatal.Load())
 	})
 }
 
