@@ -159,8 +159,9 @@ func TestATextWithoutTokensCannotBeScored(t *testing.T) {
 }
 
 func TestMessagesAreReadAsClientsWriteThem(t *testing.T) {
+	url := chattest.PictureURL(t, 1)
 	text := `{"role": "assistant", "content": [{"type": "thinking", "thinking": "a"},
-		{"type": "text", "text": "b"}, {"type": "image_url", "image_url": "` + chattest.PictureURL(t, 1) + `"}],
+		{"type": "text", "text": "b"}, {"type": "image_url", "image_url": "` + url + `"}],
 		"tool_calls": [{"id": "1", "function": {"name": "f", "arguments": {"x": 1}}}]}`
 	var message chat.Message
 	require.NoError(t, json.Unmarshal([]byte(text), &message))

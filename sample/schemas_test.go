@@ -19,8 +19,8 @@ func TestLooseEnforcesWhatItCan(t *testing.T) {
 		{`{"type": "object", "required": ["a"], "properties": {"a": false}}`, `{}`, `1`},
 		{
 			`{"properties": {"a": {"type": "string", "pattern": "\\b(", "maxLength": 2, "required": true},
-				"b": {"type": "float", "unevaluatedItems": false}, "c": {"$ref": "other.json"}, "d": "string"},
-				"required": ["a", 1]}`,
+				"b": {"type": "float", "unevaluatedItems": false}, "c": {"$ref": "other.json"},
+				"d": "string"}, "required": ["a", 1]}`,
 			`{"a":"xy","b":[],"c":1,"d":2}`,
 			`{}|{"a":1}|{"a":"xyz"}`,
 		},

@@ -39,7 +39,7 @@ func arguments(minCount, maxCount int) cobra.PositionalArgs {
 	}
 }
 
-// refuseMisreadings runs before every command. It finds what the parser has taken otherwise than it was meant.
+// refuseMisreadings runs before every command. It finds what the parser has misread.
 func refuseMisreadings(cmd *cobra.Command, args []string) error {
 	if cmd.DisableFlagParsing { // the shell is asking for completions of an unfinished line
 		return nil

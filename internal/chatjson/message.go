@@ -30,7 +30,7 @@ type Message struct {
 func (m *Message) Check() (field string, err error) {
 	switch {
 	case m.FunctionCall != nil:
-		return "messages.function_call", errors.New("messages.function_call is not supported: send tool_calls")
+		return "messages.function_call", errors.New("messages.function_call is unsupported; use tool_calls")
 	case m.Audio != nil:
 		return "messages.audio", errors.New("messages.audio is not supported")
 	case m.Content.lacksURL:

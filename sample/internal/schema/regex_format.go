@@ -24,7 +24,8 @@ const (
 )
 
 func regexSyntax() string {
-	atom := `[^\\^$*+?()\[\]{}|]|` + characterEscape + `|` + setEscape + `|` + backReference + `|` + regexClass()
+	atom := `[^\\^$*+?()\[\]{}|]|` + characterEscape + `|` + setEscape + `|` + backReference +
+		`|` + regexClass()
 	terms := func(atom string) string { return `(?:(?:` + atom + `)` + quantifier + `|[$^|]|\\[bB])*` }
 	syntax := terms(atom)
 	for range maxRegexNesting {
