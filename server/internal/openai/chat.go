@@ -5,15 +5,16 @@ import (
 	"encoding/json"
 
 	"prism/chat"
+	"prism/internal/chatjson"
 	"prism/server/internal/wire"
 )
 
 type chatFields struct {
 	generationFields
 	reasoningFields
-	Messages []message `json:"messages"`
-	Continue bool      `json:"continue_final_message"`
-	Echo     bool      `json:"echo"`
+	Messages []chatjson.Message `json:"messages"`
+	Continue bool               `json:"continue_final_message"`
+	Echo     bool               `json:"echo"`
 
 	Tools             []tool     `json:"tools"`
 	ToolChoice        toolChoice `json:"tool_choice"`
@@ -63,14 +64,32 @@ func decodeChat(body []byte, _ wire.Client) (wire.Request, wire.Reply, error) {
 func (f *chatFields) setMessages(r *wire.Request) error {
 	var history wire.History
 	for _, m := range f.Messages {
-		if err := m.check(); err != nil {
-			return err
+		if field, err := m.Check(); err != nil {
+			return wire.BadRequest(field, "%v", err)
 		}
-		m.addTo(&history)
+		history.Add(withoutContent(&m), m.Parts()...)
 	}
 	var err error
 	r.Messages, err = history.Messages()
 	return err
+}
+
+// withoutContent translates all of a message but its parts, which the history joins.
+func withoutContent(m *chatjson.Message) chat.Message {
+	translated := chat.Message{
+		Role:       chat.Role(m.Role),
+		Name:       m.Name,
+		Reasoning:  m.Thoughts(),
+		ToolCallID: m.ToolCallID,
+	}
+	for _, call := range m.ToolCalls {
+		translated.ToolCalls = append(translated.ToolCalls, chat.ToolCall{
+			ID:        call.ID,
+			Name:      call.Function.Name,
+			Arguments: string(call.Function.Arguments),
+		})
+	}
+	return translated
 }
 
 func (f *chatFields) setTools(o *chat.Options) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"prism/internal/chatjson"
 	"prism/sample"
 )
 
@@ -25,16 +26,7 @@ func (j *JSON) UnmarshalJSON(data []byte) error {
 func (j JSON) MarshalJSON() ([]byte, error) { return json.RawMessage(j).MarshalJSON() }
 
 // Arguments is the JSON text of a call's arguments, sent either directly or inside a string.
-type Arguments string
-
-// UnmarshalJSON reads either form.
-func (a *Arguments) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		return json.Unmarshal(data, (*string)(a))
-	}
-	*a = Arguments(data)
-	return nil
-}
+type Arguments = chatjson.Arguments
 
 // Schema returns the grammar of the JSON schema in a field.
 func Schema(field string, schema JSON) (*sample.Grammar, error) {

@@ -7,16 +7,11 @@ import (
 	"strings"
 
 	"prism/chat"
+	"prism/internal/chatjson"
 )
 
-// A Part is a piece of a message. One of its fields is set.
-type Part struct {
-	Text string
-	// Image is base64 text, alone or in a data: URL.
-	Image string
-	// Unreadable names a kind of content that no model here can read, such as a PDF file.
-	Unreadable string
-}
+// A Part is a piece of a message. Every protocol's parts come down to those of OpenAI's.
+type Part = chatjson.Part
 
 // A History puts messages together from the pieces in which protocols send them. What the assistant thinks,
 // says and calls with nothing in between makes one message.
@@ -114,31 +109,11 @@ func (h *History) Messages() ([]chat.Message, error) {
 
 func (e entry) join() chat.Message {
 	message := e.Message
-	message.Content, message.Images = Join(e.parts)
+	message.Content = chatjson.Join(e.parts, func(text string, at int) {
+		image := chat.ParseImage(text)
+		image.At = at
+		message.Images = append(message.Images, image)
+	})
 	message.Reasoning = strings.Join(e.thoughts, "\n")
 	return message
-}
-
-// Join returns the content of a message that has some parts, and its images.
-func Join(parts []Part) (content string, images []chat.Image) {
-	var text strings.Builder
-	separator := "" // Only texts that are neighbours need one.
-	for _, part := range parts {
-		switch {
-		case part.Image != "":
-			image := chat.ParseImage(part.Image)
-			image.At = text.Len()
-			images = append(images, image)
-			separator = ""
-		case part.Unreadable != "":
-			const note = "[Content of type %.40q is left out here, because it cannot be read.]"
-			text.WriteString(separator + fmt.Sprintf(note, part.Unreadable))
-			separator = "\n"
-		case part.Text != "":
-			text.WriteString(separator)
-			text.WriteString(part.Text)
-			separator = "\n"
-		}
-	}
-	return text.String(), images
 }
