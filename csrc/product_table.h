@@ -85,9 +85,9 @@ INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int
         const int first_line = s * lines / f.steps;
         const int end_line = (s + 1) * lines / f.steps;
         prefetch_lines(tile->block, ahead + first_line * CACHE_LINE, (end_line - first_line) * CACHE_LINE);
-        vint indices[INDEX_VECTORS];
-        unpack_step(tile->block, s, indices);
-        add_step(f, tile->block, s, s < signed_steps(f), indices, tile->tables, tokens, sums);
+        unpacked_step weights;
+        unpack_step(f, tile->block, s, &weights);
+        add_step(f, &weights, s, s < signed_steps(f), tile->tables, tokens, sums);
     }
     add_to_totals(f, tile, tokens, sums);
 }
@@ -114,7 +114,7 @@ INLINE void stream_strip(table_format f, const strip *work, int tokens) {
 
 // The indices of one group of a panel, unpacked once for all tokens.
 typedef struct {
-    vint steps[MAX_TABLE_STEPS][INDEX_VECTORS];
+    unpacked_step steps[MAX_TABLE_STEPS];
 } unpacked_group;
 
 INLINE void add_unpacked_step(table_format f, const table_tile *tile, const unpacked_group *group, int step,
@@ -123,10 +123,7 @@ INLINE void add_unpacked_step(table_format f, const table_tile *tile, const unpa
     const int tile_bytes = tokens * TOKEN_BYTES(f.runs);
     const int step_bytes = ROUND_UP(CEIL_DIV(tile_bytes, f.steps), CACHE_LINE);
     prefetch_lines(tile->tables, tile_bytes + step * CEIL_DIV(tile_bytes, f.steps), step_bytes);
-    vint indices[INDEX_VECTORS];
-    UNROLLED_FOR (int v = 0; v < INDEX_VECTORS; v++)
-        indices[v] = group->steps[step][v];
-    add_step(f, tile->block, step, with_signs, indices, tile->tables, tokens, sums);
+    add_step(f, &group->steps[step], step, with_signs, tile->tables, tokens, sums);
 }
 
 INLINE void multiply_tile(table_format f, const table_tile *tile, const unpacked_group *group, int tokens) {
@@ -189,7 +186,7 @@ INLINE void multiply_groups(table_format f, const strip *work, const table_curso
     unpacked_group unpacked[UNPACKED_GROUPS];
     for (int g = 0; g < groups; g++)
         UNROLLED_FOR (int s = 0; s < f.steps; s++)
-            unpack_step(blocks + g * table_block_bytes(f), s, unpacked[g].steps[s]);
+            unpack_step(f, blocks + g * table_block_bytes(f), s, &unpacked[g].steps[s]);
 
     // Weights are fetched a few lines before each tile, since a burst would stall the arithmetic.
     const int64_t tiles = CEIL_DIV(tokens, tile_tokens(f));

@@ -88,11 +88,16 @@ INLINE void pack_indices(table_format f, const group_levels *levels, uint8_t *bl
     }
 }
 
-INLINE void unpack_step(const uint8_t *block, int step, vint indices[INDEX_VECTORS]) {
+typedef struct {
+    vint indices[INDEX_VECTORS];
+} unpacked_step;
+
+INLINE void unpack_step(table_format f, const uint8_t *block, int step, unpacked_step *out) {
+    (void)f;
     vint joined = load_int(block + step * VECTOR_BYTES);
     KEEP_IN_ORDER(joined); // one load, not one for each nibble
-    indices[0] = low_nibbles(joined);
-    indices[1] = high_nibbles(joined);
+    out->indices[0] = low_nibbles(joined);
+    out->indices[1] = high_nibbles(joined);
 }
 
 // A row's sum of entries fits 16 bits as long as the multipliers of its look-ups add up to 256 at most.
@@ -197,11 +202,10 @@ INLINE void add_two_runs(vint sums[SUM_VECTORS], const vint indices[INDEX_VECTOR
 }
 
 // Adds one step of a block to the sums of a few tokens, whose tables lie end to end.
-INLINE void add_step(table_format f, const uint8_t *block, int step, bool with_signs,
-                     const vint indices[INDEX_VECTORS], const uint8_t *tables, int tokens,
-                     vint sums[][SUM_VECTORS]) {
-    (void)block;
+INLINE void add_step(table_format f, const unpacked_step *weights, int step, bool with_signs,
+                     const uint8_t *tables, int tokens, vint sums[][SUM_VECTORS]) {
     (void)with_signs;
+    const vint indices[INDEX_VECTORS] = {weights->indices[0], weights->indices[1]};
     const int run = is_ternary(f) ? step : 2 * step;
     UNROLLED_FOR (int t = 0; t < tokens; t++) {
         const uint8_t *own = tables + t * TOKEN_BYTES(f.runs);

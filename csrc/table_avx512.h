@@ -28,10 +28,18 @@ INLINE int signed_steps(table_format f) { return SIGNED_STEPS(f.run, f.runs, f.g
 // Signs are loaded once for a tile, so they favour a long one.
 INLINE int tile_tokens(table_format f) { return signed_steps(f) ? 5 : 4; }
 
-INLINE int indices_at(int step, int vector) { return (step * INDEX_VECTORS + vector) / 2 * VECTOR_BYTES; }
+// Two steps share a cache line of signs, which lies between their indices. A lone token thus reads a block in
+// the order of its bytes, and the hardware's prefetcher keeps up.
+enum { STEP_INDEX_BYTES = INDEX_VECTORS / 2 * VECTOR_BYTES, STEP_SIGN_BYTES = CACHE_LINE / 2 };
+
+INLINE int indices_at(table_format f, int step, int vector) {
+    const int sign_lines = MIN(step + 1, signed_steps(f)) / 2;
+    return step * STEP_INDEX_BYTES + sign_lines * CACHE_LINE + vector / 2 * VECTOR_BYTES;
+}
 
 INLINE int signs_at(table_format f, int step, int vector) {
-    return indices_at(f.steps, 0) + (step * ROW_VECTORS + vector) * (int)sizeof(__mmask64);
+    const int line = indices_at(f, step & ~1, 0) + STEP_INDEX_BYTES;
+    return line + (step & 1) * STEP_SIGN_BYTES + vector * (int)sizeof(__mmask64);
 }
 
 // An index is a run's levels read as the digits of a number, less this. For triples that puts all-zero
@@ -77,18 +85,25 @@ INLINE void pack_indices(table_format f, const group_levels *levels, uint8_t *bl
             entries[v] = (vint)_mm512_abs_epi8(indices);
         }
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v += 2)
-            store_int(block + indices_at(s, v), join_nibbles(entries[v], entries[v + 1]));
+            store_int(block + indices_at(f, s, v), join_nibbles(entries[v], entries[v + 1]));
     }
 }
 
-INLINE void unpack_step(const uint8_t *block, int step, vint indices[INDEX_VECTORS]) {
+typedef struct {
+    vint indices[INDEX_VECTORS];
+    __mmask64 negative[ROW_VECTORS];
+} unpacked_step;
+
+INLINE void unpack_step(table_format f, const uint8_t *block, int step, unpacked_step *out) {
     const int32_t table_starts = 0x30201000; // where the entries of each of a row's four runs begin
     UNROLLED_FOR (int v = 0; v < INDEX_VECTORS; v += 2) {
-        vint joined = load_int(block + indices_at(step, v));
+        vint joined = load_int(block + indices_at(f, step, v));
         KEEP_IN_ORDER(joined); // one load, not one for each nibble
-        indices[v] = low_nibbles(joined) | table_starts;
-        indices[v + 1] = high_nibbles(joined) | table_starts;
+        out->indices[v] = low_nibbles(joined) | table_starts;
+        out->indices[v + 1] = high_nibbles(joined) | table_starts;
     }
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS && step < signed_steps(f); v++)
+        memcpy(&out->negative[v], block + signs_at(f, step, v), sizeof out->negative[v]);
 }
 
 // The inputs at one place of the 16 runs from `first` on.
@@ -197,12 +212,14 @@ INLINE vint add_signed_entries(vint sum, vint indices, vint table, vint multipli
 }
 
 // Adds one step of a block to the sums of a few tokens, whose tables lie end to end.
-INLINE void add_step(table_format f, const uint8_t *block, int step, bool with_signs,
-                     const vint indices[INDEX_VECTORS], const uint8_t *tables, int tokens,
-                     vint sums[][SUM_VECTORS]) {
-    __mmask64 negative[ROW_VECTORS] = {0};
-    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-        if (with_signs) memcpy(&negative[v], block + signs_at(f, step, v), sizeof negative[v]);
+INLINE void add_step(table_format f, const unpacked_step *weights, int step, bool with_signs,
+                     const uint8_t *tables, int tokens, vint sums[][SUM_VECTORS]) {
+    vint indices[INDEX_VECTORS];
+    __mmask64 negative[ROW_VECTORS];
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++) {
+        indices[v] = weights->indices[v];
+        negative[v] = with_signs ? weights->negative[v] : 0;
+    }
     UNROLLED_FOR (int t = 0; t < tokens; t++) {
         const uint8_t *own = tables + t * TOKEN_BYTES(f.runs);
         vint table = load_int(own + step * VECTOR_BYTES);
