@@ -69,12 +69,10 @@ static void prepare_query(const query_block *b, int64_t q) {
 }
 
 static void prepare_block(const query_block *b) {
-    enum { QUERIES_AHEAD = 4 };
     const prism_rows *rows = &b->args->queries;
     for (int64_t q = 0; q < b->count; q++) {
-        // The hardware does not foresee the jump to another token's row.
-        if (q + QUERIES_AHEAD < b->count)
-            prefetch_range(block_head(b, rows, q + QUERIES_AHEAD), 0, rows->width * sizeof(float));
+        if (q + ROWS_AHEAD < b->count)
+            prefetch_range(block_head(b, rows, q + ROWS_AHEAD), 0, rows->width * sizeof(float));
         prepare_query(b, q);
     }
 }
@@ -258,8 +256,7 @@ static void run_task(const void *context, int64_t begin, int64_t end, int64_t th
         }
         softmax_sums sums = split_sums(job, unit);
         // Another core has probably read these lines, in the last merge.
-        for (int64_t i = 0; i < sums_bytes(job, job->split_queries); i += CACHE_LINE)
-            prefetch_to_write((uint8_t *)sums.tops + i);
+        prefetch_to_write(sums.tops, sums_bytes(job, job->split_queries));
         attend_run(&b, thread_scratch(&job->space, thread), &run, &sums);
     }
 }

@@ -4,7 +4,6 @@
 //   dot_values(sum, values, weights, step)   and the weights come from load_inputs
 //   weight_of(x)                             the softmax's exponential
 //   load_once(p)                             a vector that is to stay in its register
-//   prefetch_to_write(p)                     takes a cache line from the other cores
 //
 // Queries and values are signed, and weights run from 0 to MAX_WEIGHT. x86 multiplies only an unsigned byte
 // by a signed one, so KEY_ZERO is added to its keys.
@@ -13,7 +12,6 @@
 enum { KEY_ZERO = 0, MAX_WEIGHT = 127, PAIRS_SATURATE = 0 };
 
 INLINE vint load_once(const void *p) { return load_int(p); }
-INLINE void prefetch_to_write(void *p) { __builtin_prefetch(p, 1); }
 
 INLINE vint dot_keys(vint sum, vint keys, vint queries, int step) {
     if (WIDE_SUMS) return dot4(sum, keys, queries, step);
@@ -46,9 +44,6 @@ INLINE vint dot_unsigned(vint sum, vint unsigned_bytes, vint signed_bytes) {
     return sum;
 }
 #endif
-
-// Assembly, because compilers offer it only for a feature flag. CPUs that have AVX2 but not that ignore it.
-INLINE void prefetch_to_write(void *p) { __asm__ volatile("prefetchw (%0)" : : "r"(p)); }
 
 // gcc would load the vector again for each query.
 INLINE vint load_once(const void *p) {

@@ -87,7 +87,6 @@ static const float *find_anchor(const store_job *job, const store_unit *unit, co
 }
 
 static void store_rows(const store_job *job, const store_unit *unit, float *padded) {
-    enum { ROWS_AHEAD = 4 };
     const prism_cache *cache = &job->args->cache;
     const head_layout *layout = &job->layout;
     const prism_sequence *s = unit->sequence;
@@ -99,7 +98,6 @@ static void store_rows(const store_job *job, const store_unit *unit, float *padd
     int64_t end = MIN(s->position + s->row_count, (unit->page + 1) * PAGE_TOKENS);
     for (int64_t position = MAX(s->position, unit->page * PAGE_TOKENS); position < end; position++) {
         int64_t token = position % PAGE_TOKENS;
-        // The hardware does not foresee the jump to another token's row.
         if (position + ROWS_AHEAD < end && stores_token(job, unit, token + ROWS_AHEAD))
             prefetch_range(new_head(job, unit, position + ROWS_AHEAD), 0, cache->head_size * sizeof(float));
         if (!stores_token(job, unit, token)) continue;

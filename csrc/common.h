@@ -67,10 +67,13 @@ static inline void *thread_scratch(const scratch_space *space, int64_t thread) {
 typedef void task_function(const void *job, int64_t begin, int64_t end, int64_t thread);
 
 // Shares the units below count among the threads, in runs of min_run to max_run units, and waits for them.
-// Runs shrink toward the end, so that threads of any speed finish together. An abort leaves the remaining
-// runs undone.
+// Each thread starts on a part of its own, and then helps the others. Runs shrink toward a part's end, so
+// that threads of any speed finish together. An abort leaves the remaining runs undone.
 void prism_parallel(const op_context *context, int64_t count, int64_t min_run, int64_t max_run,
                     task_function *task, const void *job);
+
+// The same, but units are handed out one at a time, in order.
+void prism_parallel_in_order(const op_context *context, int64_t count, task_function *task, const void *job);
 
 // Whether so many equal units keep the threads nine tenths busy.
 static inline bool shares_evenly(int64_t units, int64_t threads) {
@@ -101,6 +104,22 @@ INLINE void prefetch_range(const void *base, int64_t offset, int64_t bytes) {
     ROLLED_FOR (int64_t i = 0; i < bytes; i += CACHE_LINE)
         prefetch_lines(base, offset + i, CACHE_LINE);
 }
+
+// Also takes the lines from any other core that has them.
+INLINE void prefetch_to_write(void *start, int64_t bytes) {
+    ROLLED_FOR (int64_t i = 0; i < bytes; i += CACHE_LINE) {
+#ifdef __x86_64__
+        // Compilers offer this only for a feature flag. CPUs that lack the feature ignore the instruction.
+        __asm__ volatile("prefetchw (%0)" : : "r"((uint8_t *)start + i));
+#else
+        __builtin_prefetch((uint8_t *)start + i, 1);
+#endif
+    }
+}
+
+// A kernel that takes a little of each token's row fetches so many rows ahead, since the hardware does not
+// foresee the jump.
+enum { ROWS_AHEAD = 4 };
 
 // How far ahead a stream of weights is fetched: enough to cover memory's latency at its full rate.
 // Kernels that wait for nothing but memory are fastest with fewer fetches under way.

@@ -57,8 +57,14 @@ static void convolve_task(const void *argument, int64_t begin, int64_t end, int6
         const prism_recurrence *sequence = &args->sequences[unit / parts];
         const int64_t first = unit % parts * job->unit_columns;
         const int64_t count = MIN(job->unit_columns, args->input.width - first);
-        for (int64_t t = 0; t < sequence->row_count; t++)
+        for (int64_t t = 0; t < sequence->row_count; t++) {
+            if (t + ROWS_AHEAD < sequence->row_count) {
+                const int64_t row = sequence->first_row + t + ROWS_AHEAD;
+                prefetch_range(row_at(&args->input, row) + first, 0, count * sizeof(float));
+                prefetch_to_write(row_at(&args->output, row) + first, count * sizeof(float));
+            }
             convolve_row(args, sequence, t, first, count);
+        }
         keep_last_rows(args, sequence, first, count);
     }
 }

@@ -48,12 +48,22 @@ static void scale_to_length(float *out, const float *in, int64_t size, float eps
 // Above 20 the logarithm is x to the last bit, and further up the exponential overflows.
 static float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
 
+INLINE void prefetch_token(const prism_delta_args *args, int64_t head, int64_t row) {
+    const int64_t key_head = head % args->keys.heads;
+    const int64_t key_bytes = args->keys.width * sizeof(float);
+    prefetch_range(head_at(&args->keys, row, key_head), 0, key_bytes);
+    prefetch_range(head_at(&args->queries, row, key_head), 0, key_bytes);
+    prefetch_range(row_at(&args->alpha, row) + head, 0, sizeof(float));
+    prefetch_range(row_at(&args->beta, row) + head, 0, sizeof(float));
+}
+
 static void load_chunk(const prism_delta_args *args, int64_t head, int64_t first_row, delta_chunk *chunk) {
     const int64_t key_head = head % args->keys.heads;
     const int64_t size = chunk->size;
     const float epsilon = (float)args->epsilon;
     for (int64_t t = 0; t < chunk->tokens; t++) {
         const int64_t row = first_row + t;
+        if (t + ROWS_AHEAD < chunk->tokens) prefetch_token(args, head, row + ROWS_AHEAD);
         const float *key = head_at(&args->keys, row, key_head);
         const float *query = head_at(&args->queries, row, key_head);
         scale_to_length(chunk->keys + t * size, key, size, epsilon, 1);

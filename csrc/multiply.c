@@ -75,8 +75,9 @@ static void multiply_in_strips(const op_context *context, const product *p) {
 // unpack every weight for only a few tokens.
 static int64_t even_part(int64_t count, int64_t limit) { return CEIL_DIV(count, CEIL_DIV(count, limit)); }
 
+// With two blocks at once, each half of the threads keeps to its own tokens from one operation to the next.
 static int64_t max_rounded_tokens(const op_context *context) {
-    return MAX_BLOCK_TOKENS * CEIL_DIV(context->threads, THREADS_PER_BLOCK);
+    return MAX_BLOCK_TOKENS * MAX(MIN(context->threads, 2), CEIL_DIV(context->threads, THREADS_PER_BLOCK));
 }
 
 static int64_t block_tokens_for(const product *p, int64_t threads) {

@@ -94,6 +94,6 @@ bool prism_multiply_in_relay(const op_context *context, const product *p) {
         atomic_store_explicit(&progress->owed, 0, memory_order_relaxed);
         progress->next_part = 0;
     }
-    prism_parallel(context, job.parts * p->panels, 1, 1, relay_task, &job);
+    prism_parallel_in_order(context, job.parts * p->panels, relay_task, &job);
     return true;
 }

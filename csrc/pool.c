@@ -11,7 +11,8 @@
 
 enum {
     MAX_THREADS = 1 << 16,
-    THREADS_PER_COUNTER = 8,
+    // Every thread looks at every range of a job before it leaves, so there are only a few.
+    MAX_RANGES = 8,
     // A waiting thread spins, then offers its core to others; a worker sleeps after about a millisecond of
     // that.
     SPINS_PER_YIELD = 128,
@@ -25,9 +26,11 @@ typedef struct {
     prism_pool *pool;
     int64_t index;
     thread_handle thread;
-    // The first few of these hand out tickets: counter c of n has tickets c, c + n, c + 2n and so on.
-    _Alignas(APART) _Atomic int64_t tickets_taken;
 } worker;
+
+typedef struct {
+    _Alignas(APART) _Atomic int64_t taken;
+} ticket_counter;
 
 // What prism_parallel was given.
 typedef struct {
@@ -35,12 +38,15 @@ typedef struct {
     const void *job;
     const prism_call *call;
     int64_t count, min_run, max_run;
+    int64_t threads; // that the units suffice for
+    int64_t ranges;
 } parallel_job;
 
 struct prism_pool {
     _Alignas(APART) _Atomic uint64_t started; // the number of the latest job, which idle workers poll
     parallel_job job;
     _Alignas(APART) _Atomic uint64_t closed; // the latest job that workers may no longer enter
+    ticket_counter tickets[MAX_RANGES];
 
     _Alignas(APART) atomic_int sleepers;
     atomic_bool stopping;
@@ -71,55 +77,77 @@ static void restore_float_mode(unsigned mode) {
 #endif
 }
 
-// Units are dealt in rounds, with a run of the same length for each thread, and a ticket stands for one run.
-// Any thread can work out which, so claiming a run takes one addition and never has to be tried again.
+// A job's units are cut into ranges, each for one thread or a few neighbours. A thread thus gets the same
+// part of one job after another, and finds in its own cache what it wrote in the last.
+typedef struct {
+    int64_t first_unit, end_unit, threads;
+} unit_range;
+
+static unit_range range_number(const parallel_job *job, int64_t number) {
+    const int64_t first_thread = number * job->threads / job->ranges;
+    const int64_t end_thread = (number + 1) * job->threads / job->ranges;
+    return (unit_range){.first_unit = first_thread * job->count / job->threads,
+                        .end_unit = end_thread * job->count / job->threads,
+                        .threads = end_thread - first_thread};
+}
+
+// The number of the range that counts a thread among its own.
+static int64_t own_range(const parallel_job *job, int64_t thread) {
+    return ((thread % job->threads + 1) * job->ranges - 1) / job->threads;
+}
+
+// A range is dealt in rounds, with a run of the same length for each of its threads, and a ticket stands for
+// one run. Any thread can work out which, so claiming a run takes one addition and is never tried again.
 typedef struct {
     int64_t number, first_unit, run;
 } round_of_runs;
 
 // A round deals half of what is left, so that slow threads still finish with the others.
-static int64_t run_for(const parallel_job *job, int64_t threads, int64_t left) {
-    int64_t run = MIN(MAX(left / (2 * threads), job->min_run), job->max_run);
-    // Threads that are at work anyway share even a small remainder.
-    if (left < job->count) run = MIN(run, CEIL_DIV(left, threads));
-    return MAX(run, 1);
+static int64_t run_from(const parallel_job *job, const unit_range *range, int64_t first_unit) {
+    const int64_t left = range->end_unit - first_unit;
+    const int64_t run = MIN(MAX(left / (2 * range->threads), job->min_run), job->max_run);
+    return MAX(MIN(run, CEIL_DIV(left, range->threads)), 1);
 }
 
-static round_of_runs first_round(const parallel_job *job, int64_t threads) {
-    return (round_of_runs){.run = run_for(job, threads, job->count)};
+static round_of_runs first_round(const parallel_job *job, const unit_range *range) {
+    return (round_of_runs){.first_unit = range->first_unit, .run = run_from(job, range, range->first_unit)};
 }
 
-static void next_round(const parallel_job *job, int64_t threads, round_of_runs *round) {
+static void next_round(const parallel_job *job, const unit_range *range, round_of_runs *round) {
     round->number++;
-    round->first_unit += threads * round->run;
-    round->run = run_for(job, threads, job->count - round->first_unit);
+    round->first_unit += range->threads * round->run;
+    round->run = run_from(job, range, round->first_unit);
 }
 
-static int64_t counters_of(const prism_pool *pool) { return CEIL_DIV(pool->threads, THREADS_PER_COUNTER); }
+// Moves on to a ticket's round, and returns the first unit of its run.
+static int64_t find_run(const parallel_job *job, const unit_range *range, round_of_runs *round,
+                        int64_t ticket) {
+    while (round->number < ticket / range->threads)
+        next_round(job, range, round);
+    return round->first_unit + ticket % range->threads * round->run;
+}
 
-static void drain_counter(prism_pool *pool, int64_t counter, int64_t thread) {
+static void drain_range(prism_pool *pool, int64_t number, bool is_own, int64_t thread) {
     const parallel_job *job = &pool->job;
-    const int64_t threads = pool->threads;
-    round_of_runs round = first_round(job, threads);
+    const unit_range range = range_number(job, number);
+    _Atomic int64_t *taken = &pool->tickets[number].taken;
+    round_of_runs round = first_round(job, &range);
+    // Another's range is usually finished, and to look does not take its cache line away.
+    if (!is_own && find_run(job, &range, &round, atomic_load(taken)) >= range.end_unit) return;
     while (!aborted(job->call)) {
-        int64_t taken =
-            atomic_fetch_add_explicit(&pool->workers[counter].tickets_taken, 1, memory_order_relaxed);
-        int64_t ticket = taken * counters_of(pool) + counter;
-        while (round.number < ticket / threads)
-            next_round(job, threads, &round);
-        int64_t begin = round.first_unit + ticket % threads * round.run;
-        if (begin >= job->count) return;
-        job->task(job->job, begin, MIN(begin + round.run, job->count), thread);
+        const int64_t ticket = atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
+        const int64_t begin = find_run(job, &range, &round, ticket);
+        if (begin >= range.end_unit) return;
+        job->task(job->job, begin, MIN(begin + round.run, range.end_unit), thread);
     }
 }
 
-// Drains a thread's own counter, then helps with the next ones. The caller tries them all, which is what
-// completes the job; for workers to do so would cost every core a miss on every counter.
+// Drains a thread's own range, then helps with the others.
 static void run_units(prism_pool *pool, int64_t thread) {
-    const int64_t counters = counters_of(pool);
-    const int64_t tried = thread == 0 ? counters : MIN(counters, 4);
-    for (int64_t i = 0; i < tried; i++)
-        drain_counter(pool, (thread + i) % counters, thread);
+    const int64_t ranges = pool->job.ranges;
+    const int64_t own = own_range(&pool->job, thread);
+    for (int64_t i = 0; i < ranges; i++)
+        drain_range(pool, (own + i) % ranges, i == 0, thread);
 }
 
 static void back_off(int64_t attempt) {
@@ -173,8 +201,8 @@ static uint64_t start_job(prism_pool *pool) {
 
 static void run_together(prism_pool *pool, const parallel_job *job) {
     pool->job = *job;
-    for (int64_t i = 0; i < counters_of(pool); i++)
-        atomic_store_explicit(&pool->workers[i].tickets_taken, 0, memory_order_relaxed);
+    for (int64_t i = 0; i < job->ranges; i++)
+        atomic_store_explicit(&pool->tickets[i].taken, 0, memory_order_relaxed);
     const uint64_t number = start_job(pool);
     run_units(pool, 0);
     atomic_exchange(&pool->closed, number);
@@ -188,30 +216,48 @@ static void run_together(prism_pool *pool, const parallel_job *job) {
 static void note_balance(const parallel_job *job, int64_t threads, prism_call *call) {
     if (job->count <= job->min_run || job->min_run > CEIL_DIV(job->count, threads)) return;
     int64_t longest = 0; // the units of the thread that gets the most
-    for (round_of_runs round = first_round(job, threads); round.first_unit < job->count;) {
-        longest += MIN(round.run, job->count - round.first_unit);
-        next_round(job, threads, &round);
+    for (int64_t i = 0; i < job->ranges; i++) {
+        const unit_range range = range_number(job, i);
+        longest = MAX(longest, CEIL_DIV(range.end_unit - range.first_unit, range.threads));
     }
     call->busy_percent = MIN(call->busy_percent, MAX(100 * job->count / (longest * threads), 1));
 }
 
-void prism_parallel(const op_context *context, int64_t count, int64_t min_run, int64_t max_run,
-                    task_function *task, const void *job) {
-    const parallel_job parallel = {.task = task,
-                                   .job = job,
-                                   .call = context->call,
-                                   .count = count,
-                                   .min_run = min_run,
-                                   .max_run = max_run};
-    if (context->call->busy_percent > 0) note_balance(&parallel, context->threads, context->call);
+static void run_job(const op_context *context, const parallel_job *job) {
+    if (job->call->busy_percent > 0) note_balance(job, context->threads, context->call);
     const unsigned mode = flush_subnormals();
-    if (count <= min_run || context->threads == 1) {
-        for (int64_t begin = 0; begin < count && !aborted(context->call); begin += max_run)
-            task(job, begin, MIN(begin + max_run, count), 0);
+    if (job->threads > 1) {
+        run_together(context->pool, job);
     } else {
-        run_together(context->pool, &parallel);
+        for (int64_t begin = 0; begin < job->count && !aborted(job->call); begin += job->max_run)
+            job->task(job->job, begin, MIN(begin + job->max_run, job->count), 0);
     }
     restore_float_mode(mode);
+}
+
+static parallel_job job_of(const op_context *context, int64_t count, int64_t min_run, int64_t max_run,
+                           task_function *task, const void *job) {
+    const int64_t threads = MIN(context->threads, CEIL_DIV(count, min_run));
+    return (parallel_job){.task = task,
+                          .job = job,
+                          .call = context->call,
+                          .count = count,
+                          .min_run = min_run,
+                          .max_run = max_run,
+                          .threads = threads,
+                          .ranges = MIN(threads, MAX_RANGES)};
+}
+
+void prism_parallel(const op_context *context, int64_t count, int64_t min_run, int64_t max_run,
+                    task_function *task, const void *job) {
+    const parallel_job parallel = job_of(context, count, min_run, max_run, task, job);
+    run_job(context, &parallel);
+}
+
+void prism_parallel_in_order(const op_context *context, int64_t count, task_function *task, const void *job) {
+    parallel_job parallel = job_of(context, count, 1, 1, task, job);
+    parallel.ranges = 1;
+    run_job(context, &parallel);
 }
 
 op_context prism_pool_context(prism_pool *pool, prism_call *call) {

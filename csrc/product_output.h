@@ -14,7 +14,6 @@ INLINE void write_panel(const prism_target *target, const float *totals, float s
 
 static void write_strip(const finished_strip *done) {
     const prism_target *target = done->target;
-    const int64_t ahead = 2; // tokens; the hardware does not foresee the jump to another token's row
     for (int64_t token = 0; token < done->tokens; token++) {
         const float scale = done->row_scales ? done->row_scales[token] : 1;
         float *row = row_at(&target->output, done->first_token + token);
@@ -23,8 +22,8 @@ static void write_strip(const finished_strip *done) {
             const int64_t count = MIN(done->panel_rows, target->matrix.rows - first_row);
             const float *totals = done->totals + (panel * done->tokens + token) * done->panel_rows;
             float *out = row + first_row;
-            if (token + ahead < done->tokens)
-                prefetch_range(out, ahead * target->output.stride * sizeof *out, count * sizeof *out);
+            if (token + ROWS_AHEAD < done->tokens)
+                prefetch_to_write(out + ROWS_AHEAD * target->output.stride, count * sizeof *out);
             write_panel(target, totals, scale, first_row, count, out);
         }
     }

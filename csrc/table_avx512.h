@@ -102,8 +102,9 @@ INLINE void unpack_step(table_format f, const uint8_t *block, int step, unpacked
         out->indices[v] = low_nibbles(joined) | table_starts;
         out->indices[v + 1] = high_nibbles(joined) | table_starts;
     }
-    UNROLLED_FOR (int v = 0; v < ROW_VECTORS && step < signed_steps(f); v++)
-        memcpy(&out->negative[v], block + signs_at(f, step, v), sizeof out->negative[v]);
+    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
+        if (step < signed_steps(f))
+            memcpy(&out->negative[v], block + signs_at(f, step, v), sizeof(__mmask64));
 }
 
 // The inputs at one place of the 16 runs from `first` on.
