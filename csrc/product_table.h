@@ -2,6 +2,7 @@
 // method.
 
 enum {
+    TURN_STEPS = 4 * CACHE_LINE / (INDEX_VECTORS * VECTOR_BYTES), // whose nibbles fill two cache lines
     TABLE_CACHE_BYTES = 192 << 10, // the tables in use at once: they stay in the L2 cache, beside the totals
     STREAMED_TOKENS = 4,           // up to this many tokens use each step as it is unpacked
     UNPACKED_GROUPS = 2,           // more tokens share this many unpacked groups, which stay in the L1 cache
@@ -75,19 +76,32 @@ INLINE void add_to_totals(table_format f, const table_tile *tile, int tokens, vi
     }
 }
 
-// A few tokens wait for memory, so each step is used as it is unpacked, and a little more is fetched with
-// each: a burst of fetches would stall the arithmetic. `ahead` is the distance to the block to fetch.
+// A few tokens wait for memory, so each step is used as it is unpacked.
+INLINE void stream_step(table_format f, const table_tile *tile, int step, bool with_signs, int tokens,
+                        vint sums[][SUM_VECTORS]) {
+    unpacked_step weights;
+    unpack_step(f, tile->block, step, with_signs, &weights);
+    add_step(f, &weights, step, with_signs, tile->tables, tokens, sums);
+}
+
+// Each turn fetches a little of the block that is `ahead` bytes on: a burst would stall the arithmetic.
 INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int64_t ahead) {
-    const int lines = CEIL_DIV(table_block_bytes(f), CACHE_LINE);
+    const int turns = f.steps / TURN_STEPS;
+    const int turn_bytes = CEIL_DIV(table_block_bytes(f), turns);
     vint sums[STREAMED_TOKENS][SUM_VECTORS];
     clear_sums(tokens, sums);
-    UNROLLED_FOR (int s = 0; s < f.steps; s++) {
-        const int first_line = s * lines / f.steps;
-        const int end_line = (s + 1) * lines / f.steps;
-        prefetch_lines(tile->block, ahead + first_line * CACHE_LINE, (end_line - first_line) * CACHE_LINE);
-        unpacked_step weights;
-        unpack_step(f, tile->block, s, &weights);
-        add_step(f, &weights, s, s < signed_steps(f), tile->tables, tokens, sums);
+    // Unrolled, each fetch would jump a whole block at a time. The hardware's prefetcher then runs ahead out
+    // of order, and memory delivers a fifth less.
+    ROLLED_FOR (int turn = 0; turn < turns; turn++) {
+        prefetch_lines(tile->block, ahead + turn * turn_bytes, turn_bytes);
+        UNROLLED_FOR (int i = 0; i < TURN_STEPS; i++) {
+            const int step = turn * TURN_STEPS + i;
+            if (step < signed_steps(f)) {
+                stream_step(f, tile, step, true, tokens, sums);
+            } else {
+                stream_step(f, tile, step, false, tokens, sums);
+            }
+        }
     }
     add_to_totals(f, tile, tokens, sums);
 }
@@ -112,7 +126,7 @@ INLINE void stream_strip(table_format f, const strip *work, int tokens) {
         }
 }
 
-// The indices of one group of a panel, unpacked once for all tokens.
+// One group of a panel, unpacked once for all tokens.
 typedef struct {
     unpacked_step steps[MAX_TABLE_STEPS];
 } unpacked_group;
@@ -186,7 +200,7 @@ INLINE void multiply_groups(table_format f, const strip *work, const table_curso
     unpacked_group unpacked[UNPACKED_GROUPS];
     for (int g = 0; g < groups; g++)
         UNROLLED_FOR (int s = 0; s < f.steps; s++)
-            unpack_step(f, blocks + g * table_block_bytes(f), s, &unpacked[g].steps[s]);
+            unpack_step(f, blocks + g * table_block_bytes(f), s, s < signed_steps(f), &unpacked[g].steps[s]);
 
     // Weights are fetched a few lines before each tile, since a burst would stall the arithmetic.
     const int64_t tiles = CEIL_DIV(tokens, tile_tokens(f));

@@ -92,8 +92,9 @@ typedef struct {
     vint indices[INDEX_VECTORS];
 } unpacked_step;
 
-INLINE void unpack_step(table_format f, const uint8_t *block, int step, unpacked_step *out) {
+INLINE void unpack_step(table_format f, const uint8_t *block, int step, bool with_signs, unpacked_step *out) {
     (void)f;
+    (void)with_signs;
     vint joined = load_int(block + step * VECTOR_BYTES);
     KEEP_IN_ORDER(joined); // one load, not one for each nibble
     out->indices[0] = low_nibbles(joined);

@@ -33,7 +33,7 @@ INLINE int tile_tokens(table_format f) { return signed_steps(f) ? 5 : 4; }
 enum { STEP_INDEX_BYTES = INDEX_VECTORS / 2 * VECTOR_BYTES, STEP_SIGN_BYTES = CACHE_LINE / 2 };
 
 INLINE int indices_at(table_format f, int step, int vector) {
-    const int sign_lines = MIN(step + 1, signed_steps(f)) / 2;
+    const int sign_lines = MIN(step + 1, signed_steps(f)) >> 1;
     return step * STEP_INDEX_BYTES + sign_lines * CACHE_LINE + vector / 2 * VECTOR_BYTES;
 }
 
@@ -94,7 +94,7 @@ typedef struct {
     __mmask64 negative[ROW_VECTORS];
 } unpacked_step;
 
-INLINE void unpack_step(table_format f, const uint8_t *block, int step, unpacked_step *out) {
+INLINE void unpack_step(table_format f, const uint8_t *block, int step, bool with_signs, unpacked_step *out) {
     const int32_t table_starts = 0x30201000; // where the entries of each of a row's four runs begin
     UNROLLED_FOR (int v = 0; v < INDEX_VECTORS; v += 2) {
         vint joined = load_int(block + indices_at(f, step, v));
@@ -103,8 +103,7 @@ INLINE void unpack_step(table_format f, const uint8_t *block, int step, unpacked
         out->indices[v + 1] = high_nibbles(joined) | table_starts;
     }
     UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-        if (step < signed_steps(f))
-            memcpy(&out->negative[v], block + signs_at(f, step, v), sizeof(__mmask64));
+        if (with_signs) memcpy(&out->negative[v], block + signs_at(f, step, v), sizeof(__mmask64));
 }
 
 // The inputs at one place of the 16 runs from `first` on.

@@ -11,7 +11,7 @@
 // Run j of a group takes inputs j, j + runs, j + 2 · runs and so on, so that a vector of consecutive inputs
 // belongs to consecutive runs. Inputs past the group's end count as zero.
 //
-// A block is one group of a panel: the indices of each step, any signs, and each row's scale as a half. A
+// A block is one group of a panel: the indices and any signs of each step, then each row's scale as a half. A
 // table_*.h supplies the following for one instruction set, and product_table.h puts the loops around it:
 //
 //   TABLE_FORMATS                 a name and a table_format for each layout
@@ -19,6 +19,7 @@
 //   SIGN_BYTES, TOKEN_BYTES       the size of a block's signs, and of one token's tables for a group
 //   SCALE_PER_GROUP               whether each group of inputs has a float scale, or only the whole row
 //   tile_tokens, signed_steps     how many tokens fit the registers; how many steps, the first, have signs
+//   unpacked_step                 one step of a block, ready to use
 //   pack_indices, unpack_step, round_tables, add_step, row_sums
 
 typedef struct {
