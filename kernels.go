@@ -9,6 +9,7 @@ package prism
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"prism/internal/abi"
@@ -51,6 +52,9 @@ type Runner struct {
 	call abi.Call
 	lent abi.Loans
 
+	began      time.Time     // the running operation
+	untilYield time.Duration // of work
+
 	// C reads arguments from here, because locals would escape to the heap.
 	args struct {
 		multiply  abi.Multiply
@@ -82,7 +86,7 @@ type Runner struct {
 }
 
 // NewRunner returns a Runner for one goroutine at a time. It needs no closing.
-func (p *Pool) NewRunner() *Runner { return &Runner{pool: p} }
+func (p *Pool) NewRunner() *Runner { return &Runner{pool: p, untilYield: timeSlice / 2} }
 
 // Err returns the first error since the last [Runner.Reset].
 func (k *Runner) Err() error { return k.err }
@@ -114,12 +118,30 @@ func (k *Runner) begin() bool {
 		k.pool.mu.Unlock()
 		k.err = ErrClosed
 	}
+	k.began = time.Now()
 	return k.err == nil
 }
 
 func (k *Runner) end() {
 	k.pool.mu.Unlock()
 	k.lent.End()
+	k.yieldInTime(time.Since(k.began))
+}
+
+// Go preempts a goroutine that has run for this long. If it finds it in C, its monitor thread then wakes
+// every 20 µs for a while, each time on a core that the kernels are using.
+const timeSlice = 10 * time.Millisecond
+
+// yieldInTime avoids that by yielding sooner. Among operations that outlast a slice, yielding only adds cost.
+func (k *Runner) yieldInTime(took time.Duration) {
+	k.untilYield -= took
+	switch {
+	case took > timeSlice:
+		k.untilYield = 4 * timeSlice
+	case k.untilYield < 0:
+		k.untilYield = timeSlice / 2
+		runtime.Gosched()
+	}
 }
 
 // run calls a kernel between begin and end, growing the scratch space if it asks for more.
