@@ -18,6 +18,7 @@ import (
 	"prism/gguf"
 	"prism/internal/berttest"
 	"prism/internal/randommodel"
+	"prism/model/internal/textbatch"
 )
 
 const clsToken, sepToken = 2, 3 // in package berttest
@@ -150,6 +151,21 @@ func TestThreadsThatShareAStepGiveTheSameBits(t *testing.T) {
 	together, err := m.encoders.Together.Encode(t.Context(), m.open, b.texts)
 	require.NoError(t, err)
 	assert.Equal(t, alone, together)
+}
+
+func TestOnlyALoneQueryTakesAllThreads(t *testing.T) {
+	m := open(t, berttest.Embedder(t).Convert(gguf.F16), Options{Threads: 3})
+	b := m.newTextBatch(0, false)
+	require.NoError(t, b.addText(t.Context(), []int32{clsToken}, "a b", []int32{sepToken}))
+	_, chosen := m.encoders.Plan(b.texts, b.tokens)
+	assert.Equal(t, m.encoders.Together, chosen)
+
+	for _, queue := range []textbatch.Queue{m.encoders.Alone, m.encoders.Together} {
+		atWork := <-queue
+		_, chosen = m.encoders.Plan(b.texts, b.tokens)
+		queue <- atWork
+		assert.Equal(t, m.encoders.Alone, chosen)
+	}
 }
 
 func TestALongTextIsAnErrorUnlessItMayBeCut(t *testing.T) {

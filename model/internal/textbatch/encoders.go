@@ -12,40 +12,40 @@ import (
 // activations to stay in a core's cache and for other calls to get their turn soon.
 const minStepTokens, maxStepTokens = 16, 64
 
-// minSharedWork is the multiplications in a step's smallest product that repay sharing it among threads.
-const minSharedWork = 8 << 20
-
 // Encoders runs the steps of BERT. Its matrices are small, and threads that shared a product would spend much
 // of their time handing rows to each other. So each thread takes whole steps, whenever there are enough.
 type Encoders struct {
 	Alone    Queue // with one thread each
 	Together Queue // with all of the model's threads
 	pools    []*prism.Pool
-	width    int // of the model's rows
 }
 
 // A Queue holds encoders that are idle. Steps get them in the order in which they came.
 type Queue chan *forward.Encoder
 
-// ownMemory keeps a pool from being shared with those that have the same options.
+// ownMemory keeps a pool from being shared with those that have the same options. A query would otherwise
+// wait, at each operation, for one of another model that is reading a prompt.
 type ownMemory struct{ prism.Memory }
 
 // Start makes the encoders. Close must follow, even after an error.
 func (e *Encoders) Start(weights *forward.Weights, threads *prism.Pool) error {
-	e.width = weights.Config.Width
 	e.Together = make(Queue, 1)
-	e.Together <- weights.NewEncoder(threads.NewRunner())
 	e.Alone = make(Queue, threads.Threads())
 	for range threads.Threads() {
-		pool, err := prism.OpenPool(
-			prism.PoolOptions{Threads: 1, ISA: threads.ISA(), Memory: ownMemory{prism.System}},
-		)
-		if err != nil {
+		if err := e.add(e.Alone, weights, threads.ISA(), 1); err != nil {
 			return err
 		}
-		e.pools = append(e.pools, pool)
-		e.Alone <- weights.NewEncoder(pool.NewRunner())
 	}
+	return e.add(e.Together, weights, threads.ISA(), threads.Threads())
+}
+
+func (e *Encoders) add(idle Queue, weights *forward.Weights, isa prism.ISA, threads int) error {
+	pool, err := prism.OpenPool(prism.PoolOptions{Threads: threads, ISA: isa, Memory: ownMemory{prism.System}})
+	if err != nil {
+		return err
+	}
+	e.pools = append(e.pools, pool)
+	idle <- weights.NewEncoder(pool.NewRunner())
 	return nil
 }
 
@@ -63,9 +63,11 @@ func (e *Encoders) Close() {
 
 // Plan groups texts, which have so many tokens in all, and chooses the encoders for their steps.
 func (e *Encoders) Plan(texts []forward.Text, tokens int) ([][]forward.Text, Queue) {
-	threads := len(e.pools)
+	threads := cap(e.Alone)
 	steps := Group(texts, min(max(tokens/threads, minStepTokens), maxStepTokens), maxStepTokens)
-	if 2*len(steps) <= threads && tokens*e.width*e.width >= minSharedWork {
+	// Callers who come while others are at work keep the threads busy without sharing a step.
+	allIdle := len(e.Together) == 1 && len(e.Alone) == threads
+	if 2*len(steps) <= threads && allIdle {
 		return steps, e.Together
 	}
 	return steps, e.Alone
