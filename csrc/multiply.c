@@ -9,9 +9,7 @@ enum {
     MIN_BLOCK_TOKENS = 16,
     // A block's rounded inputs should stay in the caches of the threads that read them.
     THREADS_PER_BLOCK = 8,
-    // The most outputs of a strip.
-    STRIP_TOTALS = 1 << 17,
-    // Its most multiplications: a few milliseconds, so that an abort is prompt.
+    // The most multiplications of a strip: a few milliseconds, so that an abort is prompt.
     STRIP_WORK = 1 << 30,
     // What repays starting a new stream of weights, if every thread still gets a strip.
     STEADY_WORK = 1 << 20,
@@ -47,11 +45,11 @@ static void round_tokens(const op_context *context, const product *p) {
     prism_parallel(context, pieces, min_run, MAX(min_run, MAX_ROUNDED_PIECES), round_task, p);
 }
 
-// Units are the panels of all targets, end to end, for one block after another.
-static void multiply_task(const void *job, int64_t begin, int64_t end, int64_t thread) {
+void prism_multiply_strips(const void *job, int64_t begin, int64_t end, int64_t thread) {
     const product *p = job;
+    const int64_t max_panels = STRIP_TOTALS / (p->block_tokens * p->layout->panel_rows);
     for (int64_t unit = begin; unit < end;) {
-        const strip_place place = place_of(p, unit, end - unit);
+        const strip_place place = place_of(p, unit, MIN(end - unit, max_panels));
         const strip work = strip_at(p, &place, thread);
         clear_totals(p, &work);
         p->layout->multiply(&work);
@@ -68,7 +66,7 @@ static void multiply_in_strips(const op_context *context, const product *p) {
     const int64_t max_run = MAX(MIN(STRIP_TOTALS / unit_outputs, max_work / unit_work), 1);
     const int64_t steady_run = MIN(CEIL_DIV(STEADY_WORK, unit_work), CEIL_DIV(units, context->threads));
     const int64_t min_run = MAX(steady_run, CEIL_DIV(MIN_WORK, unit_work));
-    prism_parallel(context, units, MIN(min_run, max_run), max_run, multiply_task, p);
+    prism_parallel(context, units, MIN(min_run, max_run), max_run, prism_multiply_strips, p);
 }
 
 // Cuts count into the fewest even parts of at most `limit`, and returns their size. A short last block would
@@ -97,8 +95,9 @@ static void multiply_all_tokens(const op_context *context, product *p) {
     }
 }
 
-void prism_take_alike(const op_context *context, const prism_target *targets, int64_t count, bool *taken,
-                      product *p) {
+// Takes those of a few targets that have the same layout as the first one not yet taken.
+static void take_alike(const op_context *context, const prism_target *targets, int64_t count, bool *taken,
+                       product *p) {
     p->target_count = 0;
     p->panels = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -111,6 +110,17 @@ void prism_take_alike(const op_context *context, const prism_target *targets, in
         taken[i] = true;
     }
     p->layout = p->plans[0].layout;
+}
+
+bool prism_next_product(const op_context *context, const prism_multiply_args *args, target_cursor *at,
+                        product *p) {
+    while (at->first < args->target_count) {
+        const int64_t count = MIN(MAX_TARGETS, args->target_count - at->first);
+        take_alike(context, args->targets + at->first, count, at->taken, p);
+        if (p->panels > 0) return true;
+        if (p->target_count == 0) *at = (target_cursor){.first = at->first + count};
+    }
+    return false;
 }
 
 // Reserves what the most demanding of the targets needs.
@@ -139,18 +149,11 @@ void prism_multiply(const op_context *context, void *arguments) {
     const prism_multiply_args *args = arguments;
     product p = {.input = args->input, .write_strip = prism_kernels(context->isa)->write_strip};
     if (args->input.count == 0 || !reserve(context, args, &p)) return;
-    for (int64_t first = 0; first < args->target_count; first += MAX_TARGETS) {
-        const int64_t count = MIN(MAX_TARGETS, args->target_count - first);
-        bool taken[MAX_TARGETS] = {false};
-        for (int64_t i = 0; i < count; i++) {
-            if (taken[i]) continue;
-            prism_take_alike(context, args->targets + first, count, taken, &p);
-            if (p.panels == 0) continue;
-            if (prism_is_narrow(&p.plans[0], p.input.width)) {
-                prism_multiply_narrow(context, &p);
-            } else {
-                multiply_all_tokens(context, &p);
-            }
+    for (target_cursor at = {0}; prism_next_product(context, args, &at, &p);) {
+        if (prism_is_narrow(&p.plans[0], p.input.width)) {
+            prism_multiply_narrow(context, &p);
+        } else {
+            multiply_all_tokens(context, &p);
         }
     }
 }

@@ -6,6 +6,8 @@
 
 enum {
     MAX_TARGETS = 8,
+    // The most outputs of a strip. They stay in the L2 cache, beside the inputs in use.
+    STRIP_TOTALS = 1 << 16,
     // With this many units, the last round leaves threads idle a seventh of the time at most.
     UNITS_PER_THREAD = 6,
     // The least multiplications that repay handing them to another core: a microsecond or two.
@@ -28,9 +30,18 @@ typedef struct {
     void (*write_strip)(const finished_strip *done);
 } product;
 
-// multiply.c. Takes those of a few targets that have the same layout as the first one not yet taken.
-void prism_take_alike(const op_context *context, const prism_target *targets, int64_t count, bool *taken,
-                      product *p);
+// Goes through the targets of a call, MAX_TARGETS at a time.
+typedef struct {
+    int64_t first;
+    bool taken[MAX_TARGETS];
+} target_cursor;
+
+// multiply.c. Fills in a product with the next targets that share a layout. Returns false if none is left.
+bool prism_next_product(const op_context *context, const prism_multiply_args *args, target_cursor *at,
+                        product *p);
+
+// multiply.c. The job is a product. Units are the panels of all targets, for one block after another.
+task_function prism_multiply_strips;
 
 // multiply_relay.c. prism_multiply_in_relay returns false, having done nothing, if a relay would not help.
 int64_t prism_relay_bytes(const weight_layout *layout, int64_t tokens, int64_t threads);

@@ -3,12 +3,8 @@
 // into its own cache, and nobody waits between rounding and multiplying.
 #include "multiply.h"
 
-enum {
-    // The most outputs of a strip.
-    EXPERT_TOTALS = 1 << 15,
-    // The most shares in a run: a few milliseconds, so that an abort is prompt.
-    MAX_RUN_SHARES = 4,
-};
+// The most shares in a run: a few milliseconds, so that an abort is prompt.
+enum { MAX_RUN_SHARES = 4 };
 
 typedef struct {
     const prism_experts_args *args;
@@ -53,18 +49,6 @@ static void gather_inputs(const prism_experts_args *args, const prism_share *sha
     }
 }
 
-static void multiply_panels(const product *p, int64_t begin, int64_t end, int64_t thread) {
-    const int64_t max_panels = EXPERT_TOTALS / (p->block_tokens * p->layout->panel_rows);
-    for (int64_t panel = begin; panel < end;) {
-        const strip_place place = place_of(p, panel, MIN(end - panel, max_panels));
-        const strip work = strip_at(p, &place, thread);
-        clear_totals(p, &work);
-        p->layout->multiply(&work);
-        write_outputs(p, &place, &work);
-        panel += place.panels;
-    }
-}
-
 // Units are the panels of all targets, end to end, for one share after another.
 static void experts_task(const void *argument, int64_t begin, int64_t end, int64_t thread) {
     const experts_job *job = argument;
@@ -75,7 +59,7 @@ static void experts_task(const void *argument, int64_t begin, int64_t end, int64
         prism_target targets[MAX_TARGETS];
         const product p = product_of(job, share, thread, targets);
         gather_inputs(job->args, share, &p);
-        multiply_panels(&p, MAX(begin - first_unit, 0), MIN(end - first_unit, panels), thread);
+        prism_multiply_strips(&p, MAX(begin - first_unit, 0), MIN(end - first_unit, panels), thread);
     }
 }
 
@@ -90,7 +74,7 @@ static bool reserve(const op_context *context, experts_job *job) {
         inputs = MAX(inputs, PRISM_SHARE_ROWS * input_bytes(plan.layout, args->input.width));
         own = MAX(own, plan.layout->scratch_bytes);
     }
-    job->input_offset = ROUND_UP(own + EXPERT_TOTALS * (int64_t)sizeof(float), CACHE_LINE);
+    job->input_offset = ROUND_UP(own + STRIP_TOTALS * (int64_t)sizeof(float), CACHE_LINE);
     return prism_reserve_scratch(context, 0, job->input_offset + inputs, &job->first.space);
 }
 
@@ -109,13 +93,6 @@ void prism_multiply_experts(const op_context *context, void *arguments) {
         .first = {.input = args->product.input, .write_strip = prism_kernels(context->isa)->write_strip},
     };
     if (args->share_count == 0 || !reserve(context, &job)) return;
-    for (int64_t first = 0; first < args->product.target_count; first += MAX_TARGETS) {
-        const int64_t count = MIN(MAX_TARGETS, args->product.target_count - first);
-        bool taken[MAX_TARGETS] = {false};
-        for (int64_t i = 0; i < count; i++) {
-            if (taken[i]) continue;
-            prism_take_alike(context, args->product.targets + first, count, taken, &job.first);
-            if (job.first.panels > 0) multiply_shares(context, &job);
-        }
-    }
+    for (target_cursor at = {0}; prism_next_product(context, &args->product, &at, &job.first);)
+        multiply_shares(context, &job);
 }
