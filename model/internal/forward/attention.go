@@ -1,12 +1,10 @@
 package forward
 
 import (
-	"math"
 	"slices"
 
 	"prism"
 	"prism/internal/arch"
-	"prism/model/internal/state"
 )
 
 // attention is grouped-query attention over the paged cache.
@@ -98,19 +96,4 @@ func (p *Pass) placeRows(onlyRead bool) []prism.Sequence {
 		})
 	}
 	return p.sequences
-}
-
-// fillAngles computes RoPE's cosines, then its sines, for rows at consecutive positions of a history.
-func (w *Weights) fillAngles(angles prism.Rows, h state.History, position int) {
-	magnitude := w.Config.RoPE.Magnitude
-	pairs := len(w.frequencies)
-	for i := range angles.Count() {
-		row := angles.Row(i)
-		place := h.Place(position + i)
-		for pair, frequency := range w.frequencies {
-			sin, cos := math.Sincos(float64(place[w.Config.RoPE.Axis(pair)]) * frequency)
-			row[pair] = float32(magnitude * cos)
-			row[pairs+pair] = float32(magnitude * sin)
-		}
-	}
 }

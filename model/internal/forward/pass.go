@@ -76,9 +76,10 @@ func (p *part) fail(err error) { p.Err = cmp.Or(p.Err, err) }
 
 // Pass runs steps, one at a time. In steady use it allocates nothing.
 type Pass struct {
-	weights *Weights
-	config  *arch.Config
-	runner  *prism.Runner
+	weights    *Weights
+	config     *arch.Config
+	runner     *prism.Runner
+	angleTable *angleTable
 
 	stack *Stack  // of the running step
 	parts []*part // of the running step
@@ -98,7 +99,8 @@ type Pass struct {
 
 // NewPass returns a pass over loaded weights. Whoever aborts the runner must also reset it.
 func (w *Weights) NewPass(runner *prism.Runner) *Pass {
-	return &Pass{weights: w, config: &w.Config, runner: runner}
+	angles := newAngleTable(&w.Config.RoPE, w.frequencies)
+	return &Pass{weights: w, config: &w.Config, runner: runner, angleTable: angles}
 }
 
 // Close frees the scratch space.
@@ -192,7 +194,7 @@ func (p *Pass) compute() {
 func (p *Pass) readInputs() {
 	for _, part := range p.parts {
 		part.fail(p.embed(part, p.weights.embedding, p.residual))
-		p.weights.fillAngles(part.of(p.angles), part.Input, part.plan.Position)
+		p.angleTable.fill(part.of(p.angles), part.Input, part.plan.Position)
 	}
 }
 
