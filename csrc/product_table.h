@@ -4,7 +4,7 @@
 enum {
     TURN_STEPS = 4 * CACHE_LINE / (INDEX_VECTORS * VECTOR_BYTES), // whose nibbles fill two cache lines
     TABLE_CACHE_BYTES = 192 << 10, // the tables in use at once: they stay in the L2 cache, beside the totals
-    STREAMED_TOKENS = 4,           // up to this many tokens use each step as it is unpacked
+    STREAMED_TOKENS = 15,          // up to this many tokens use each step as it is unpacked
     UNPACKED_GROUPS = 2,           // more tokens share this many unpacked groups, which stay in the L1 cache
 };
 
@@ -57,6 +57,16 @@ typedef struct {
     panel_totals *totals;
 } table_tile;
 
+INLINE table_tile tile_at(table_format f, const strip *work, int64_t panel, int64_t group, int64_t token) {
+    const int64_t index = group * work->rounded.tokens + token;
+    return (table_tile){
+        .block = work->weights + panel * work->panel_bytes + group * table_block_bytes(f),
+        .tables = work->rounded.groups + index * TOKEN_BYTES(f.runs),
+        .input_scales = work->rounded.scales + index,
+        .totals = (panel_totals *)work->totals + panel * work->rounded.tokens + token,
+    };
+}
+
 INLINE void clear_sums(int tokens, vint sums[][SUM_VECTORS]) {
     UNROLLED_FOR (int t = 0; t < tokens; t++)
         UNROLLED_FOR (int v = 0; v < SUM_VECTORS; v++)
@@ -88,7 +98,7 @@ INLINE void stream_step(table_format f, const table_tile *tile, int step, bool w
 INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int64_t ahead) {
     const int turns = f.steps / TURN_STEPS;
     const int turn_bytes = CEIL_DIV(table_block_bytes(f), turns);
-    vint sums[STREAMED_TOKENS][SUM_VECTORS];
+    vint sums[MAX_TILE_TOKENS][SUM_VECTORS];
     clear_sums(tokens, sums);
     // Unrolled, each fetch would jump a whole block at a time. The hardware's prefetcher then runs ahead out
     // of order, and memory delivers a fifth less.
@@ -106,24 +116,27 @@ INLINE void stream_group(table_format f, const table_tile *tile, int tokens, int
     add_to_totals(f, tile, tokens, sums);
 }
 
-INLINE void stream_strip(table_format f, const strip *work, int tokens) {
+// A copy of the code for each count of tokens keeps the sums in registers.
+INLINE void stream_some_tokens(table_format f, const table_tile *tile, int64_t tokens, int64_t ahead) {
+    UNROLLED_FOR (int count = 1; count <= MAX_TILE_TOKENS; count++)
+        if (count == tokens) stream_group(f, tile, count, ahead);
+}
+
+INLINE void stream_strip(table_format f, const strip *work) {
+    const int64_t tokens = work->rounded.tokens;
+    const int64_t at_once = CEIL_DIV(tokens, CEIL_DIV(tokens, MAX_TILE_TOKENS));
     const int64_t groups = work->columns / f.group;
     const int64_t strip_bytes = work->panels * work->panel_bytes;
     const int64_t distance = tokens == 1 ? SHORT_STREAM_AHEAD : STREAM_AHEAD;
     prefetch_range(work->weights, 0, MIN(distance, strip_bytes));
     for (int64_t panel = 0; panel < work->panels; panel++)
-        for (int64_t g = 0; g < groups; g++) {
-            const int64_t offset = panel * work->panel_bytes + g * table_block_bytes(f);
-            const table_tile tile = {
-                .block = work->weights + offset,
-                .tables = work->rounded.groups + g * tokens * TOKEN_BYTES(f.runs),
-                .input_scales = work->rounded.scales + g * tokens,
-                .totals = (panel_totals *)work->totals + panel * tokens,
-            };
-            // What follows the strip is probably another thread's, and would only cost bandwidth.
-            const int64_t ahead = offset + distance < strip_bytes ? distance : 0;
-            stream_group(f, &tile, tokens, ahead);
-        }
+        for (int64_t g = 0; g < groups; g++)
+            for (int64_t token = 0; token < tokens; token += at_once) {
+                const table_tile tile = tile_at(f, work, panel, g, token);
+                // What follows the strip may be another thread's, and would only cost bandwidth.
+                const bool fetches = tile.block - work->weights + distance < strip_bytes;
+                stream_some_tokens(f, &tile, MIN(at_once, tokens - token), fetches ? distance : 0);
+            }
 }
 
 // One group of a panel, unpacked once for all tokens.
@@ -154,14 +167,12 @@ INLINE void multiply_tile(table_format f, const table_tile *tile, const unpacked
 // sums in registers.
 INLINE void multiply_some_tokens(table_format f, const table_tile *tile, const unpacked_group *group,
                                  int64_t left) {
-    _Static_assert(MAX_TILE_TOKENS == 5, "a case for each count");
-    switch (MIN(left, tile_tokens(f))) {
-    case 1: multiply_tile(f, tile, group, 1); break;
-    case 2: multiply_tile(f, tile, group, 2); break;
-    case 3: multiply_tile(f, tile, group, 3); break;
-    case 4: multiply_tile(f, tile, group, 4); break;
-    case 5: multiply_tile(f, tile, group, 5); break;
+    if (__builtin_expect(left >= tile_tokens(f), 1)) {
+        multiply_tile(f, tile, group, tile_tokens(f));
+        return;
     }
+    UNROLLED_FOR (int count = 1; count < tile_tokens(f); count++)
+        if (count == left) multiply_tile(f, tile, group, count);
 }
 
 // Walks a strip in bands. A band is as many groups as have their tables in the cache, and every panel is
@@ -213,13 +224,7 @@ INLINE void multiply_groups(table_format f, const strip *work, const table_curso
         for (int g = 0; g < groups; g++) {
             prefetch_range(work->weights, fetch, MIN(fetch_bytes, fetch_end - fetch));
             fetch += fetch_bytes;
-            const int64_t index = (at->group + g) * tokens + token;
-            const table_tile tile = {
-                .block = blocks + g * table_block_bytes(f),
-                .tables = work->rounded.groups + index * TOKEN_BYTES(f.runs),
-                .input_scales = work->rounded.scales + index,
-                .totals = (panel_totals *)work->totals + at->panel * tokens + token,
-            };
+            const table_tile tile = tile_at(f, work, at->panel, at->group + g, token);
             multiply_some_tokens(f, &tile, &unpacked[g], tokens - token);
         }
 }
@@ -242,14 +247,12 @@ INLINE void multiply_in_bands(table_format f, const strip *work) {
     }
 }
 
-INLINE void multiply_tables(table_format f, const strip *work) {
-    _Static_assert(STREAMED_TOKENS == 4, "a case for each count");
-    switch (work->rounded.tokens) {
-    case 1: stream_strip(f, work, 1); break;
-    case 2: stream_strip(f, work, 2); break;
-    case 3: stream_strip(f, work, 3); break;
-    case 4: stream_strip(f, work, 4); break;
-    default: multiply_in_bands(f, work);
+INLINE void multiply_tables(table_format f, const strip *given) {
+    const strip work = *given; // a copy, which no store of totals can change
+    if (work.rounded.tokens <= STREAMED_TOKENS) {
+        stream_strip(f, &work);
+    } else {
+        multiply_in_bands(f, &work);
     }
 }
 
