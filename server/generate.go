@@ -113,11 +113,7 @@ func (s *Server) runAll(
 			}
 			public := results[choice].Usage
 			if !s.trusts(r) {
-				public.CachedTokens = cachedInWholeMessages(
-					served.model.Tokenizer(),
-					j.prompt.Tokens(),
-					public,
-				)
+				public.CachedTokens = cachedInWholeMessages(served.model, j.prompt, public.CachedTokens)
 			}
 			s.metrics.countReply(public)
 			return out.write(choice, results[choice])

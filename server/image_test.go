@@ -38,6 +38,18 @@ func TestChatCompletionsReadAnImageOnce(t *testing.T) {
 	assert.Equal(t, first.Usage.Prompt, photo.Usage.Prompt)
 }
 
+func TestMetricsCountTheMessagesBeforeANewImage(t *testing.T) {
+	s := start(t, chattest.Seeing(t, chattest.Plain), Options{})
+	showing := func(picture byte) object {
+		return object{"role": "user", "content": []object{imagePart(chattest.PictureURL(t, picture))}}
+	}
+	history := []object{showing(1), {"role": "assistant", "content": "b"}}
+	first := s.result(chatPath, object{"max_tokens": 1, "messages": history[:1]}, 200)
+	s.result(chatPath, object{"max_tokens": 1, "messages": append(history, showing(2))}, 200)
+	assert.Greater(t, s.cachedInMetrics(), chattest.ImageTokens)
+	assert.Less(t, s.cachedInMetrics(), first.Usage.Prompt, "the reply's header ends no message")
+}
+
 func TestAnImageThatCannotBeReadIsTheClientsFault(t *testing.T) {
 	s := start(t, chattest.Seeing(t, chattest.Plain), Options{})
 	url := chattest.PictureURL(t, 1)

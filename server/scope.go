@@ -7,7 +7,6 @@ import (
 	"prism/chat"
 	"prism/model"
 	"prism/server/internal/wire"
-	"prism/tokenize"
 )
 
 // assistantFor returns the assistant that reuses just the state that a request may know of.
@@ -37,12 +36,23 @@ func (s *Server) trusts(r *wire.Request) bool { return s.options.SingleUser || r
 // cachedInWholeMessages is what strangers may be told of a request's reuse: the part that ends with one of
 // its own messages. An earlier prompt or reply ends where its sender chose. Whoever saw all of the reuse
 // could plant guesses, each a token longer, and learn which of them another client goes on from.
-func cachedInWholeMessages(tokenizer *tokenize.Tokenizer, prompt []int32, u chat.Usage) int {
-	// Counting from the end steps over the images, each of which is one token here and many in the usage.
-	for computed := u.PromptTokens - u.CachedTokens; computed < len(prompt); computed++ {
-		if tokenizer.IsEnd(prompt[len(prompt)-computed-1]) {
-			return u.PromptTokens - computed
+func cachedInWholeMessages(m *model.Model, prompt *chat.Request, cached int) int {
+	placeholder, _ := m.ImagePlaceholder()
+	images := prompt.Images()
+	var position, messageEnd int
+	for _, token := range prompt.Tokens() {
+		length := 1
+		if token == placeholder && len(images) > 0 {
+			length, _ = m.PromptLength([]int32{token}, images[:1]) // The request was checked.
+			images = images[1:]
+		}
+		position += length
+		if position > cached {
+			break
+		}
+		if m.Tokenizer().IsEnd(token) {
+			messageEnd = position
 		}
 	}
-	return 0
+	return messageEnd
 }
