@@ -47,6 +47,7 @@ func TestMessagesSurviveJSONInOpenAIsForm(t *testing.T) {
 	for bad, cause := range map[string]string{
 		`{"content": 1}`:                         "content",
 		`{"ToolCalls": [{"Name": "find"}]}`:      "tool_calls",
+		`{"ToolCallID": "1"}`:                    "tool_call_id",
 		`{"function_call": {"name": "find"}}`:    "tool_calls",
 		`{"content": [{"type": "input_audio"}]}`: "input_audio",
 		`{"tool_calls": [{"name": "find"}]}`:     "function.name",

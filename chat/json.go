@@ -92,13 +92,17 @@ func decodeMessage(data []byte) (*chatjson.Message, error) {
 	var read struct {
 		chatjson.Message
 		// encoding/json ignores case, so a struct without tags would pass for a message, but for its calls.
-		UntaggedCalls []struct{} `json:"ToolCalls"`
+		UntaggedCalls  []struct{} `json:"ToolCalls"`
+		UntaggedCallID string     `json:"ToolCallID"`
 	}
 	if err := json.Unmarshal(data, &read); err != nil {
 		return nil, err
 	}
 	if len(read.UntaggedCalls) > 0 {
 		return nil, errors.New(`a message has "ToolCalls", where OpenAI's form has "tool_calls"`)
+	}
+	if read.UntaggedCallID != "" {
+		return nil, errors.New(`a message has "ToolCallID", where OpenAI's form has "tool_call_id"`)
 	}
 	for _, part := range read.Parts() {
 		if part.Unreadable != "" {

@@ -132,7 +132,7 @@ func TestStrftimeNow(t *testing.T) {
 	assert.Contains(t, []string{before, inYear()}, got)
 }
 
-func TestMarksAreNeverEscaped(t *testing.T) {
+func TestGuardsAreNeverEscaped(t *testing.T) {
 	guards := string(Guard) + string(GuardEscape)
 	const source = "{{ [x] }}{{ x | tojson(true) }}{{ x | e }}"
 	got, err := render(t.Context(), source, map[string]Value{"x": guards})

@@ -117,7 +117,7 @@ func startAlike(a, b []*model.Image) bool {
 // isEmptyFile recognises a file that was only made to reserve a name, as mktemp does.
 func isEmptyFile(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && info.Size() == 0
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
 }
 
 // useCache loads the cache file, and brings it up to the plan unless that would lose a document's state.
