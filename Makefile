@@ -24,6 +24,7 @@ fuzz:
 
 # Times prism beside ik_llama.cpp's llama-bench, and beside that of PrismML's llama.cpp if FORK names it.
 bench: build
+	mkdir -p build
 	go run ./tools/compare -peer '$(PEER)' -fork '$(FORK)' -chart build/speed.svg $(BENCH_FLAGS)
 
 # golangci-lint's cache names files by their full paths, so one shared between clones reports another's files.
