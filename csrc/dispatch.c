@@ -23,12 +23,16 @@ const kernel_set *prism_kernels(int64_t isa) {
     }
 }
 
+enum { THREAD_GAP_BYTES = 64 << 10 };
+
 bool prism_reserve_scratch(const op_context *context, int64_t shared_bytes, int64_t thread_bytes,
                            scratch_space *space) {
     prism_call *call = context->call;
     // Whole cache lines, so that no two threads write to one.
     shared_bytes = ROUND_UP(shared_bytes, CACHE_LINE);
     thread_bytes = ROUND_UP(thread_bytes, CACHE_LINE);
+    // A core's prefetcher runs far past the end of what it streams, and would take the next thread's lines.
+    if (thread_bytes > 0 && context->threads > 1) thread_bytes += THREAD_GAP_BYTES;
     // Never 0, so that an operation's scratch is never a null pointer.
     call->scratch_needed = MAX(shared_bytes + context->threads * thread_bytes, CACHE_LINE);
     if (call->scratch_needed > call->scratch_bytes) return false;
