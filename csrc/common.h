@@ -66,9 +66,10 @@ static inline void *thread_scratch(const scratch_space *space, int64_t thread) {
 
 typedef void task_function(const void *job, int64_t begin, int64_t end, int64_t thread);
 
-// Shares the units below count among the threads, in runs of min_run to max_run units, and waits for them.
-// Each thread starts on a part of its own, and then helps the others. Runs shrink toward a part's end, so
-// that threads of any speed finish together. An abort leaves the remaining runs undone.
+// Shares the units below count among the threads, and waits for them. A run has at most max_run units, and
+// min_run, which is at least 1, are the fewest that repay a thread's claim. Each thread starts on a part of
+// its own, and then helps the others. Runs shrink toward a part's end, so that threads of any speed finish
+// together. An abort leaves the remaining runs undone.
 void prism_parallel(const op_context *context, int64_t count, int64_t min_run, int64_t max_run,
                     task_function *task, const void *job);
 
