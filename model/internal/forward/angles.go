@@ -46,7 +46,7 @@ func (t *angleTable) fill(angles prism.Rows, h state.History, position int) {
 		row := angles.Row(i)
 		place := h.Place(position + i)
 		for pair := range t.pairs {
-			turn := t.turn(pair, int(place[t.pairs[pair].axis]))
+			turn := t.turn(pair, place[t.pairs[pair].axis])
 			row[pair] = float32(real(turn))
 			row[len(t.pairs)+pair] = float32(imag(turn))
 		}

@@ -40,7 +40,8 @@ func (e *Encoders) Start(weights *forward.Weights, threads *prism.Pool) error {
 }
 
 func (e *Encoders) add(idle Queue, weights *forward.Weights, isa prism.ISA, threads int) error {
-	pool, err := prism.OpenPool(prism.PoolOptions{Threads: threads, ISA: isa, Memory: ownMemory{prism.System}})
+	options := prism.PoolOptions{Threads: threads, ISA: isa, Memory: ownMemory{prism.System}}
+	pool, err := prism.OpenPool(options)
 	if err != nil {
 		return err
 	}
