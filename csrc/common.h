@@ -76,6 +76,11 @@ void prism_parallel(const op_context *context, int64_t count, int64_t min_run, i
 // The same, but units are handed out one at a time, in order.
 void prism_parallel_in_order(const op_context *context, int64_t count, task_function *task, const void *job);
 
+// Cuts count into the fewest even parts of at most `limit`, and returns their size.
+static inline int64_t even_part(int64_t count, int64_t limit) {
+    return CEIL_DIV(count, CEIL_DIV(count, limit));
+}
+
 // Whether so many equal units keep the threads nine tenths busy.
 static inline bool shares_evenly(int64_t units, int64_t threads) {
     return 10 * units >= 9 * ROUND_UP(units, threads);

@@ -69,10 +69,6 @@ static void multiply_in_strips(const op_context *context, const product *p) {
     prism_parallel(context, units, MIN(min_run, max_run), max_run, prism_multiply_strips, p);
 }
 
-// Cuts count into the fewest even parts of at most `limit`, and returns their size. A short last block would
-// unpack every weight for only a few tokens.
-static int64_t even_part(int64_t count, int64_t limit) { return CEIL_DIV(count, CEIL_DIV(count, limit)); }
-
 // With two blocks at once, each half of the threads keeps to its own tokens from one operation to the next.
 static int64_t max_rounded_tokens(const op_context *context) {
     return MAX_BLOCK_TOKENS * MAX(MIN(context->threads, 2), CEIL_DIV(context->threads, THREADS_PER_BLOCK));
@@ -85,6 +81,7 @@ static int64_t block_tokens_for(const product *p, int64_t threads) {
     return even_part(tokens, MIN(CEIL_DIV(tokens, MAX(wanted_blocks, 1)), MAX_BLOCK_TOKENS));
 }
 
+// Parts are even, since a short last block would unpack every weight for only a few tokens.
 static void multiply_all_tokens(const op_context *context, product *p) {
     const int64_t at_once = even_part(p->input.count, max_rounded_tokens(context));
     for (p->first_token = 0; p->first_token < p->input.count; p->first_token += at_once) {

@@ -124,7 +124,7 @@ INLINE void stream_some_tokens(table_format f, const table_tile *tile, int64_t t
 
 INLINE void stream_strip(table_format f, const strip *work) {
     const int64_t tokens = work->rounded.tokens;
-    const int64_t at_once = CEIL_DIV(tokens, CEIL_DIV(tokens, MAX_TILE_TOKENS));
+    const int64_t at_once = even_part(tokens, MAX_TILE_TOKENS);
     const int64_t groups = work->columns / f.group;
     const int64_t strip_bytes = work->panels * work->panel_bytes;
     const int64_t distance = tokens == 1 ? SHORT_STREAM_AHEAD : STREAM_AHEAD;
